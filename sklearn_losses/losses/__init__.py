@@ -1,0 +1,40 @@
+"""Losses: functions of targets and model outputs, and the base classes for writing your own."""
+
+from ._names import get
+from .base import (
+    Loss,
+    MarginFunction,
+    MarginLoss,
+    MulticlassLoss,
+    ResidualFunction,
+    ResidualLoss,
+)
+from .margin import Exponential, Focal, Hinge, Logistic, ModifiedHuber, SquaredHinge, ZeroOne
+from .multiclass import CrossEntropy, KLDivergence, MulticlassHinge
+from .residual import AbsoluteError, EpsilonInsensitive, Huber, MeanError, Quantile, SquaredError
+
+__all__ = [
+    "AbsoluteError",
+    "CrossEntropy",
+    "EpsilonInsensitive",
+    "Exponential",
+    "Focal",
+    "Hinge",
+    "Huber",
+    "KLDivergence",
+    "Logistic",
+    "Loss",
+    "MarginFunction",
+    "MarginLoss",
+    "MeanError",
+    "ModifiedHuber",
+    "MulticlassHinge",
+    "MulticlassLoss",
+    "Quantile",
+    "ResidualFunction",
+    "ResidualLoss",
+    "SquaredError",
+    "SquaredHinge",
+    "ZeroOne",
+    "get",
+]

@@ -1,0 +1,67 @@
+"""From what a user passes as `loss` to a loss object."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import margin, multiclass, residual
+from .base import Loss
+
+NAMES: dict[str, type[Loss]] = {
+    "hinge": margin.Hinge,
+    "squared_hinge": margin.SquaredHinge,
+    "logistic": margin.Logistic,
+    "log_loss": margin.Logistic,
+    "modified_huber": margin.ModifiedHuber,
+    "exponential": margin.Exponential,
+    "focal": margin.Focal,
+    "zero_one": margin.ZeroOne,
+    "cross_entropy": multiclass.CrossEntropy,
+    "kl_divergence": multiclass.KLDivergence,
+    "multiclass_hinge": multiclass.MulticlassHinge,
+    "squared_error": residual.SquaredError,
+    "absolute_error": residual.AbsoluteError,
+    "huber": residual.Huber,
+    "quantile": residual.Quantile,
+    "epsilon_insensitive": residual.EpsilonInsensitive,
+    "mean_error": residual.MeanError,
+}
+
+
+def get(name: str) -> Loss:
+    """Return the built-in loss called `name`, with default parameters.
+
+    Examples
+    --------
+    >>> get("huber")
+    Huber()
+    """
+    if name not in NAMES:
+        raise ValueError(f"Unknown loss {name!r}. The names are {', '.join(map(repr, NAMES))}.")
+    return NAMES[name]()
+
+
+def choices(families: tuple[type[Loss], ...]) -> str:
+    """The trainable losses of these families, for an error message."""
+    names = [n for n, kind in NAMES.items() if issubclass(kind, families) and not kind.untrainable]
+    return f"{', '.join(map(repr, names))}, or a {' or '.join(f.__name__ for f in families)} object"
+
+
+def resolve(loss: Any, families: tuple[type[Loss], ...], wrapper: Any, purpose: str) -> Loss:
+    """The trainable loss of one of `families` that `loss` stands for.
+
+    `wrapper` makes a loss of a bare function, or is None where a function will not do.
+    """
+    if isinstance(loss, type):
+        raise ValueError(f"loss must be an object, not a class: write {loss.__name__}().")
+    found = loss
+    if isinstance(loss, str) and loss in NAMES:
+        found = NAMES[loss]()
+    elif wrapper and callable(loss) and not isinstance(loss, Loss):
+        found = wrapper(loss)
+    if not isinstance(found, families):
+        fault = f"does not suit {purpose}" if isinstance(found, Loss) else "is unknown"
+        raise ValueError(f"loss={loss!r} {fault}. Choose from {choices(families)}.")
+    if found.untrainable:
+        raise ValueError(f"loss={loss!r} cannot be fitted: {found.untrainable}.")
+    return found

@@ -1,0 +1,78 @@
+"""The slope of a one-dimensional loss as a broken line, which is all that a proximal step needs.
+
+The table is exact for piecewise quadratic losses and within `RELATIVE` of any other slope. It
+finds the kinks of a loss given by its value alone, and lets one compiled loop train every loss.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._typing import Array
+
+RELATIVE = 2e-4  # an error e in the slope costs about e^2 in the objective
+_QUARTERS = np.linspace(0, 1, 5)
+
+
+@dataclass(frozen=True)
+class SlopeTable:
+    """Slopes at increasing knots; linear between them and beyond."""
+
+    knots: Array
+    slopes: Array
+    kinked: bool  # the slope jumps, or nearly, so that Newton steps need smoothing
+    convex: bool
+
+    @cached_property
+    def pairs(self) -> Array:
+        """Knots and slopes side by side, as the compiled loop reads them."""
+        return np.column_stack([self.knots, self.slopes])
+
+    def prox(self, argument: Array, step: float) -> Array:
+        """Solve p + step * slope(p) = argument."""
+        images = np.maximum.accumulate(self.knots + step * self.slopes)
+        return argument - step * np.interp(argument, images, self.slopes)
+
+    def argument_at(self, slopes: Array) -> Array:
+        """A point where a convex loss has each of these slopes."""
+        return np.interp(slopes, self.slopes, self.knots)
+
+
+def tabulate(derivative: Callable[[Array], Array], noise: float) -> SlopeTable:
+    """Split intervals until `derivative`, which is exact to `noise`, is straight on each."""
+    grid = np.sinh(np.linspace(-19, 19, 241) + 0.0123)  # off the round numbers, where kinks are
+    grid = grid[np.abs(derivative(grid)) < 1e15]
+    found = [grid]
+    left, right = grid[:-1], grid[1:]
+    while 0 < len(left) < 20_000:
+        points = left[:, None] + (right - left)[:, None] * _QUARTERS
+        slopes = derivative(points)
+        chord = slopes[:, :1] + (slopes[:, -1:] - slopes[:, :1]) * _QUARTERS
+        bent = np.abs(slopes - chord).max(axis=1) > RELATIVE * np.abs(slopes).max(axis=1) + noise
+        points = points[bent & (right - left > 0.02 * noise * (1 + np.abs(left)))]
+        found.append(points[:, 1:-1].ravel())
+        left, right = points[:, :-1].ravel(), points[:, 1:].ravel()
+    knots = np.unique(np.concatenate(found))
+    knots, slopes = _without_straight_runs(knots, derivative(knots), noise)
+
+    rise = np.diff(slopes)
+    nearby = np.maximum(*(np.abs(np.interp(knots[1:] + side, knots, slopes)) for side in (-1, 1)))
+    significant = np.abs(rise) > 100 * noise * (1 + np.abs(slopes[1:]))
+    kinked = bool((significant & (rise > 30 * nearby * np.diff(knots))).any())
+    rising = np.maximum.accumulate(slopes)
+    convex = bool((rising - slopes <= 100 * noise * (1 + np.abs(slopes))).all())
+    return SlopeTable(knots, rising if convex else slopes, kinked, convex)
+
+
+def _without_straight_runs(knots: Array, slopes: Array, noise: float) -> tuple[Array, Array]:
+    share = (knots[1:-1] - knots[:-2]) / (knots[2:] - knots[:-2])
+    chord = slopes[:-2] + share * (slopes[2:] - slopes[:-2])
+    keep = np.ones(len(knots), bool)
+    keep[1:-1] = np.abs(slopes[1:-1] - chord) > noise * (np.abs(slopes[1:-1]) + 1e-3)
+    # Interpolating between the far ends alone would lose the digits that matter near zero.
+    keep[np.searchsorted(knots, [-16, 16]).clip(max=len(knots) - 1)] = True
+    return knots[keep], slopes[keep]

@@ -1,0 +1,245 @@
+"""The base classes, which turn a formula into a loss."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+from .._typing import Array
+
+# What describes one `value`, with its default. A subclass with a new value inherits none of it.
+_TIED_TO_VALUE = {
+    "derivative": None,
+    "curvature": None,
+    "prox": None,
+    "coupling": None,
+    "value_and_derivative": None,
+    "multiclass": None,
+    "log_likelihood": False,
+    "untrainable": None,
+}
+
+
+@functools.lru_cache(maxsize=256)
+def _argument_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    kinds = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    return tuple(p.name for p in inspect.signature(function).parameters.values() if p.kind in kinds)
+
+
+class Loss(BaseEstimator):
+    """What every loss has: parameters, and formulas that take them by name.
+
+    Subclass `MarginLoss`, `ResidualLoss`, `MulticlassLoss` or `RankingLoss`, not this class.
+
+    Attributes
+    ----------
+    log_likelihood : bool
+        Whether the scores are log-odds, so that probabilities need no calibration.
+    untrainable : str or None
+        For a loss that only evaluates: why it cannot be fitted, and what to use.
+    ranges : dict
+        The closed interval that each numeric parameter must lie in.
+    relative_defaults : dict
+        For each parameter that may be `None`, the multiple of the target's scale it then takes.
+    """
+
+    value: Any = None
+    derivative: Any = None
+    curvature: Any = None
+    prox: Any = None
+    log_likelihood: ClassVar[bool] = False
+    untrainable: ClassVar[str | None] = None
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {}
+    relative_defaults: ClassVar[dict[str, float]] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "value" in vars(cls):
+            for name, default in _TIED_TO_VALUE.items():
+                if name not in vars(cls) and hasattr(cls, name):
+                    setattr(cls, name, default)
+
+    def resolved(self, scale: float = 1.0) -> Self:
+        """Return a checked copy in which parameters left at `None` follow `scale`."""
+        if self.value is None:
+            raise TypeError(f"{type(self).__name__} must define value().")
+        loss = object.__new__(type(self))
+        vars(loss).update({name: copy.copy(value) for name, value in vars(self).items()})
+        for name, multiple in self.relative_defaults.items():
+            if getattr(loss, name) is None:
+                setattr(loss, name, multiple * scale)
+        for name, (low, high) in self.ranges.items():
+            number = getattr(loss, name)
+            if not (isinstance(number, Real) and low <= float(number) <= high and number < np.inf):
+                raise ValueError(
+                    f"{name} of {type(self).__name__} must be a number from {low:g} to {high:g}; "
+                    f"got {number!r}."
+                )
+        return loss
+
+    def formula(self, name: str) -> Any:
+        """Return the formula called `name` with the parameters filled in, or None."""
+        function = getattr(self, name, None)
+        if function is None or not (parameters := vars(self)):
+            return function
+        names = _argument_names(getattr(function, "__func__", function))
+        return functools.partial(function, **{n: parameters[n] for n in names if n in parameters})
+
+    def for_classes(self, n_classes: int) -> Loss:
+        """Return the loss that is minimised when each row has one of `n_classes` labels."""
+        return self
+
+
+def as_columns(values: ArrayLike) -> Array:
+    """Floats of shape (n, k), float32 if they were."""
+    array = np.asarray(values)
+    array = array if array.dtype == np.float32 else array.astype(float, copy=False)
+    return array.reshape(len(array), -1) if array.ndim else array.reshape(1, 1)
+
+
+def indicators(y: ArrayLike, scores: Array) -> Array:
+    """Class indices as a one-hot matrix shaped like `scores`. A matrix stays as it is."""
+    y = np.asarray(y)
+    if y.ndim == 2 and y.shape == scores.shape:
+        return y
+    n_classes = max(scores.shape[1], 2)
+    if y.shape != scores.shape[:1] or not np.isin(y, np.arange(n_classes)).all():
+        raise ValueError(
+            f"y must hold a class index from 0 to {n_classes - 1} for each of the {len(scores)} "
+            f"rows of scores; got shape {y.shape} with values such as {np.unique(y)[:5]}."
+        )
+    return y[:, None] == np.arange(n_classes)[-scores.shape[1] :]
+
+
+class MarginLoss(Loss):
+    """A loss of the margin, m = y * f(x) for y = -1 or +1.
+
+    Define `value(margin, **parameters)` with NumPy, element by element. Optional, for speed:
+    `derivative` and `curvature` (the first two derivatives, with the same arguments), and for a
+    loss with a kink `prox(margin, step, **parameters)`, the p that minimises
+    `value(p) + (p - margin)**2 / (2 * step)`.
+
+    Attributes
+    ----------
+    multiclass : type or None
+        The `MulticlassLoss` that generalises this loss to three or more classes. Without one,
+        each class is trained against the rest.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> class SoftHinge(MarginLoss):
+    ...     def __init__(self, sharpness=3.0):
+    ...         self.sharpness = sharpness
+    ...
+    ...     @staticmethod
+    ...     def value(margin, sharpness):
+    ...         return np.logaddexp(0, sharpness * (1 - margin)) / sharpness
+    >>> SoftHinge()([1, 0], [1.0, 1.0]).round(3)
+    array([0.231, 2.001])
+    """
+
+    multiclass: ClassVar[type[MulticlassLoss] | None] = None
+
+    def for_classes(self, n_classes: int) -> Loss:
+        return self.multiclass() if self.multiclass and n_classes > 2 else self
+
+    def __call__(self, y: ArrayLike, scores: ArrayLike) -> Array:
+        """Each row's loss, summed over outputs, for class indices or a 0/1 matrix `y`."""
+        scores = as_columns(scores)
+        if np.ndim(y) == 1 and (loss := self.for_classes(scores.shape[1])) is not self:
+            return loss(y, scores)
+        margin = np.where(indicators(y, scores) > 0, scores, -scores)
+        return self.resolved().formula("value")(margin).sum(axis=1)
+
+
+class ResidualLoss(Loss):
+    """A loss of the residual, r = y - f(x).
+
+    It is written as a `MarginLoss` is, with `residual` in the place of `margin`. A classifier
+    applies it to targets of -1 and +1.
+    """
+
+    def __call__(self, y: ArrayLike, scores: ArrayLike) -> Array:
+        """Each row's loss, summed over outputs, for real targets `y`."""
+        y, scores = as_columns(y), as_columns(scores)
+        if y.shape != scores.shape:
+            raise ValueError(f"y has shape {y.shape}, but scores have shape {scores.shape}.")
+        return self.resolved().formula("value")(y.astype(scores.dtype) - scores).sum(axis=1)
+
+
+class MulticlassLoss(Loss):
+    """A loss of all the class scores of a row.
+
+    Define `value(y, scores, **parameters)`, which maps class indices of shape (n,) and scores of
+    shape (n, k) to losses of shape (n,). Optional, for speed, with the same arguments and the
+    shape of `scores`: `derivative`; `curvature`, the diagonal of each row's Hessian; `coupling`,
+    a vector v such that the other entries are `-v[j] * v[k]`; and `value_and_derivative`, which
+    returns both where they share work. A loss with a kink needs `prox(y, scores, step)` to be
+    trained to its exact optimum.
+
+    Attributes
+    ----------
+    soft_labels : bool
+        If true, `y` is a distribution over the classes, of shape (n, k), instead of indices.
+    log_likelihood : bool
+        If true, the derivative is `softmax(scores)` minus a distribution that depends on `y` only.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> class Brier(MulticlassLoss):
+    ...     soft_labels = True
+    ...
+    ...     @staticmethod
+    ...     def value(y, scores):
+    ...         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    ...         return ((odds / odds.sum(axis=1, keepdims=True) - y) ** 2).sum(axis=1)
+    >>> Brier()([0], [[0.0, 0.0]])
+    array([0.5])
+    """
+
+    coupling: Any = None
+    value_and_derivative: Any = None
+    soft_labels: ClassVar[bool] = False
+
+    def __call__(self, y: ArrayLike, scores: ArrayLike) -> Array:
+        """Each row's loss, for class indices or, with `soft_labels`, distributions `y`."""
+        scores = as_columns(np.atleast_2d(scores))
+        if scores.shape[1] < 2:
+            raise ValueError(f"{self!r} needs a score for each class; got shape {scores.shape}.")
+        if np.ndim(y) == 2 and not self.soft_labels:
+            raise ValueError(f"{self!r} takes class indices, not a matrix y.")
+        target = indicators(np.atleast_1d(y), scores)
+        target = target.astype(scores.dtype) if self.soft_labels else target.argmax(axis=1)
+        return self.resolved().formula("value")(target, scores)
+
+
+class _Function:
+    """Make a bare function the value of a loss."""
+
+    def __init__(self, function: Callable[[Array], Array]) -> None:
+        self.function = function
+
+    @staticmethod
+    def value(argument: Array, function: Callable[[Array], Array]) -> Array:
+        return function(argument)
+
+    def __repr__(self) -> str:
+        return getattr(self.function, "__name__", None) or repr(self.function)
+
+
+class MarginFunction(_Function, MarginLoss):
+    """What a classifier's `loss_` is when `loss` is a bare function of the margin."""
+
+
+class ResidualFunction(_Function, ResidualLoss):
+    """What a regressor's `loss_` is when `loss` is a bare function of the residual."""

@@ -1,0 +1,125 @@
+"""Losses of all the class scores of a row. Scores have shape (n, k)."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import xlogy
+
+from .._typing import Array
+from .base import MulticlassLoss
+
+
+def softmax(scores: Array) -> tuple[Array, Array]:
+    """Each row's probabilities and their logarithms."""
+    logs = scores - scores.max(axis=1, keepdims=True)
+    # The floor keeps denormal numbers, which are slow, out of everything downstream.
+    odds = np.exp(np.maximum(logs, -60 if logs.dtype == np.float32 else -600))
+    total = odds.sum(axis=1, keepdims=True)
+    odds /= total
+    logs -= np.log(total)
+    return odds, logs
+
+
+class CrossEntropy(MulticlassLoss):
+    """-sum(t * log(softmax(scores))), with one output per class, also for two classes.
+
+    Parameters
+    ----------
+    label_smoothing : float, default=0.0
+        The share of each target distribution t that is spread evenly over the classes.
+
+    Examples
+    --------
+    >>> CrossEntropy()([0], [[2.0, 0.0]]).round(4)
+    array([0.1269])
+    """
+
+    log_likelihood = True
+    soft_labels = True
+    ranges: ClassVar = {"label_smoothing": (0, 1)}
+
+    def __init__(self, label_smoothing: float = 0.0) -> None:
+        self.label_smoothing = label_smoothing
+
+    @staticmethod
+    def value_and_derivative(
+        y: Array, scores: Array, label_smoothing: float = 0.0
+    ) -> tuple[Array, Array]:
+        if label_smoothing:
+            y = (1 - label_smoothing) * y + label_smoothing / scores.shape[1]
+        probabilities, logs = softmax(scores)
+        logs *= y
+        probabilities -= y
+        return -logs.sum(axis=1), probabilities
+
+    @staticmethod
+    def value(y: Array, scores: Array, label_smoothing: float = 0.0) -> Array:
+        return CrossEntropy.value_and_derivative(y, scores, label_smoothing)[0]
+
+    @staticmethod
+    def derivative(y: Array, scores: Array, label_smoothing: float = 0.0) -> Array:
+        return CrossEntropy.value_and_derivative(y, scores, label_smoothing)[1]
+
+    @staticmethod
+    def curvature(y: Array, scores: Array) -> Array:
+        probabilities = softmax(scores)[0]
+        return probabilities * (1 - probabilities)
+
+    @staticmethod
+    def coupling(y: Array, scores: Array) -> Array:
+        return softmax(scores)[0]
+
+
+class KLDivergence(MulticlassLoss):
+    """sum(t * (log(t) - log(softmax(scores)))): cross-entropy less the entropy of the target t."""
+
+    log_likelihood = True
+    soft_labels = True
+
+    @staticmethod
+    def value(y: Array, scores: Array) -> Array:
+        return CrossEntropy.value(y, scores) + xlogy(y, y).sum(axis=1, dtype=scores.dtype)
+
+    derivative = staticmethod(CrossEntropy.derivative)
+    curvature = staticmethod(CrossEntropy.curvature)
+    coupling = staticmethod(CrossEntropy.coupling)
+
+
+def _with_margin(y: Array, scores: Array) -> tuple[Array, Array]:
+    """The scores with 1 added to every wrong class, and a mask of the true class."""
+    true = (np.arange(scores.shape[1])[:, None] == y).T
+    return scores + ~true, true
+
+
+class MulticlassHinge(MulticlassLoss):
+    """max(0, 1 + best other score - true score), the loss of Crammer and Singer."""
+
+    @staticmethod
+    def value(y: Array, scores: Array) -> Array:
+        raised, true = _with_margin(y, scores)
+        return raised.max(axis=1) - (scores * true).sum(axis=1)
+
+    @staticmethod
+    def derivative(y: Array, scores: Array) -> Array:
+        raised, true = _with_margin(y, scores)
+        best = (raised == raised.max(axis=1, keepdims=True)).astype(scores.dtype)
+        return best / best.sum(axis=1, keepdims=True) - true
+
+    @staticmethod
+    def prox(y: Array, scores: Array, step: float) -> Array:
+        # Lift the true score by `step`, then cut a total of `step` off the top: a projection on
+        # the simplex. The cut's level rises to its place in at most k rounds (Michelot, 1986).
+        raised, true = _with_margin(y, scores)
+        raised += step * true
+        top = raised.max(axis=1, keepdims=True)
+        raised -= top
+        level = np.full_like(top, -step)
+        for _ in range(scores.shape[1]):
+            excess = np.maximum(raised - level, 0)
+            surplus = excess.sum(axis=1, keepdims=True) - step
+            if surplus.max() <= 1e-12 * step:
+                break
+            level += surplus / (excess > 0).sum(axis=1, keepdims=True)
+        return scores + step * true - excess

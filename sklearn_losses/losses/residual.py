@@ -1,0 +1,155 @@
+"""Losses of the residual, r = y - f(x)."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from .._typing import Array
+from .base import ResidualLoss
+
+
+def _clip(values: Array, low: float, high: float) -> Array:
+    """`np.clip` without its fixed cost, which small fits notice."""
+    return np.minimum(np.maximum(values, low), high)
+
+
+class SquaredError(ResidualLoss):
+    """r^2 / 2, which predicts the mean. RMSE has the same minimiser."""
+
+    @staticmethod
+    def value(residual: Array) -> Array:
+        return residual**2 / 2
+
+    @staticmethod
+    def derivative(residual: Array) -> Array:
+        return residual
+
+    @staticmethod
+    def curvature(residual: Array) -> Array:
+        return np.ones_like(residual)
+
+
+class AbsoluteError(ResidualLoss):
+    """|r|, which predicts the median."""
+
+    @staticmethod
+    def value(residual: Array) -> Array:
+        return np.abs(residual)
+
+    @staticmethod
+    def derivative(residual: Array) -> Array:
+        return np.sign(residual)
+
+    @staticmethod
+    def prox(residual: Array, step: float) -> Array:
+        return residual - _clip(residual, -step, step)
+
+
+class Huber(ResidualLoss):
+    """r^2 / 2 up to delta, then delta * (|r| - delta / 2).
+
+    Parameters
+    ----------
+    delta : float, default=None
+        Where the loss turns linear, in y's unit. `None` is the scale of y in a regressor, and 1
+        in a classifier or a direct call.
+
+    Examples
+    --------
+    >>> Huber()([0.5, 3.0], [0.0, 0.0])
+    array([0.125, 2.5  ])
+    """
+
+    ranges: ClassVar = {"delta": (1e-300, np.inf)}
+    relative_defaults: ClassVar = {"delta": 1.0}
+
+    def __init__(self, delta: float | None = None) -> None:
+        self.delta = delta
+
+    @staticmethod
+    def value(residual: Array, delta: float) -> Array:
+        slope = Huber.derivative(residual, delta)
+        return slope * (residual - slope / 2)
+
+    @staticmethod
+    def derivative(residual: Array, delta: float) -> Array:
+        return _clip(residual, -delta, delta)
+
+    @staticmethod
+    def curvature(residual: Array, delta: float) -> Array:
+        return 1.0 * (np.abs(residual) <= delta)
+
+    @staticmethod
+    def prox(residual: Array, step: float, delta: float) -> Array:
+        return residual - step * Huber.derivative(residual / (1 + step), delta)
+
+
+class Quantile(ResidualLoss):
+    """max(q * r, (q - 1) * r), the pinball loss, which predicts the q-th quantile.
+
+    Parameters
+    ----------
+    quantile : float, default=0.5
+        q, strictly between 0 and 1.
+    """
+
+    ranges: ClassVar = {"quantile": (1e-6, 1 - 1e-6)}
+
+    def __init__(self, quantile: float = 0.5) -> None:
+        self.quantile = quantile
+
+    @staticmethod
+    def value(residual: Array, quantile: float) -> Array:
+        return np.maximum(quantile * residual, (quantile - 1) * residual)
+
+    @staticmethod
+    def derivative(residual: Array, quantile: float) -> Array:
+        return quantile - (residual < 0).astype(residual.dtype)
+
+    @staticmethod
+    def prox(residual: Array, step: float, quantile: float) -> Array:
+        return residual - _clip(residual, (quantile - 1) * step, quantile * step)
+
+
+class EpsilonInsensitive(ResidualLoss):
+    """max(0, |r| - epsilon), the loss of support vector regression.
+
+    Parameters
+    ----------
+    epsilon : float, default=None
+        The largest error that costs nothing, in y's unit. `None` is a tenth of the scale of y in
+        a regressor, and 0.1 in a classifier or a direct call.
+    """
+
+    ranges: ClassVar = {"epsilon": (0, np.inf)}
+    relative_defaults: ClassVar = {"epsilon": 0.1}
+
+    def __init__(self, epsilon: float | None = None) -> None:
+        self.epsilon = epsilon
+
+    @staticmethod
+    def value(residual: Array, epsilon: float) -> Array:
+        return np.maximum(np.abs(residual) - epsilon, 0)
+
+    @staticmethod
+    def derivative(residual: Array, epsilon: float) -> Array:
+        return np.sign(residual) * (np.abs(residual) > epsilon)
+
+    @staticmethod
+    def prox(residual: Array, step: float, epsilon: float) -> Array:
+        return residual - _clip(residual - _clip(residual, -epsilon, epsilon), -step, step)
+
+
+class MeanError(ResidualLoss):
+    """r itself: the bias of a model, to evaluate and plot only."""
+
+    untrainable = (
+        "errors of opposite sign cancel and it falls without limit as predictions grow. Fit "
+        "'squared_error', which makes the mean error zero, or 'absolute_error'"
+    )
+
+    @staticmethod
+    def value(residual: Array) -> Array:
+        return residual
