@@ -1,0 +1,64 @@
+"""Distinct rows in an order of their own, so that neither copies nor row order show in a fit."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._typing import Array
+from .moments import coarse
+from .samples import Samples
+
+
+def distinct_rows(samples: Samples) -> tuple[Array, Array]:
+    """The index of one copy of each row that weighs something, and the weight of all its copies.
+
+    Rows are told apart by a 64-bit hash of their values and targets. X is not copied.
+    """
+    rows, starts = grouped_rows(samples)
+    return rows[starts], coarse(np.add.reduceat(samples.weights[rows], starts))
+
+
+def grouped_rows(samples: Samples) -> tuple[Array, Array]:
+    """The rows that weigh something, in the order of their hashes, and where each run starts."""
+    from . import kernels
+
+    X, (n, d) = samples.matrix.X, samples.shape
+    hashes = np.zeros(n, np.uint64)
+    if isinstance(X, np.ndarray):
+        kernels.hash_dense(X, 0, hashes)
+    else:
+        kernels.hash_sparse(*kernels.csr_parts(X), hashes)
+    kernels.hash_dense(np.ascontiguousarray(samples.targets.reshape(n, -1), float), d, hashes)
+    rows = np.flatnonzero(samples.weights)
+    rows = rows[np.argsort(hashes[rows])]
+    hashes = hashes[rows]
+    return rows, np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))
+
+
+def even_visits(rows: Array, weights: Array) -> tuple[Array, Array]:
+    """Split heavy rows into several visits, so that no step is much larger than the others.
+
+    The weights of the visits have mean 1.
+    """
+    visits = np.maximum(np.rint(weights / weights.mean()), 1).astype(np.intp)
+    weights = np.repeat(weights / visits, visits)
+    return np.repeat(rows, visits), weights / weights.mean()
+
+
+def hold_out(samples: Samples, strata: Array, fraction: float, seed: int) -> Array:
+    """A mask of about `fraction` of the distinct rows of each stratum, with all their copies.
+
+    No stratum is held out whole.
+    """
+    rows, starts = grouped_rows(samples)
+    groups = np.random.default_rng(seed).permutation(len(starts))
+    groups = groups[np.argsort(strata[rows[starts[groups]]], kind="stable")]
+    # Along the strata in turn, take a group each time the running share passes a whole number.
+    share = max(fraction, 1 / max(len(groups) - 1, 1))
+    taken = np.diff(np.floor(np.arange(len(groups) + 1) * share + 0.5)) > 0
+    firsts = np.flatnonzero(np.diff(strata[rows[starts[groups]]], prepend=-1))
+    taken[firsts[np.logical_and.reduceat(taken, firsts)]] = False
+    chosen, held = np.zeros(len(starts), bool), np.zeros(samples.shape[0], bool)
+    chosen[groups[taken]] = True
+    held[rows] = np.repeat(chosen, np.diff(starts, append=len(rows)))
+    return held

@@ -1,0 +1,83 @@
+"""Compiled passes over X."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from .._runtime import JIT_OPTIONS, kernel
+from .._typing import Array
+
+
+def read_only(array: Array) -> Array:
+    """A read-only view: Numba would compile once more for an array that is writeable."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def csr_parts(X: Any) -> tuple[Array, Array, Array]:
+    """Values, columns and row starts. Unsigned indices spare Numba its check for negative ones."""
+    columns, starts = (
+        np.ascontiguousarray(a).view(f"u{a.itemsize}") for a in (X.indices, X.indptr)
+    )
+    return read_only(np.ascontiguousarray(X.data)), read_only(columns), read_only(starts)
+
+
+@numba.njit(inline="always", **JIT_OPTIONS)
+def _hash(value: float, column: Any) -> Any:
+    """Zero for a zero, so that a row's sum is the same whether it is stored dense or sparse."""
+    bits = np.float64(value).view(np.uint64) + np.uint64(column) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(32)) if value != 0 else np.uint64(0)
+
+
+@kernel
+def _hash_lines(lines: Array, by_row: bool, first_column: int, hashes: Array) -> None:
+    for a in range(lines.shape[0]):
+        if by_row:
+            total = np.uint64(0)
+            for b in range(lines.shape[1]):
+                total += _hash(lines[a, b], first_column + b)
+            hashes[a] += total
+        else:
+            for b in range(lines.shape[1]):
+                hashes[b] += _hash(lines[a, b], first_column + a)
+
+
+def hash_dense(X: Array, first_column: int, hashes: Array) -> None:
+    """Add each row's hash to `hashes`, reading X in the order in which it is stored."""
+    by_row = not X.flags.f_contiguous
+    _hash_lines(read_only(X if by_row else X.T), by_row, first_column, hashes)
+
+
+@kernel
+def hash_sparse(values: Array, columns: Array, starts: Array, hashes: Array) -> None:
+    for i in range(len(hashes)):
+        total = np.uint64(0)
+        for entry in range(starts[i], starts[i + 1]):
+            total += _hash(values[entry], columns[entry])
+        hashes[i] += total
+
+
+@kernel
+def gather_scaled(X: Array, rows: Array, centre: Array, factor: Array, out: Array) -> None:
+    """out[:, :d] = (X[rows] - centre) * factor."""
+    for i in range(len(rows)):
+        source, target = X[rows[i]], out[i]
+        for j in range(len(source)):
+            target[j] = (source[j] - centre[j]) * factor[j]
+
+
+@kernel
+def has_duplicates(values: Array, columns: Array, starts: Array, last_row: Array) -> bool:
+    """Whether any row holds a column twice. `last_row` starts at -1 for each column."""
+    for i in range(len(starts) - 1):
+        for entry in range(starts[i], starts[i + 1]):
+            if last_row[columns[entry]] == i:
+                return True
+            last_row[columns[entry]] = i
+    return False

@@ -1,0 +1,1 @@
+"""Models: from parameters to outputs, and the gradient back."""

@@ -1,0 +1,207 @@
+"""Objectives over all the rows at once, for L-BFGS. Nothing here grows with the number of rows.
+
+Parameters have shape (blocks, size). Blocks share passes over X but are otherwise independent, as
+the outputs of a one-against-the-rest model are, so each has its own value and step.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._data.moments import Moments
+from .._data.samples import Dataset
+from .._models.linear import LinearModel
+from .._typing import Array
+from ..losses._calculus import Calculus
+from .penalty import Penalty
+from .preconditioner import DIAGONAL, Preconditioner
+from .shards import LinearShard
+
+LEAST_SMOOTHING = 1e-7
+
+
+class Objective:
+    """A shard's loss plus a penalty, at a point `x` that the solver moves.
+
+    Attributes
+    ----------
+    values, gradient : each block's value, with kinks smoothed, and the gradient at `x`.
+    floor : the smallest objective that a relative tolerance refers to.
+    flatness : the share of its slope that a line search may leave.
+    shrink : the factor from one smoothing to the next.
+    """
+
+    flatness = 0.9
+    shrink = 0.25
+
+    def __init__(self, shard: Any, penalty: Penalty, x: Array, kinked: bool) -> None:
+        self.shard, self.penalty, self.x, self.kinked = shard, penalty, x, kinked
+        self.smoothing = self._first_smoothing() if kinked or penalty.l1 is not None else 0.0
+        if self.smoothing:
+            shard.tighten(self.smoothing)
+        self._settle(*shard.evaluate(x))
+        self.floor = 0.1 * abs(self.true_value())
+
+    def _first_smoothing(self) -> float:
+        return 0.5
+
+    def _settle(self, losses: Array, gradient: Array) -> None:
+        penalties, pull = self.penalty.smoothed(self.x, self.smoothing)
+        self.values, self.gradient = losses + penalties, gradient.reshape(self.x.shape) + pull
+        self._losses = losses
+
+    def true_value(self) -> float:
+        """The objective at `x`, with no smoothing."""
+        if not self.smoothing:
+            return float(self.values.sum())
+        loss = self.shard.true_loss() if self.kinked else self._losses.sum()
+        return float(loss + self.penalty.value(self.x))
+
+    def solution(self) -> Array:
+        return self.penalty.with_zeros(self.x, self.smoothing)
+
+    def solution_value(self) -> float:
+        return self.true_value()
+
+    def tighten(self) -> None:
+        """Update the multipliers of the kinks, and smooth them less."""
+        self.penalty.tighten(self.x, self.smoothing)
+        self.smoothing = max(self.smoothing * self.shrink, LEAST_SMOOTHING)
+        self.shard.tighten(self.smoothing)
+        self._settle(*self.shard.evaluate(self.x))
+
+    def aim(self, direction: Array) -> None:
+        self.direction = direction
+
+    def probe(self, steps: Array) -> tuple[Array, Array]:
+        """Each block's value and derivative at `x + steps * direction`."""
+        x = self.x + steps[:, None] * self.direction
+        self._probed = losses, gradient = self.shard.evaluate(x)
+        penalties, pull = self.penalty.smoothed(x, self.smoothing)
+        return losses + penalties, np.vecdot(gradient.reshape(x.shape) + pull, self.direction)
+
+    def advance(self, steps: Array) -> None:
+        """Move to the last probe."""
+        self.x = self.x + steps[:, None] * self.direction
+        self._settle(*self._probed)
+
+    def renew(self, best: bool = False) -> bool:
+        """Renew the preconditioner if that is due, or take the `best` there is. True if changed."""
+        return False
+
+    def precondition(self, gradient: Array) -> Array:
+        return gradient
+
+    @property
+    def newton(self) -> bool:
+        """Whether the preconditioner is the best there is, and was computed at `x`."""
+        return False
+
+    has_hessian = False  # whether `renew(best=True)` gives a Hessian, and so Newton steps
+    scaled = False  # whether a step of 1 along the preconditioned gradient is about right
+
+    def bound(self) -> float:
+        """How far the smoothed value can be above its minimum."""
+        return np.inf
+
+
+class LinearObjective(Objective):
+    flatness = 0.2
+
+    def __init__(
+        self,
+        data: Dataset,
+        calculus: Calculus,
+        model: LinearModel,
+        moments: Moments,
+        penalty: Penalty,
+        start: Array,
+    ) -> None:
+        shard = data.attach(LinearShard, calculus, model)
+        self.model, self.convex = model, calculus.convex
+        # Adding one vector to every class's weights changes no loss, so only the penalty would
+        # bring it back, slowly. Under L2 the optimum has none of it.
+        self.centred = calculus.shift_invariant and penalty.l1 is None
+        self.at_zero = (
+            abs(shard.loss_at(np.zeros(model.shape))) if start.any() or calculus.residual else 0.0
+        )
+        if calculus.coupled:
+            penalty = penalty.repeated(model.n_outputs)
+        x = self._centre(start).reshape(1 if calculus.coupled else model.n_outputs, -1)
+        super().__init__(shard, penalty, x, calculus.kinked)
+        # Zero scores can be ten times worse than the best constant, to which `tol` refers.
+        self.floor = 1e-7 * (self.at_zero or 10 * self.floor)
+        self.inverse = Preconditioner(
+            shard, model, moments, data.shape[0], data.density, calculus.coupled
+        )
+        self.has_hessian = self.inverse.best != DIAGONAL
+
+    def _first_smoothing(self) -> float:
+        """Smooth enough that most rows have curvature at zero scores."""
+        return 2 * max(1.0, 2 * self.at_zero / self.model.n_outputs)
+
+    def _centre(self, x: Array) -> Array:
+        if not self.centred:
+            return x
+        rows = x.reshape(self.model.shape)
+        return (rows - rows.sum(axis=0) / len(rows)).reshape(x.shape)
+
+    def solution_value(self) -> float:
+        if self.penalty.l1 is None:
+            return self.true_value()
+        x = self.solution()
+        return self.shard.loss_at(x) + self.penalty.value(x)
+
+    def tighten(self) -> None:
+        self.shrink = 0.5 if self.inverse.kind == DIAGONAL else 0.25
+        super().tighten()
+        self.inverse.idle = np.inf
+
+    def aim(self, direction: Array) -> None:
+        self.direction, self._unsent = direction, [direction]
+
+    def probe(self, steps: Array) -> tuple[Array, Array]:
+        self._trial, rates = self.shard.probe(steps, *self._unsent)
+        self._unsent = []
+        penalties, pull = self.penalty.smoothed(
+            self.x + steps[:, None] * self.direction, self.smoothing
+        )
+        return self._trial + penalties, rates + np.vecdot(pull, self.direction)
+
+    def advance(self, steps: Array) -> None:
+        self._probed = self._trial, self.shard.advance(steps)
+        super().advance(steps)
+        self.inverse.count_iteration()
+
+    def renew(self, best: bool = False) -> bool:
+        kind = self.inverse.best if best else self.inverse.due()
+        if kind is None:
+            return False
+        # Where there is no curvature, this keeps a step within a thousand times the size of x.
+        sizes = np.vecdot(self.gradient, self.gradient) / (1 + np.vecdot(self.x, self.x))
+        damping = 1e-3 * np.sqrt(sizes)[:, None] + 1e-100
+        diagonal = self.penalty.curvature(self.x, self.smoothing) + damping
+        self.inverse.renew(kind, diagonal.reshape(self.model.shape))
+        return True
+
+    def precondition(self, gradient: Array) -> Array:
+        return self._centre(self.inverse.solve(self._centre(gradient)))
+
+    @property
+    def newton(self) -> bool:
+        return self.has_hessian and self.inverse.kind == self.inverse.best and not self.inverse.idle
+
+    @property
+    def scaled(self) -> bool:  # type: ignore[override]
+        return self.inverse.kind != DIAGONAL
+
+    def bound(self) -> float:
+        """The duality gap, |gradient|^2 / (2 * alpha), counting the intercept as the most weakly
+        penalised of weights: it has no penalty, but the curvature of every row."""
+        l2 = self.penalty.l2
+        weakest = l2.min(where=l2 > 0, initial=np.inf)
+        if not self.convex or weakest == np.inf:
+            return np.inf
+        return float((self.gradient**2 / np.maximum(l2, weakest)).sum() / 2)

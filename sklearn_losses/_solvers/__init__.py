@@ -1,0 +1,1 @@
+"""Solvers: each takes an objective and returns a `Result`."""

@@ -1,0 +1,109 @@
+"""Preconditioned L-BFGS (Nocedal and Wright, algorithm 7.4), for independent blocks at once.
+
+With a Hessian renewed at every iteration it is Newton's method. Kinks are smoothed by the
+objective; this loop decides when to smooth them less.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+
+import numpy as np
+
+from .._objective.batch import Objective
+from .._typing import Array
+from .line_search import line_search
+from .result import Monitor, Result, Status
+
+MEMORY = 10
+Pair = tuple[Array, Array, Array]  # step, change in gradient, 1 / their product
+
+
+def minimise(objective: Objective, tol: float, max_iter: int, monitor: Monitor | None) -> Result:
+    pairs: deque[Pair] = deque(maxlen=MEMORY)
+    curve: list[float] = []
+    gains: list[float] = []  # what each iteration at the present smoothing has gained
+    true, promised, stuck = objective.true_value(), np.inf, 0
+    status = Status.EXHAUSTED
+    while np.isfinite(true):
+        value = float(objective.values.sum())
+        target, gap = tol * max(abs(true), objective.floor), true - value
+        remaining = objective.bound() if gains else np.inf
+        if remaining + gap > target or not tol:
+            if objective.renew() and objective.scaled:
+                pairs.clear()
+            direction, slopes = _descent(objective, pairs)
+            decrement = -float(slopes.sum()) / 2
+            guess = max(decrement, _recent(gains, objective))
+            if not objective.has_hessian:
+                remaining = min(remaining, guess)
+            elif stuck or 2 * decrement + gap <= target >= min(promised, guess):
+                # Only a present Hessian can tell: rows may have lost the curvature they had.
+                if not objective.newton:
+                    pairs.clear()
+                    objective.renew(best=True)
+                    direction, slopes = _descent(objective, pairs)
+                    decrement = -float(slopes.sum()) / 2
+                remaining = min(remaining, 4 * decrement)
+            if gap > target / 2 and gains and (stuck or min(remaining, guess) <= 0.3 * gap):
+                remaining = -np.inf
+        if tol and 0 <= remaining <= target - gap:
+            if objective.penalty.l1 is None or objective.solution_value() - value <= target:
+                status = Status.CONVERGED
+                break
+            remaining = -np.inf
+        if len(curve) == max_iter:
+            break
+        if remaining < 0:
+            objective.tighten()
+            pairs.clear()
+            gains, promised, stuck, true = [], np.inf, 0, objective.true_value()
+            continue
+        if tol and stuck > 2:
+            status = Status.STALLED if objective.has_hessian else Status.CONVERGED
+            break
+
+        gradient, promised = objective.gradient, decrement
+        first = 1.0 if pairs or objective.scaled else min(1, (2 * decrement + 1e-300) ** -0.5)
+        steps = line_search(objective, direction, slopes, first)
+        objective.advance(steps)
+        _remember(pairs, steps[:, None] * direction, objective.gradient - gradient)
+        gains.append(value - float(objective.values.sum()))
+        stuck = stuck + 1 if gains[-1] <= 1e-15 * abs(value) else 0
+        if stuck:
+            pairs.clear()
+        true = objective.true_value()
+        curve.append(true)
+        if monitor and monitor(objective.solution):
+            status = Status.STOPPED
+            break
+    return Result(objective.solution(), status, curve or [true])
+
+
+def _recent(gains: list[float], objective: Objective) -> float:
+    """What the last iterations gained: a guess at what is left, where no Hessian tells."""
+    if objective.newton:
+        return 0.0 if gains else np.inf
+    window = 2 if objective.scaled else max(10, len(gains) // 3)
+    return sum(gains[-window:]) if len(gains) >= window else np.inf
+
+
+def _remember(pairs: deque[Pair], step: Array, change: Array) -> None:
+    product = np.vecdot(step, change)
+    pairs.append((step, change, (product > 1e-290) / np.maximum(product, 1e-290)))
+
+
+def _descent(objective: Objective, pairs: deque[Pair]) -> tuple[Array, Array]:
+    """The two-loop recursion: a direction, and each block's slope along it."""
+    direction, shares = -objective.gradient, []
+    for step, change, inverse in reversed(pairs):
+        shares.append(inverse * np.vecdot(step, direction))
+        direction -= shares[-1][:, None] * change
+    direction = objective.precondition(direction)
+    if pairs:
+        _, change, inverse = pairs[-1]
+        stiffness = inverse * np.vecdot(change, objective.precondition(change))
+        direction /= np.where(stiffness > 0, stiffness, 1)[:, None]
+    for (step, change, inverse), share in zip(pairs, reversed(shares)):
+        direction += (share - inverse * np.vecdot(change, direction))[:, None] * step
+    return direction, np.vecdot(objective.gradient, direction)

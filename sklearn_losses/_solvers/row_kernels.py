@@ -1,0 +1,239 @@
+"""The compiled row loop of linear SGD and dual coordinate ascent.
+
+Each row takes a proximal step: its slope is the one at the scores after the step, so no rate can
+make it overshoot. The loss enters as a table of slopes, so nothing here is compiled per loss.
+With `duals`, a row first takes back the slope it left last time, and that is SDCA (Shalev-Shwartz
+and Zhang, 2013). Arguments that are None are compiled away.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .._runtime import JIT_OPTIONS, kernel
+from .._typing import Array
+
+MARGIN, RESIDUAL, SOFTMAX, GIVEN = range(4)  # under GIVEN, `targets` holds the slopes
+AHEAD = 4  # rows between a prefetch and its use
+helper = numba.njit(**JIT_OPTIONS, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start loading the element at a flat offset. Rows come in an order no CPU can foresee."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type] + [cgutils.int32_t] * 3)
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [address] + [cgutils.int32_t(flag) for flag in (0, 3, 1)])
+
+    return numba.void(array, offset), generate
+
+
+@helper
+def _table_slope(table: Array, point: float, reach: float) -> float:
+    """The slope at the p that solves p + reach * slope(p) = point."""
+    low, span = 0, len(table) - 1
+    while span > 1:
+        half = span >> 1
+        low += half * (table[low + half, 0] + reach * table[low + half, 1] <= point)
+        span -= half
+    slope, rise = table[low, 1], table[low + 1, 1] - table[low, 1]
+    run = table[low + 1, 0] - table[low, 0] + reach * rise
+    return slope + rise * (point - table[low, 0] - reach * slope) / run if run > 0 else slope
+
+
+@helper
+def _slopes(
+    rule: int,
+    table: Array,
+    i: int,
+    reach: float,
+    targets: Array,
+    scores: Array,
+    old: Array,
+    out: Array,
+) -> None:
+    """How much row i's slopes exceed `old`, after a step that moves scores by -reach * that."""
+    if rule == GIVEN:
+        for k in range(len(out)):
+            out[k] = targets[i, k]
+    elif rule == SOFTMAX:
+        top, total, mean, square, length, largest = scores[i, 0], 0.0, 0.0, 0.0, 1e-300, 0.0
+        for k in range(len(out)):
+            top = scores[i, k] if scores[i, k] > top else top
+        for k in range(len(out)):
+            out[k] = np.exp(scores[i, k] - top) if scores[i, k] > top - 30 else 0.0
+            total += out[k]
+        for k in range(len(out)):
+            probability = out[k] / total
+            change = out[k] = probability - targets[i, k] - old[k]
+            mean += probability * change
+            square += probability * change * change
+            length += change * change
+            largest = abs(change) if abs(change) > largest else largest
+        # One Newton step on the implicit equation, bounded where the curvature is about to grow.
+        curvature = (square - mean * mean) / length
+        damping = 1 + reach * (curvature if curvature > largest / 2 else largest / 2)
+        for k in range(len(out)):
+            out[k] /= damping
+    else:
+        for k in range(len(out)):
+            sign, offset = (targets[i, k], 0.0) if rule == MARGIN else (-1.0, targets[i, k])
+            point = offset + sign * (scores[i, k] + reach * old[k])
+            out[k] = sign * _table_slope(table, point, reach) - old[k]
+
+
+@helper
+def _penalised(weight: float, threshold: float, keep: float) -> float:
+    size = abs(weight) - threshold
+    return (size if weight > 0 else -size) * keep if size > 1e-30 else 0.0
+
+
+@kernel
+def sweep_dense(
+    X: Array, rows: Array, steps: Array, rule: int, table: Array, targets: Array, scores: Array,
+    duals: Array | None, params: Array, constant: float, scaling: Array, penalty: Array | None,
+) -> None:  # fmt: skip
+    """Step `params` (k, d + 1) on each of `rows`, and record in `scores` what each one met.
+
+    `scaling` holds the centres and factors of the columns, `penalty` their L2 and L1 strengths.
+    """
+    n_outputs, d = len(params), X.shape[1]
+    work = np.zeros((2, n_outputs))
+    old, change, row = work[0], work[1], np.zeros((1, d + 1))[0]
+    row[d], owed = constant, 0.0
+    for i in range(len(rows)):
+        if i + AHEAD < len(rows):
+            for j in range(0, d + 7 if d < 128 else 128, 8):
+                _prefetch(X, rows[i + AHEAD] * d + j)
+        source, length = rows[i], constant * constant
+        for j in range(d):
+            row[j] = (X[source, j] - scaling[0, j]) * scaling[1, j]
+            length += row[j] * row[j]
+        for k in range(n_outputs):
+            score = 0.0
+            for j in range(d + 1):
+                score += params[k, j] * row[j]
+            scores[i, k] = score
+            if duals is not None:
+                old[k] = duals[i, k]
+        _slopes(rule, table, i, steps[i] * length, targets, scores, old, change)
+        for k in range(n_outputs):
+            if abs(change[k]) > 1e-12:
+                move = steps[i] * change[k]
+                for j in range(d + 1):
+                    params[k, j] -= move * row[j]
+                if duals is not None:
+                    duals[i, k] += change[k]
+        if penalty is not None:
+            owed += steps[i]
+            if i % 32 == 31 or i == len(rows) - 1:
+                for j in range(d):
+                    row[j] = 1 / (1 + owed * penalty[0, j])
+                for k in range(n_outputs):
+                    for j in range(d):
+                        params[k, j] = _penalised(params[k, j], owed * penalty[1, j], row[j])
+                owed = 0.0
+
+
+@kernel
+def sweep_sparse(
+    values: Array, columns: Array, starts: Array, rows: Array, steps: Array, rule: int,
+    table: Array, targets: Array, scores: Array, duals: Array | None, params: Array,
+    constant: float, scaling: Array | None, penalty: Array | None,
+) -> None:  # fmt: skip
+    """`sweep_dense` for CSR rows, with `params` as (d + 1, k).
+
+    `scaling` (d, 2) holds each column's factor and scaled centre c. Centring would touch every
+    weight, so the true weights are `params + lag * c`, and `lean` is their product with c.
+    The penalty is applied, and the lag folded in, each time the rows have cost as much as that.
+    """
+    d, n_outputs = len(params) - 1, params.shape[1]
+    flat, work = params.reshape(params.size), np.zeros((5, n_outputs))
+    old, change, sums, lag, lean = work[0], work[1], work[2], work[3], work[4]
+    row = np.zeros((1, d))[0]
+    owed, seen, spread = 0.0, 0, 0.0
+    if scaling is not None:
+        for j in range(d):
+            spread += scaling[j, 1] ** 2
+            for k in range(n_outputs):
+                lean[k] += scaling[j, 1] * params[j, k]
+    for i in range(len(rows)):
+        if i + AHEAD < len(rows):
+            _prefetch(starts, rows[i + AHEAD])
+            ahead = np.intp(starts[rows[i + 1]])
+            for j in range(0, 96, 8):
+                _prefetch(values, ahead + j)
+                _prefetch(columns, ahead + j)
+        first, last = starts[rows[i]], starts[rows[i] + 1]
+        entries, where = values[first:last], columns[first:last]
+        length, overlap, score = 0.0, 0.0, 0.0
+        for e in range(len(where)):
+            value = np.float64(entries[e])
+            if scaling is not None:
+                value *= scaling[where[e], 0]
+                overlap += value * scaling[where[e], 1]
+            row[e] = value
+            length += value * value
+            if n_outputs == 1:
+                score += value * flat[where[e]]
+        for k in range(n_outputs):
+            sums[k] = score + constant * params[d, k] + lag[k] * overlap - lean[k]
+        if n_outputs > 1:
+            for e in range(len(where)):
+                value, column = row[e], where[e]
+                for k in range(n_outputs):
+                    sums[k] += value * params[column, k]
+        for k in range(n_outputs):
+            scores[i, k] = sums[k]
+            if duals is not None:
+                old[k] = duals[i, k]
+        length = abs(length - 2 * overlap + spread) + constant * constant
+        _slopes(rule, table, i, steps[i] * length, targets, scores, old, change)
+
+        moving = 0
+        for k in range(n_outputs):
+            change[k] = change[k] if abs(change[k]) > 1e-12 else 0.0
+            moving += change[k] != 0
+            if duals is not None:
+                duals[i, k] += change[k]
+            change[k] *= steps[i]
+            params[d, k] -= change[k] * constant
+            lag[k] += change[k]
+            lean[k] -= change[k] * (overlap - spread)
+        if moving > 3:
+            for e in range(len(where)):
+                value, column = row[e], where[e]
+                for k in range(n_outputs):
+                    params[column, k] -= value * change[k]
+        elif moving:
+            for k in range(n_outputs):
+                move = change[k]
+                if move != 0:
+                    for e in range(len(where)):
+                        params[where[e], k] -= move * row[e]
+
+        if scaling is not None:
+            owed, seen = owed + steps[i], seen + len(where) + 8
+            if seen > 4 * d or i == len(rows) - 1:
+                for k in range(n_outputs):
+                    lean[k] = 0.0
+                for j in range(d):
+                    centre, keep = scaling[j, 1], 1 / (1 + owed * penalty[0, j])  # type: ignore[index]
+                    for k in range(n_outputs):
+                        params[j, k] = _penalised(
+                            params[j, k] + lag[k] * centre, owed * penalty[1, j], keep
+                        )
+                        lean[k] += centre * params[j, k]
+                for k in range(n_outputs):
+                    lag[k] = 0.0
+                owed, seen = 0.0, 0
