@@ -1,0 +1,189 @@
+"""X and sample weights, from the forms that users hold them in to arrays that inner layers trust."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_array, validate_data
+
+from .._data.matrix import is_mapped, row_blocks
+from .._typing import Array
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def read_features(estimator: Any, X: Any, reset: bool, ordered: bool = False) -> Any:
+    """X as a 2-D array or CSR matrix whose columns are those of the fit, unless `reset`.
+
+    Values are not checked here: NaN shows in the first sums that are taken, at no extra cost.
+    """
+    plain = type(X) is np.ndarray or sp.issparse(X)
+    if plain and X.ndim == 2 and not hasattr(estimator, "feature_names_in_"):
+        array = as_numbers(X, ordered)
+        if reset:
+            estimator.n_features_in_ = array.shape[1]
+        if array.shape[1] == estimator.n_features_in_:
+            return array
+    if is_dask(X):
+        raise ValueError(
+            "This method does not take a Dask collection, and will not collect one silently. "
+            "Pass one block at a time, or call .compute() if it fits in memory."
+        )
+    if hasattr(X, "columns") and not reset:  # a wrong column is the likelier cause of any error
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+        return as_numbers(X, ordered)
+    array = as_numbers(X, ordered)
+    validate_data(
+        estimator, X if hasattr(X, "columns") else array, reset=reset, skip_check_array=True
+    )
+    return array
+
+
+def as_numbers(X: Any, ordered: bool = False, least_rows: int = 1) -> Any:
+    """Floats, except that integers too large to convert at once stay as they are."""
+    if hasattr(X, "columns"):
+        X = _from_frame(X)
+    elif np.ma.isMaskedArray(X):
+        X = X.astype(float).filled(np.nan)
+    elif isinstance(X, list | tuple):
+        X = np.asarray(X)
+        X = X.astype(object) if X.dtype.kind in "US" else X
+    if sp.issparse(X):
+        if not (X.format == "csr" and X.dtype in _FLOATS and X.ndim == 2 and min(X.shape)):
+            X = _checked(X, least_rows)
+        return _without_duplicates(X, ordered)
+    if type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size:
+        integers = X.dtype.kind in "iu" and X.dtype.isnative
+        if X.dtype in _FLOATS or (integers and (X.size > 2**25 or is_mapped(X))):
+            return np.asarray(X)
+        if X.dtype.kind in "OUSMm":
+            return np.array([_column(values, j) for j, values in enumerate(X.T)]).T
+    return _checked(X, least_rows)
+
+
+def _checked(X: Any, least_rows: int) -> Any:
+    return check_array(
+        X,
+        "csr",
+        dtype=_FLOATS,
+        ensure_all_finite=False,
+        ensure_min_samples=least_rows,
+        input_name="X",
+    )
+
+
+def _without_duplicates(X: Any, ordered: bool) -> Any:
+    """Sorting a large matrix takes as long as fitting it, and only `ordered` callers need it."""
+    if X.has_canonical_format:
+        return X
+    if X.nnz > 2**19 and not ordered:
+        from .._data import kernels
+
+        if not kernels.has_duplicates(*kernels.csr_parts(X), np.full(X.shape[1], -1)):
+            return X
+    X = X.copy()
+    X.sum_duplicates()
+    return X
+
+
+def _from_frame(frame: Any) -> Any:
+    if hasattr(frame, "iloc"):
+        dtypes = set(frame.dtypes.tolist())
+        if (
+            dtypes
+            and all(hasattr(dtype, "fill_value") for dtype in dtypes)
+            and not any(d.fill_value for d in dtypes)
+        ):
+            return frame.sparse.to_coo()
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            single = dtypes and np.result_type(*dtypes) == np.float32
+            return frame.to_numpy(np.float32 if single else np.float64)
+        columns = list(frame.items())
+    else:
+        columns = [(name, frame[name]) for name in getattr(frame, "column_names", frame.columns)]
+    arrays = [np.asarray(column) for _, column in columns]
+    if not all(array.dtype == np.float32 for array in arrays):
+        arrays = [_column(array, name) for array, (name, _) in zip(arrays, columns)]
+    return np.array(arrays).T
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, NaT or pandas' NA, whose comparisons are themselves NA."""
+    return (
+        value is None or (value != value) not in (False, np.False_)
+        if type(value).__name__ != "NAType"
+        else True
+    )
+
+
+def _column(values: Array, name: Any) -> Array:
+    if values.dtype.kind in "biuf":
+        return values.astype(float, copy=False)
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: column {name!r} of X is complex.")
+    items = values.tolist()
+    if values.dtype.kind in "Mm" or any(hasattr(item, "timetuple") for item in items):
+        raise ValueError(
+            f"Column {name!r} of X holds dates or durations. Convert them to numbers, such as "
+            "days since a fixed date, or drop the column."
+        )
+    for item in items:
+        if isinstance(item, str | bytes):
+            raise ValueError(
+                f"Column {name!r} of X holds text, such as {item!r}: could not convert string to "
+                "float. Encode categories with OneHotEncoder in a ColumnTransformer, parse "
+                "numbers with pandas.to_numeric, or drop the column."
+            )
+    return np.array([np.nan if is_missing(item) else float(item) for item in items])
+
+
+def refuse_values(X: Any, names: Array | None) -> NoReturn:
+    """Name the column that made a sum over X infinite or NaN."""
+    require_finite(X, names)
+    raise ValueError(
+        f"X holds values too large to compute with in {X.dtype}, up to {abs(X).max():.3g}. "
+        "Rescale them."
+    )
+
+
+def require_finite(X: Any, names: Array | None) -> None:
+    values = X.data[:, None] if sp.issparse(X) else X
+    for rows in row_blocks(*values.shape):
+        if (finite := np.isfinite(values[rows])).all():
+            continue
+        row, column = np.argwhere(~finite)[0] + (rows.start, 0)
+        value = values[row, column]
+        if sp.issparse(X):
+            row, column = np.searchsorted(X.indptr, row, side="right") - 1, X.indices[row]
+        where = f"column {int(column) if names is None else names[column]!r}, row {row}"
+        if np.isnan(value):
+            raise ValueError(
+                f"Input X contains NaN (a missing value) in {where}. Fill missing values, for "
+                "example with SimpleImputer in a Pipeline, or drop those rows."
+            )
+        raise ValueError(f"Input X contains infinity in {where}. Replace it, or drop the row.")
+
+
+def read_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> Array:
+    if weights is None:
+        return np.ones(n_rows)
+    try:
+        array = np.asarray(weights, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, with none missing: {error}.") from None
+    array = np.full(n_rows, array) if array.ndim == 0 else array
+    if array.shape != (n_rows,):
+        raise ValueError(f"{name} has shape {array.shape}; expected ({n_rows},), one for each row.")
+    if not np.isfinite(array.sum()):
+        raise ValueError(f"{name} contains NaN or infinity; weights must be finite.")
+    if array.min(initial=0) < 0:
+        raise ValueError(
+            f"{name} contains a negative value, {array.min():g}; weights must be >= 0."
+        )
+    return array

@@ -1,0 +1,185 @@
+"""A classifier's targets: class labels, a 0/1 matrix of labels, or a distribution for each row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data.samples import Samples
+from .._typing import Array
+from ..losses import Loss, MulticlassLoss
+from .inputs import is_missing
+
+
+def factorise(y: Array) -> tuple[Array, Array]:
+    """The sorted distinct labels, and each row's index into them."""
+    kind = y.dtype.kind
+    if kind == "O":
+        return _factorise_objects(y)
+    if kind in "fc":
+        if kind == "c" or not np.isfinite(y).all():
+            fault = (
+                "NaN (a missing label)" if np.isnan(y).any() else "infinity or a value too large"
+            )
+            raise ValueError(f"Input y contains {fault}. Drop those rows.")
+        if (fractions := y != np.rint(y)).any():
+            raise ValueError(
+                f"Unknown label type: continuous. y holds fractions such as {y[fractions][0]:g}, "
+                "but this estimator needs class labels. Use a regressor, or bin the values."
+            )
+    if kind in "biuf" and len(y) and int(y.max()) - (low := int(y.min())) < 2**16 > abs(low):
+        offsets = y.astype(np.intp) - low
+        present = np.bincount(offsets) > 0
+        return (np.flatnonzero(present) + low).astype(y.dtype), (np.cumsum(present) - 1)[offsets]
+    return np.unique(y, return_inverse=True)
+
+
+def _factorise_objects(y: Array) -> tuple[Array, Array]:
+    items = y.tolist()
+    distinct = set(items)
+    if any(map(is_missing, distinct)):
+        raise ValueError("Input y contains NaN or None (a missing label). Drop those rows.")
+    if any(isinstance(label, float) for label in distinct) and not any(
+        isinstance(label, str) for label in distinct
+    ):
+        factorise(np.array(list(distinct), float))  # refuses fractions
+    try:
+        labels = sorted(distinct)
+    except TypeError:
+        kinds = " and ".join(sorted({type(label).__name__ for label in distinct}))
+        raise ValueError(f"y mixes labels of type {kinds}. Convert them to one type.") from None
+    index = {label: i for i, label in enumerate(labels)}
+    return np.fromiter(labels, object), np.fromiter(map(index.__getitem__, items), np.intp, len(y))
+
+
+@dataclass
+class Tally:
+    """The weight of each class. Those of two sets of rows combine with `+`."""
+
+    labels: Array
+    weights: Array
+    n_rows: int  # that weigh something
+
+    @classmethod
+    def of(cls, samples: Samples) -> Tally:
+        y, weights, n_rows = samples.targets, samples.weights, np.count_nonzero(samples.weights)
+        if y.ndim == 2:
+            return cls(np.arange(y.shape[1]), weights @ _numbers(y), n_rows)
+        labels, codes = factorise(y)
+        return cls(labels, np.bincount(codes, weights, len(labels)), n_rows)
+
+    def __add__(self, other: Tally) -> Tally:
+        if not (len(self.labels) and len(other.labels)):
+            return self if len(self.labels) else other
+        labels, codes = factorise(np.concatenate([self.labels, other.labels]))
+        weights = np.bincount(codes, np.concatenate([self.weights, other.weights]))
+        return Tally(labels, weights, self.n_rows + other.n_rows)
+
+
+def _numbers(y: Array) -> Array:
+    try:
+        numbers = y if y.dtype.kind in "biuf" else y.astype(float)
+    except (TypeError, ValueError):
+        raise ValueError("A 2-D y must hold numbers, with none missing.") from None
+    if not np.isfinite(numbers).all():
+        raise ValueError("Input y contains NaN or infinity. Drop those rows.")
+    return numbers
+
+
+def class_weights(option: Any, classes: Array, totals: Array | None) -> Array | None:
+    """The factor for each class. `totals` is each one's weight in the data, if that is known."""
+    if option is None:
+        return None
+    if isinstance(option, str):
+        if totals is None:
+            raise ValueError(
+                "class_weight='balanced' needs all the labels, which partial_fit does not see. "
+                "Pass a dict, such as one made with sklearn.utils.compute_class_weight."
+            )
+        return totals.sum() / (len(totals) * np.where(totals > 0, totals, np.inf))
+    labels = classes.tolist()
+    # A fold may lack a class, so keys to spare are an error only if a class also lacks its key.
+    if (unknown := [key for key in option if key not in labels]) and not set(labels) <= set(option):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
+    factors = np.array([option.get(label, 1) for label in labels], float)
+    if not (np.isfinite(factors).all() and factors.min() >= 0):
+        raise ValueError(f"class_weight must hold finite weights >= 0; got {option}.")
+    return factors
+
+
+@dataclass
+class LabelCoding:
+    """From labels to the targets that a loss takes."""
+
+    classes: Array
+    multilabel: bool
+    loss: Loss
+    factors: Array | None = None
+
+    @property
+    def n_outputs(self) -> int:
+        single = len(self.classes) == 2 and not (
+            self.multilabel or isinstance(self.loss, MulticlassLoss)
+        )
+        return 1 if single else len(self.classes)
+
+    def encode(self, samples: Samples) -> Samples:
+        y, weights = samples.targets, samples.weights
+        if y.ndim == 2 or self.multilabel:
+            targets = self._matrix(y)
+            if self.factors is not None:
+                weights = weights * (targets @ self.factors)
+            return Samples(samples.matrix, targets, weights)
+        codes = self._codes(y, weights)
+        if self.factors is not None:
+            weights = weights * self.factors[codes]
+        if isinstance(self.loss, MulticlassLoss) and not self.loss.soft_labels:
+            return Samples(samples.matrix, codes, weights)
+        chosen = (np.arange(len(self.classes))[-self.n_outputs :, None] == codes).T
+        return Samples(samples.matrix, self._from_mask(chosen), weights)
+
+    def _from_mask(self, mask: Array) -> Array:
+        # Small integers save memory on large data; floats save conversions on small data.
+        targets = mask.astype(np.int8 if mask.size > 2**20 else float, order="F")
+        return targets if isinstance(self.loss, MulticlassLoss) else 2 * targets - 1
+
+    def _codes(self, y: Array, weights: Array) -> Array:
+        labels, codes = factorise(y)
+        if labels.tolist() == (known := self.classes.tolist()):
+            return codes
+        index = {label: i for i, label in enumerate(known)}
+        codes = np.array([index.get(label, -1) for label in labels.tolist()], np.intp)[codes]
+        if (unknown := (codes < 0) & (weights > 0)).any():
+            raise ValueError(
+                f"y holds the label {y[unknown][:1].tolist()[0]!r}, which is not among the model's "
+                f"classes, {known[:20]}."
+            )
+        return np.maximum(codes, 0)
+
+    def _matrix(self, y: Array) -> Array:
+        if y.shape[1:] != self.classes.shape or not (
+            self.multilabel or getattr(self.loss, "soft_labels", False)
+        ):
+            raise ValueError(
+                f"y has shape {y.shape}, which is not of the kind that the model was fitted on: "
+                f"{len(self.classes)} {'labels in a 0/1 matrix' if self.multilabel else 'classes'}."
+            )
+        y = _numbers(y)
+        if self.multilabel:
+            if (other := (y != 0) & (y != 1)).any():
+                raise ValueError(
+                    f"A multi-label y holds only 0 and 1; got {y[other][0]:g}. For a distribution "
+                    "in each row use loss='cross_entropy' or 'kl_divergence'; for several "
+                    "multi-class targets use MultiOutputClassifier."
+                )
+            return self._from_mask(y == 1)
+        sums = y.sum(axis=1, keepdims=True, dtype=float)
+        if (wrong := (np.abs(sums[:, 0] - 1) > 1e-3) | (y < 0).any(axis=1)).any():
+            raise ValueError(
+                f"With loss {self.loss!r}, each row of a 2-D y is a distribution: no negative "
+                f"values, and a sum of 1. Row {wrong.argmax()} is {y[wrong.argmax()][:8]}. For a "
+                "multi-label y, use a margin loss such as 'logistic' or 'hinge'."
+            )
+        return np.asfortranarray(y / sums)

@@ -1,0 +1,192 @@
+"""What makes an estimator linear: its penalty, and the choice and set-up of its solver."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._data.moments import Scaler
+from .._data.samples import Samples
+from .._models.linear import Layers, LinearModel
+from .._objective.batch import LinearObjective
+from .._objective.penalty import Penalty
+from .._runtime import require_memory
+from .._solvers.epochs import Cycles, run_epochs
+from .._solvers.lbfgs import minimise
+from .._solvers.result import Monitor, Result, Status
+from .._solvers.rows import DualAscent, ProximalSGD, RowProblem
+from .._typing import Array
+from . import parameters
+from .base import Plan
+from .supervised import SupervisedEstimator, Task
+
+TOL = 1e-4
+SGD_TOL = 5e-3
+# A column's scale counts this many times alpha, which is what the Hessian's diagonal holds beside
+# the variance, for a typical curvature of the loss.
+PENALTY_SHARE = 4.0
+
+
+class LinearFamily(SupervisedEstimator):
+    _rules: ClassVar = parameters.RULES | {
+        "solver": parameters.one_of(["auto", "lbfgs", "sgd", "sdca"])
+    }
+    _linear = True
+    fit_intercept: bool
+    l1_ratio: float
+    coef_: Array
+    intercept_: Any
+
+    def _layers(self) -> Layers:
+        coef, intercept = self.coef_, self.intercept_
+        return [(coef, intercept) if coef.ndim == 2 else (coef[None], np.array([intercept]))]
+
+    def _attributes(self, layers: Layers) -> dict[str, Any]:
+        coef, intercept = layers[0]
+        if getattr(self, "_vector_target", False):
+            return {"coef_": coef[0], "intercept_": intercept[0]}
+        return {"coef_": coef, "intercept_": intercept}
+
+    def _plan(self, task: Task) -> Plan:
+        unit, height, ratio = task.calculus.unit, task.calculus.height, self.l1_ratio
+        if not isinstance(self.alpha, str):
+            self.alpha_ = float(self.alpha)
+        elif hasattr(self, "classes_"):
+            self.alpha_ = 1 / task.weight
+        else:  # the penalty then grows with y's unit as the loss does
+            self.alpha_ = height / unit ** (2 - ratio) / task.weight
+        l2, l1 = (
+            self.alpha_ * (1 - ratio) * (unit / height) * unit,
+            self.alpha_ * ratio * (unit / height),
+        )
+
+        k, d = task.n_outputs, task.data.shape[1]
+        self.solver_ = self._choose_solver(task, l2, l1)
+        copies = 32 if self.solver_ == "lbfgs" else 5
+        require_memory(
+            8.0 * copies * k * d,
+            f"Training {k:,} x {d:,} weights with solver={self.solver_!r}",
+            "Use fewer features or classes.",
+        )
+        prepare = {"lbfgs": self._lbfgs, "sgd": self._sgd, "sdca": self._sdca}[self.solver_]
+        model, solve, max_iter = prepare(task, l2, l1)
+        return Plan(model, solve, max_iter, task.data.dtype, task.offset, unit, height)
+
+    def _choose_solver(self, task: Task, l2: float, l1: float) -> str:
+        data, calculus = task.data, task.calculus
+        if not isinstance(data, Samples):
+            return "lbfgs"
+        if task.stream is not None:
+            return "sgd"
+        dual = calculus.convex and l2 > 0 and not l1
+        if self.solver == "sdca" and not (dual and not task.resumed):
+            raise ValueError(
+                "solver='sdca' needs alpha > 0, l1_ratio=0, warm_start=False, and a convex margin "
+                "or residual loss or cross-entropy. Use solver='lbfgs' or 'auto'."
+            )
+        if self.solver != "auto":
+            return self.solver
+        wide = data.matrix.sparse and data.shape[1] > 1000 and data.matrix.stored > 2**15
+        if not (dual and wide) or self.early_stopping or (task.resumed and self.max_iter):
+            return "lbfgs"
+        # SDCA needs about as many epochs as one row's step can move its own score.
+        entries = data.matrix.X.data
+        reach = float(np.einsum("i,i", entries, entries)) / data.shape[0] ** 2 / l2
+        return "sdca" if reach < (3000 if calculus.kinked else 300) else "lbfgs"
+
+    def _model(
+        self, task: Task, l2: float, l1: float, exact: bool = False
+    ) -> tuple[LinearModel, Penalty, Array]:
+        """The model on standardised columns, its penalty, and the parameters to start from."""
+        task.moments = task.moments or self._moments(task.data)
+        scaler = Scaler.standardising(
+            task.moments, self.fit_intercept, PENALTY_SHARE * (l2 + l1 * l1)
+        )
+        model = LinearModel(scaler, task.n_outputs, float(self.fit_intercept))
+        factor = model.penalty_factor()
+        penalty = Penalty(l2 * factor * factor, l1 * factor if l1 else None)
+        return model, penalty, self._resume(model, task) if task.resumed else np.zeros(model.shape)
+
+    def _lbfgs(self, task: Task, l2: float, l1: float) -> tuple[LinearModel, Any, int]:
+        model, penalty, start = self._model(task, l2, l1)
+        assert task.moments is not None
+        objective = LinearObjective(task.data, task.calculus, model, task.moments, penalty, start)
+        tol, max_iter = TOL if self.tol is None else self.tol, self.max_iter or 10_000
+        return model, partial(minimise, objective, tol, max_iter), max_iter
+
+    def _sgd(self, task: Task, l2: float, l1: float) -> tuple[LinearModel, Any, int]:
+        from .._data.distinct import distinct_rows, even_visits
+
+        samples, stream = task.data, task.stream
+        assert isinstance(samples, Samples)
+        model, penalty, start = self._model(task, l2, l1)
+        assert task.moments is not None
+        if stream is None:
+            rows, weights = even_visits(*distinct_rows(samples))
+            first = min(max(math.ceil(2**17 / len(rows)), 4), 50)
+            tol, max_iter = SGD_TOL if self.tol is None else self.tol, self.max_iter or 256 * first
+            pace = 1.0
+        else:
+            rows = samples.weights.nonzero()[0]
+            # A batch's weights count against those of the whole stream.
+            batch_share = (task.weight - stream["weight"]) / task.weight
+            weights = samples.weights[rows] * (batch_share * (stream["rows"] + len(rows)))
+            first, tol, max_iter, pace = 1, 0.0, 1, 1.0
+        moments, factor = task.moments, model.scaler.factor
+        squares = moments.variance if self.fit_intercept else moments.variance + moments.mean**2
+        length = float(squares * factor @ factor) + model.constant or 1.0
+        rate = 1.0 if isinstance(self.learning_rate_init, str) else self.learning_rate_init
+        problem = RowProblem(samples, rows, weights, task.calculus, model, penalty)
+        stepper = ProximalSGD(problem, start, rate * pace / length, task.seed)
+        cycles = Cycles(first, 2, falling=stream is None)
+        return model, partial(run_epochs, stepper, cycles, tol, max_iter), max_iter
+
+    def _sdca(self, task: Task, l2: float, l1: float) -> tuple[LinearModel, Any, int]:
+        from .._data.distinct import distinct_rows
+
+        samples, d = task.data, task.data.shape[1]
+        assert isinstance(samples, Samples)
+        if samples.matrix.sparse:
+            entries, scaler = samples.matrix.X.data, Scaler(np.zeros(d), np.ones(d))
+            if not math.isfinite(
+                length := float(np.einsum("i,i", entries, entries)) / samples.shape[0]
+            ):
+                self._moments(samples)
+            length = 2.0 ** round(math.log2(length or 1))
+        else:
+            task.moments = self._moments(samples)
+            scaler = Scaler(task.moments.mean * self.fit_intercept, np.ones(d))
+            length = task.moments.variance.sum() or 1.0
+        model = LinearModel(scaler, task.n_outputs, self.fit_intercept * math.sqrt(0.1 * length))
+        rows, weights = distinct_rows(samples)
+        penalty = Penalty(l2 * model.penalty_factor())
+        problem = RowProblem(samples, rows, weights / weights.mean(), task.calculus, model, penalty)
+        tol, max_iter = TOL if self.tol is None else self.tol, self.max_iter or 10_000
+        dual = partial(run_epochs, DualAscent(problem, l2, task.seed), Cycles(1, 1), tol)
+        if self.solver == "sdca" or not tol or max_iter <= 300:
+            return model, partial(dual, max_iter), max_iter
+
+        def solve(monitor: Monitor | None) -> Result:
+            """Hand a problem on which SDCA crawls over to L-BFGS."""
+            first = dual(300, monitor)
+            if first.status is not Status.EXHAUSTED:
+                return first
+            self.solver_, task.resumed = "lbfgs", False
+            scaled, penalty, _ = self._model(task, l2, l1)
+            assert task.moments is not None
+            start = scaled.load(model.export(first.params))
+            objective = LinearObjective(
+                samples, task.calculus, scaled, task.moments, penalty, start
+            )
+            watch = monitor and (
+                lambda current: monitor(lambda: model.load(scaled.export(current())))
+            )
+            second = minimise(objective, tol, max_iter - 300, watch)
+            return Result(
+                model.load(scaled.export(second.params)), second.status, first.curve + second.curve
+            )
+
+        return model, solve, max_iter

@@ -1,0 +1,235 @@
+"""Linear models with a pluggable loss."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ._estimators.classifier import Classifier
+from ._estimators.linear_family import LinearFamily
+from ._estimators.regressor import Regressor
+
+
+class LinearLossClassifier(Classifier, LinearFamily):
+    """A linear classifier, trained to the optimum of any loss on features in any units.
+
+    With sample weights s it minimises
+
+        sum(s * loss) / sum(s) + alpha * (l1_ratio * |W|_1 + (1 - l1_ratio) / 2 * |W|^2)
+
+    Parameters
+    ----------
+    loss : str, Loss or callable, default="logistic"
+        A name such as "hinge", "squared_hinge", "huber" or "cross_entropy", a loss object, or a
+        NumPy function of the margin.
+    alpha : float or "auto", default="auto"
+        The strength of the penalty.
+        "auto" is 1 / sum(s), which is scikit-learn's C=1.
+    l1_ratio : float, default=0.0
+        The share of the penalty that is L1, which gives exact zeros.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept. It is never penalised.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weight of each class's rows.
+    solver : {"auto", "lbfgs", "sgd", "sdca"}, default="auto"
+        "auto" takes dual coordinate ascent ("sdca") for wide sparse data and L-BFGS otherwise.
+    tol : float, default=None
+        The relative distance from the optimal objective at which to stop. `None` is 1e-4, and
+        5e-3 for "sgd".
+        0 runs exactly `max_iter` iterations.
+    max_iter : int, default=None
+        The most iterations of L-BFGS, or epochs of another solver. `None` suits the solver and
+        the size of the data.
+    learning_rate_init : float or "auto", default="auto"
+        The first rate of "sgd", as a multiple of the one that "auto" takes from the data.
+    warm_start : bool, default=False
+        Whether `fit` starts from the fitted model.
+    early_stopping : bool, default=False
+        Whether to stop once the validation loss has not improved for `n_iter_no_change`
+        iterations, and keep the parameters at which it was lowest.
+    validation_fraction : float, default=0.1
+        The share of rows that `early_stopping` holds out when `fit` gets no `X_val`.
+    n_iter_no_change : int, default=10
+        The patience of `early_stopping`.
+    random_state : int, RandomState or None, default=None
+        Seeds the order of rows and the validation split.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_outputs, n_features)
+        In the units of X. Two classes have one output, except under a multi-class loss.
+    intercept_ : ndarray of shape (n_outputs,)
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels, or the column numbers of a 2-D y.
+    multilabel_ : bool
+        Whether y was a 0/1 matrix of labels.
+    score_multiplier_ : float
+        What `predict_proba` multiplies the scores by: 1 for a log-likelihood loss.
+    loss_ : Loss
+        The loss object, with every parameter resolved.
+    alpha_ : float
+    solver_ : str
+        What `alpha` and `solver` were resolved to.
+    n_iter_ : int
+    loss_curve_ : list of float
+        The objective after each iteration. A stochastic solver takes each row's loss as it meets it.
+    validation_loss_curve_ : list of float or None
+        The mean validation loss after each iteration, if there were validation data.
+    best_iteration_ : int or None
+        Under `early_stopping`, the iteration whose parameters were kept, counted from 1.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Defined when X has column names that are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> LinearLossClassifier(loss="hinge").fit(X, y).score(X, y) > 0.98
+    True
+    """
+
+    def __init__(
+        self,
+        loss: Any = "logistic",
+        *,
+        alpha: float | str = "auto",
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        solver: str = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        learning_rate_init: float | str = "auto",
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.learning_rate_init = learning_rate_init
+        self.warm_start = warm_start
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+class LinearLossRegressor(Regressor, LinearFamily):
+    """A linear regressor, trained to the optimum of any loss on features in any units.
+
+    With sample weights s it minimises
+
+        sum(s * loss) / sum(s) + alpha * (l1_ratio * |W|_1 + (1 - l1_ratio) / 2 * |W|^2)
+
+    Parameters
+    ----------
+    loss : str, Loss or callable, default="squared_error"
+        "squared_error", "absolute_error", "huber", "quantile", "epsilon_insensitive", a
+        `ResidualLoss`, or a NumPy function of the residual.
+    alpha : float or "auto", default="auto"
+        The strength of the penalty.
+        "auto" makes the fit independent of y's unit; for squared error it is 1 / sum(s), as `Ridge()`.
+    l1_ratio : float, default=0.0
+        The share of the penalty that is L1, which gives exact zeros.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept. It is never penalised.
+    solver : {"auto", "lbfgs", "sgd", "sdca"}, default="auto"
+        "auto" takes dual coordinate ascent ("sdca") for wide sparse data and L-BFGS otherwise.
+    tol : float, default=None
+        The relative distance from the optimal objective at which to stop. `None` is 1e-4, and
+        5e-3 for "sgd".
+        0 runs exactly `max_iter` iterations.
+    max_iter : int, default=None
+        The most iterations of L-BFGS, or epochs of another solver. `None` suits the solver and
+        the size of the data.
+    learning_rate_init : float or "auto", default="auto"
+        The first rate of "sgd", as a multiple of the one that "auto" takes from the data.
+    warm_start : bool, default=False
+        Whether `fit` starts from the fitted model.
+    early_stopping : bool, default=False
+        Whether to stop once the validation loss has not improved for `n_iter_no_change`
+        iterations, and keep the parameters at which it was lowest.
+    validation_fraction : float, default=0.1
+        The share of rows that `early_stopping` holds out when `fit` gets no `X_val`.
+    n_iter_no_change : int, default=10
+        The patience of `early_stopping`.
+    random_state : int, RandomState or None, default=None
+        Seeds the order of rows and the validation split.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_outputs, n_features)
+        In the units of X. One-dimensional if y was.
+    intercept_ : ndarray of shape (n_outputs,)
+    target_scale_ : float
+        The median distance of y from its median, which `alpha="auto"`, `delta=None` and
+        `epsilon=None` follow.
+    loss_ : Loss
+        The loss object, with every parameter resolved.
+    alpha_ : float
+    solver_ : str
+        What `alpha` and `solver` were resolved to.
+    n_iter_ : int
+    loss_curve_ : list of float
+        The objective after each iteration. A stochastic solver takes each row's loss as it meets it.
+    validation_loss_curve_ : list of float or None
+        The mean validation loss after each iteration, if there were validation data.
+    best_iteration_ : int or None
+        Under `early_stopping`, the iteration whose parameters were kept, counted from 1.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Defined when X has column names that are all strings.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [1, 3, 5, 70, 9, 11]
+    >>> LinearLossRegressor(loss="absolute_error").fit(X, y).coef_.round(1)
+    array([2.])
+    """
+
+    def __init__(
+        self,
+        loss: Any = "squared_error",
+        *,
+        alpha: float | str = "auto",
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        learning_rate_init: float | str = "auto",
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.learning_rate_init = learning_rate_init
+        self.warm_start = warm_start
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.random_state = random_state
+        self.verbose = verbose

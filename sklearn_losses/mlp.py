@@ -1,0 +1,250 @@
+"""Multi-layer perceptrons with a pluggable loss."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ._estimators.classifier import Classifier
+from ._estimators.network_family import SupervisedNetwork
+from ._estimators.regressor import Regressor
+
+
+class MLPLossClassifier(Classifier, SupervisedNetwork):
+    """A small neural network classifier for any loss, on features in any units.
+
+    With sample weights s it minimises `sum(s * loss) / sum(s) + alpha / 2 * |W|^2`, where W are
+    the weights on standardised inputs.
+
+    Parameters
+    ----------
+    loss : str, Loss or callable, default="logistic"
+        A name such as "hinge", "squared_hinge", "huber" or "cross_entropy", a loss object, or a
+        NumPy function of the margin.
+    alpha : float or "auto", default="auto"
+        The strength of the penalty. "auto" falls as sum(s) grows.
+    hidden_layer_sizes : tuple of int, default=(100,)
+        The number of units in each hidden layer.
+    activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
+        The function that hidden units apply.
+    batch_size : int or "auto", default="auto"
+        The most rows in a step of "sgd" or "adam". "auto" is 200.
+    dropout : float, default=0.0
+        The probability that a hidden unit is left out of a row's step, under "sgd" or "adam".
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weight of each class's rows.
+    solver : {"auto", "lbfgs", "sgd", "adam"}, default="auto"
+        "auto" takes L-BFGS for small data and Adam otherwise. "sgd" has Nesterov momentum.
+    tol : float, default=None
+        The relative gain in the objective below which training stops. `None` is 1e-3 for
+        "lbfgs" and 1e-2 otherwise.
+        0 runs exactly `max_iter` iterations.
+    max_iter : int, default=None
+        The most iterations of L-BFGS, or epochs of another solver. `None` suits the solver and
+        the size of the data.
+    learning_rate_init : float or "auto", default="auto"
+        The first rate of "sgd" or "adam". It falls linearly to zero.
+    warm_start : bool, default=False
+        Whether `fit` starts from the fitted model.
+    early_stopping : bool, default=False
+        Whether to stop once the validation loss has not improved for `n_iter_no_change`
+        iterations, and keep the parameters at which it was lowest.
+    validation_fraction : float, default=0.1
+        The share of rows that `early_stopping` holds out when `fit` gets no `X_val`.
+    n_iter_no_change : int, default=10
+        The patience of `early_stopping`.
+    random_state : int, RandomState or None, default=None
+        Seeds the first weights, the order of rows, dropout and the validation split.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    coefs_ : list of ndarray of shape (n_inputs, n_units)
+        Each layer's weights. The first is in the units of X.
+    intercepts_ : list of ndarray of shape (n_units,)
+    activation_ : str
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels, or the column numbers of a 2-D y.
+    multilabel_ : bool
+        Whether y was a 0/1 matrix of labels.
+    score_multiplier_ : float
+        What `predict_proba` multiplies the scores by: 1 for a log-likelihood loss.
+    loss_ : Loss
+        The loss object, with every parameter resolved.
+    alpha_ : float
+    solver_ : str
+        What `alpha` and `solver` were resolved to.
+    n_iter_ : int
+    loss_curve_ : list of float
+        The objective after each iteration. A stochastic solver takes each row's loss as it meets it.
+    validation_loss_curve_ : list of float or None
+        The mean validation loss after each iteration, if there were validation data.
+    best_iteration_ : int or None
+        Under `early_stopping`, the iteration whose parameters were kept, counted from 1.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Defined when X has column names that are all strings.
+
+    Examples
+    --------
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    >>> MLPLossClassifier(hidden_layer_sizes=(4,), random_state=0).fit(X, y).predict(X)
+    array([0, 1, 1, 0])
+    """
+
+    def __init__(
+        self,
+        loss: Any = "logistic",
+        *,
+        alpha: float | str = "auto",
+        hidden_layer_sizes: Any = (100,),
+        activation: str = "relu",
+        batch_size: int | str = "auto",
+        dropout: float = 0.0,
+        class_weight: Any = None,
+        solver: str = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        learning_rate_init: float | str = "auto",
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.alpha = alpha
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.batch_size = batch_size
+        self.dropout = dropout
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.learning_rate_init = learning_rate_init
+        self.warm_start = warm_start
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+class MLPLossRegressor(Regressor, SupervisedNetwork):
+    """A small neural network regressor for any loss, on features in any units.
+
+    With sample weights s it minimises `sum(s * loss) / sum(s) + alpha / 2 * |W|^2`, where W are
+    the weights on standardised inputs and outputs.
+
+    Parameters
+    ----------
+    loss : str, Loss or callable, default="squared_error"
+        "squared_error", "absolute_error", "huber", "quantile", "epsilon_insensitive", a
+        `ResidualLoss`, or a NumPy function of the residual.
+    alpha : float or "auto", default="auto"
+        The strength of the penalty. "auto" falls as sum(s) grows.
+    hidden_layer_sizes : tuple of int, default=(100,)
+        The number of units in each hidden layer.
+    activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
+        The function that hidden units apply.
+    batch_size : int or "auto", default="auto"
+        The most rows in a step of "sgd" or "adam". "auto" is 200.
+    dropout : float, default=0.0
+        The probability that a hidden unit is left out of a row's step, under "sgd" or "adam".
+    solver : {"auto", "lbfgs", "sgd", "adam"}, default="auto"
+        "auto" takes L-BFGS for small data and Adam otherwise. "sgd" has Nesterov momentum.
+    tol : float, default=None
+        The relative gain in the objective below which training stops. `None` is 1e-3 for
+        "lbfgs" and 1e-2 otherwise.
+        0 runs exactly `max_iter` iterations.
+    max_iter : int, default=None
+        The most iterations of L-BFGS, or epochs of another solver. `None` suits the solver and
+        the size of the data.
+    learning_rate_init : float or "auto", default="auto"
+        The first rate of "sgd" or "adam". It falls linearly to zero.
+    warm_start : bool, default=False
+        Whether `fit` starts from the fitted model.
+    early_stopping : bool, default=False
+        Whether to stop once the validation loss has not improved for `n_iter_no_change`
+        iterations, and keep the parameters at which it was lowest.
+    validation_fraction : float, default=0.1
+        The share of rows that `early_stopping` holds out when `fit` gets no `X_val`.
+    n_iter_no_change : int, default=10
+        The patience of `early_stopping`.
+    random_state : int, RandomState or None, default=None
+        Seeds the first weights, the order of rows, dropout and the validation split.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    coefs_ : list of ndarray of shape (n_inputs, n_units)
+        Each layer's weights. The first is in the units of X.
+    intercepts_ : list of ndarray of shape (n_units,)
+    activation_ : str
+    target_scale_ : float
+        The median distance of y from its median, which `alpha="auto"`, `delta=None` and
+        `epsilon=None` follow.
+    loss_ : Loss
+        The loss object, with every parameter resolved.
+    alpha_ : float
+    solver_ : str
+        What `alpha` and `solver` were resolved to.
+    n_iter_ : int
+    loss_curve_ : list of float
+        The objective after each iteration. A stochastic solver takes each row's loss as it meets it.
+    validation_loss_curve_ : list of float or None
+        The mean validation loss after each iteration, if there were validation data.
+    best_iteration_ : int or None
+        Under `early_stopping`, the iteration whose parameters were kept, counted from 1.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Defined when X has column names that are all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.linspace(0, 600, 100)[:, None]
+    >>> y = np.sin(X[:, 0] / 100)
+    >>> MLPLossRegressor(loss="huber", random_state=0).fit(X, y).score(X, y) > 0.95
+    True
+    """
+
+    def __init__(
+        self,
+        loss: Any = "squared_error",
+        *,
+        alpha: float | str = "auto",
+        hidden_layer_sizes: Any = (100,),
+        activation: str = "relu",
+        batch_size: int | str = "auto",
+        dropout: float = 0.0,
+        solver: str = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        learning_rate_init: float | str = "auto",
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.alpha = alpha
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.batch_size = batch_size
+        self.dropout = dropout
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.learning_rate_init = learning_rate_init
+        self.warm_start = warm_start
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.random_state = random_state
+        self.verbose = verbose
