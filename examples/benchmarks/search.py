@@ -1,0 +1,74 @@
+"""Searches over three losses, seven alphas and five folds, behind a scaler."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import make_classification
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+from timing import Row, best_time
+
+from sklearn_losses import LinearLossClassifier, LossSearchCV
+
+LOSSES = ["hinge", "squared_hinge", "logistic"]
+CS = np.logspace(-4, 2, 7)
+FOLDS = 5
+
+
+def problems(folder: Path | None) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    yield "generated", *make_classification(4000, 30, n_informative=15, random_state=0)
+    if folder is not None and (file := folder / "adult.npz").exists():
+        with np.load(file) as data:
+            yield "adult", data["X"], data["y"]
+    else:
+        yield "generated", *make_classification(20_000, 50, n_informative=25, random_state=0)
+
+
+def compare(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
+    pipeline = Pipeline([("scale", StandardScaler()), ("model", LinearLossClassifier())])
+    alphas = list(1 / (CS * len(y) * (FOLDS - 1) / FOLDS))  # the same penalties on a fold
+    ours = {"model__loss": LOSSES, "model__alpha": alphas}
+    peers = [LinearSVC(loss="hinge"), LinearSVC(), LogisticRegression()]
+    theirs = {"model": peers, "model__C": CS}
+    size, peer = f"{name} {X.shape[0]:,} x {X.shape[1]}", "LinearSVC and LogisticRegression"
+
+    def timed(search: GridSearchCV | LossSearchCV) -> float:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # LinearSVC's hinge stops short
+            return best_time(partial(search.fit, X, y))[0]
+
+    def note(first: GridSearchCV | LossSearchCV, second: GridSearchCV) -> str:
+        return f"best accuracy {first.best_score_:.4f} and {second.best_score_:.4f}"
+
+    search = LossSearchCV(pipeline, LOSSES, alphas, cv=FOLDS)
+    grid, peer_grid = (
+        GridSearchCV(pipeline, ours, cv=FOLDS),
+        GridSearchCV(pipeline, theirs, cv=FOLDS),
+    )
+    seconds, grid_seconds = timed(search), timed(grid)
+    results = search.cv_results_
+    gap = max(
+        abs(score - results["mean_test_score"][results["params"].index(params)])
+        for params, score in zip(grid.cv_results_["params"], grid.cv_results_["mean_test_score"])
+    )
+    work = f"LossSearchCV, {size}"
+    yield Row(work, seconds, "GridSearchCV over ours", grid_seconds, 2, f"scores within {gap:.4f}")
+    yield Row(work, seconds, peer, timed(peer_grid), 5, note(search, peer_grid))
+    seconds, peer_seconds = (timed(each.set_params(n_jobs=2)) for each in (grid, peer_grid))
+    yield Row(
+        f"GridSearchCV(n_jobs=2), {size}", seconds, peer, peer_seconds, 3, note(grid, peer_grid)
+    )
+
+
+def run(folder: Path | None) -> Iterator[Row]:
+    for problem in problems(folder):
+        yield from compare(*problem)
