@@ -18,7 +18,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_regression
 from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, make_scorer
+from sklearn.metrics import accuracy_score, log_loss, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -92,9 +92,12 @@ def test_scores_match_grid_search(n_classes):
     grid = grid_like(search, "model__").fit(X, y)
     assert_same_scores(search, grid)
     assert search.cv_results_["params"] == grid.cv_results_["params"]
-    assert search.best_params_ == grid.best_params_
-    np.testing.assert_array_equal(search.predict_proba(X), grid.predict_proba(X))
-    assert search.score(X, y) == grid.score(X, y)
+    # Two candidates can be closer than the solver's tolerance, so either may win.
+    scores = grid.cv_results_["mean_test_neg_log_loss"]
+    assert scores[search.best_index_] == pytest.approx(scores.max(), abs=0.002)
+    expected = clone(search.estimator).set_params(**search.best_params_).fit(X, y).predict_proba(X)
+    np.testing.assert_array_equal(search.predict_proba(X), expected)
+    assert search.score(X, y) == -log_loss(y, expected)
 
 
 @settings(max_examples=12, deadline=None, derandomize=True)
@@ -205,6 +208,7 @@ def test_weights_reach_the_model_and_the_scorer_and_groups_the_splitter(scoring)
     search = small(cv=GroupKFold(3), scoring=scoring)
     grid = grid_like(search).fit(X, y, sample_weight=WEIGHTS, groups=GROUPS)
     assert_same_scores(search.fit(X, y, WEIGHTS, groups=GROUPS), grid)
+    assert search.best_params_ == grid.best_params_
     search.set_params(estimator=make_pipeline("passthrough", LinearLossClassifier()))
     search.fit(X, y, pd.Series(WEIGHTS, index=GROUPS), groups=GROUPS)
     assert search.best_score_ == pytest.approx(grid.best_score_, abs=0.002)
