@@ -1,13 +1,20 @@
 """scikit-learn linear models and small MLPs that take a pluggable loss."""
 
-from . import losses
+from . import losses, plot
+from .embedding import MetricEmbedder
 from .linear import LinearLossClassifier, LinearLossRegressor
+from .mining import mine_triplets
 from .mlp import MLPLossClassifier, MLPLossRegressor
+from .search import LossSearchCV
 
 __all__ = [
     "LinearLossClassifier",
     "LinearLossRegressor",
+    "LossSearchCV",
     "MLPLossClassifier",
     "MLPLossRegressor",
+    "MetricEmbedder",
     "losses",
+    "mine_triplets",
+    "plot",
 ]

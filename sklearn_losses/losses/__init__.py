@@ -11,10 +11,13 @@ from .base import (
 )
 from .margin import Exponential, Focal, Hinge, Logistic, ModifiedHuber, SquaredHinge, ZeroOne
 from .multiclass import CrossEntropy, KLDivergence, MulticlassHinge
+from .ranking import Circle, Contrastive, ProxyCircle, RankingLoss, Triplet
 from .residual import AbsoluteError, EpsilonInsensitive, Huber, MeanError, Quantile, SquaredError
 
 __all__ = [
     "AbsoluteError",
+    "Circle",
+    "Contrastive",
     "CrossEntropy",
     "EpsilonInsensitive",
     "Exponential",
@@ -30,11 +33,14 @@ __all__ = [
     "ModifiedHuber",
     "MulticlassHinge",
     "MulticlassLoss",
+    "ProxyCircle",
     "Quantile",
+    "RankingLoss",
     "ResidualFunction",
     "ResidualLoss",
     "SquaredError",
     "SquaredHinge",
+    "Triplet",
     "ZeroOne",
     "get",
 ]

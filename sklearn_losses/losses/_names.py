@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import margin, multiclass, residual
+from . import margin, multiclass, ranking, residual
 from .base import Loss
 
 NAMES: dict[str, type[Loss]] = {
@@ -25,6 +25,10 @@ NAMES: dict[str, type[Loss]] = {
     "quantile": residual.Quantile,
     "epsilon_insensitive": residual.EpsilonInsensitive,
     "mean_error": residual.MeanError,
+    "contrastive": ranking.Contrastive,
+    "triplet": ranking.Triplet,
+    "circle": ranking.Circle,
+    "proxy_circle": ranking.ProxyCircle,
 }
 
 

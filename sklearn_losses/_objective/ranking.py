@@ -1,0 +1,61 @@
+"""A network's ranking loss: batch by batch for SGD and Adam, and over fixed batches for L-BFGS."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._models.geometry import Geometry
+from .._models.network import Passes
+from .._typing import Array
+from ..losses._ranking_calculus import RankingCalculus
+from .comparisons import Batch, Comparisons
+
+
+@dataclass
+class RankingBatches:
+    """Batches of about `size` rows, pairs or triplets, drawn anew for each epoch."""
+
+    comparisons: Comparisons
+    geometry: Geometry
+    calculus: RankingCalculus
+    size: int
+
+    def __post_init__(self) -> None:
+        self.count = -(-len(self.comparisons) // self.size)
+
+    def epoch(self, rng: np.random.Generator) -> Iterator[Batch]:
+        return iter(self.comparisons.draw(self.count, rng))
+
+    def loss(self, outputs: Array, about: Any) -> tuple[float, Array]:
+        matrix, back, masks = self.comparisons.compare(self.geometry, outputs, about)
+        value, slopes = self.calculus.value_and_slope(matrix, *masks)
+        return value, back(slopes) / len(matrix)
+
+    def value(self, outputs: Array, about: Any) -> float:
+        matrix, _, masks = self.comparisons.compare(self.geometry, outputs, about)
+        return self.calculus.value(matrix, *masks)
+
+
+class RankingShard:
+    """The mean loss of one epoch's batches, drawn once: a line search needs one fixed function."""
+
+    def __init__(self, passes: Passes, batches: RankingBatches, rng: np.random.Generator) -> None:
+        self.passes, self.batches, self.drawn = passes, batches, list(batches.epoch(rng))
+
+    def evaluate(self, params: Array) -> tuple[Array, Array]:
+        """The loss, as one block, and the gradient."""
+        network = self.passes.network
+        layers = network.layers(params.astype(network.dtype))
+        part = np.empty(params.size, network.dtype)
+        value, gradient = np.zeros(1), np.zeros(params.size)
+        for rows, about in self.drawn:
+            outputs = self.passes.forward(layers, rows).astype(float, copy=False)
+            loss, slopes = self.batches.loss(outputs, about)
+            self.passes.backward(layers, slopes, network.layers(part))
+            value += loss
+            gradient += part
+        return value / len(self.drawn), gradient / len(self.drawn)

@@ -1,0 +1,270 @@
+"""A transformer that learns distances with a ranking loss."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from ._estimators.base import all_or_nothing
+from ._estimators.embedder import Embedder
+from ._estimators.progress import Progress
+from ._estimators.supervision import pair_comparisons, triplet_comparisons
+from ._typing import Array
+from .losses.ranking import unit_rows
+
+
+class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Embedder):
+    """Map rows, linearly or by a small network, so that similar ones lie close together.
+
+    It learns from class labels (`fit`), from pairs (`fit_pairs`) or from triplets
+    (`fit_triplets`), and minimises the mean loss of a batch plus `alpha / 2 * |W|^2`, where W are
+    the weights on standardised inputs.
+
+    Parameters
+    ----------
+    loss : str or RankingLoss, default="triplet"
+        "contrastive", "triplet", "circle", "proxy_circle", or a loss object.
+    n_components : int, default=None
+        The size of the embedding. `None` is the number of features, at most 128.
+    normalize : bool, default=True
+        Whether embeddings have unit length. Keep it for a loss of cosines, which ignores length.
+    alpha : float or "auto", default="auto"
+        The strength of the penalty. "auto" is 1 / n_samples, at most 0.01.
+    hidden_layer_sizes : tuple of int, default=()
+        The number of units in each hidden layer. With none, the map is linear.
+    activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
+        The function that hidden units apply.
+    batch_size : int or "auto", default="auto"
+        About how many rows, pairs or triplets a batch holds. Rows are compared only within their
+        batch. "auto" is 128, or 512 under "lbfgs".
+    dropout : float, default=0.0
+        The probability that a hidden unit is left out of a row's step, under "sgd" or "adam".
+    solver : {"auto", "lbfgs", "sgd", "adam"}, default="auto"
+        "auto" is Adam. "lbfgs" draws its batches once, and does no mining.
+    tol : float, default=None
+        The relative gain in the objective below which training stops. `None` suits the solver.
+        0 runs exactly `max_iter` iterations.
+    max_iter : int, default=None
+        The most iterations of L-BFGS, or epochs of another solver. `None` suits the solver and
+        the size of the data.
+    learning_rate_init : float or "auto", default="auto"
+        The first rate of "sgd" or "adam". It falls linearly to zero.
+    warm_start : bool, default=False
+        Whether a fit starts from the fitted model.
+    early_stopping : bool, default=False
+        Whether to stop once the validation loss has not improved for `n_iter_no_change`
+        iterations, and keep the parameters at which it was lowest.
+    validation_fraction : float, default=0.1
+        The share of rows, pairs or triplets that `early_stopping` holds out without `X_val`.
+    n_iter_no_change : int, default=10
+        The patience of `early_stopping`.
+    random_state : int, RandomState or None, default=None
+        Seeds the first weights, the batches, dropout and the validation split.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    coefs_ : list of ndarray of shape (n_inputs, n_units)
+        Each layer's weights. The first is in the units of X.
+    intercepts_ : list of ndarray of shape (n_units,)
+    classes_ : ndarray of shape (n_classes,)
+    class_vectors_ : ndarray of shape (n_classes, n_components_)
+        The sorted labels and their learned vectors, for a loss such as "proxy_circle".
+    loss_ : RankingLoss
+        The loss that was minimised.
+    activation_ : str
+    alpha_ : float
+    n_components_ : int
+    normalize_ : bool
+    solver_ : str
+        What those parameters were resolved to.
+    n_iter_ : int
+    loss_curve_ : list of float
+        The objective after each iteration, or its mean over each epoch's batches.
+    validation_loss_curve_ : list of float or None
+        The validation loss, with no mining, after each iteration, if there were validation data.
+    best_iteration_ : int or None
+        Under `early_stopping`, the iteration whose parameters were kept, counted from 1.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Defined when X has column names that are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> embedder = MetricEmbedder(n_components=2, random_state=0).fit(X, y)
+    >>> embedder.transform(X).shape
+    (178, 2)
+    >>> same, different = embedder.pair_distance(X[[0, 0]], X[[1, 177]])
+    >>> bool(same < different)
+    True
+    """
+
+    def __init__(
+        self,
+        loss: Any = "triplet",
+        *,
+        n_components: int | None = None,
+        normalize: bool = True,
+        alpha: float | str = "auto",
+        hidden_layer_sizes: Any = (),
+        activation: str = "relu",
+        batch_size: int | str = "auto",
+        dropout: float = 0.0,
+        solver: str = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        learning_rate_init: float | str = "auto",
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.n_components = n_components
+        self.normalize = normalize
+        self.alpha = alpha
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.batch_size = batch_size
+        self.dropout = dropout
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.learning_rate_init = learning_rate_init
+        self.warm_start = warm_start
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Learn to keep the rows of each class together and the classes apart.
+
+        If a fit fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Features, in any units.
+        y : array-like of shape (n_samples,)
+            Class labels of any type. There may be thousands of small classes.
+        X_val, y_val : default=None
+            Validation data, which may hold other classes. Their loss is recorded in
+            `validation_loss_curve_`, and `early_stopping` uses them instead of a split.
+
+        Returns
+        -------
+        self
+        """
+        samples = self._begin(X, labelled=True)
+        labels, validation = self._labels(samples, y), self._validation(X_val, y_val)
+        self._warn_if_short(self._train(samples, labels, Progress(self, X, y), validation))
+        return self
+
+    @all_or_nothing
+    def fit_pairs(self, X: Any, pairs: Any, similar: Any) -> Self:
+        """Learn to keep similar pairs closer than the others.
+
+        Triplet and circle loss compare each similar pair of a batch with each dissimilar one.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        pairs : array-like of shape (n_pairs, 2)
+            Positions of rows in X.
+        similar : array-like of shape (n_pairs,)
+            True or 1 for a similar pair; False, 0 or -1 for a dissimilar one. Both must occur.
+
+        Returns
+        -------
+        self
+        """
+        samples = self._begin(X, labelled=False)
+        comparisons = pair_comparisons(samples, pairs, similar)
+        if lacking := comparisons.lacking():
+            raise ValueError(f"similar marks no {lacking} pair; training needs both kinds.")
+        self._warn_if_short(self._train(samples, comparisons, Progress(self, X, None)))
+        return self
+
+    @all_or_nothing
+    def fit_triplets(self, X: Any, triplets: Any) -> Self:
+        """Learn to keep each anchor closer to its positive than to its negative.
+
+        Every triplet counts, whatever the loss's `mining`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        triplets : array-like of shape (n_triplets, 3)
+            Positions in X of an anchor, a positive and a negative, as `mine_triplets` gives.
+
+        Returns
+        -------
+        self
+        """
+        samples = self._begin(X, labelled=False)
+        self.loss_ = self.loss_.without_mining()
+        comparisons = triplet_comparisons(samples, triplets)
+        self._warn_if_short(self._train(samples, comparisons, Progress(self, X, None)))
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Return the embeddings.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+
+        Returns
+        -------
+        embeddings : ndarray of shape (n_samples, n_components_)
+        """
+        return self._embed(X)
+
+    def _embed(self, X: Any) -> Array:
+        """`transform`, as an array whatever `set_output` says."""
+        self._require_fitted()
+        return self._apply(X, _normalised if self.normalize_ else None)
+
+    def pair_distance(self, X_a: Any, X_b: Any) -> Array:
+        """Return the Euclidean distance between the embeddings of corresponding rows.
+
+        Parameters
+        ----------
+        X_a, X_b : array-like, sparse matrix or DataFrame of shape (n_pairs, n_features)
+
+        Returns
+        -------
+        distances : ndarray of shape (n_pairs,)
+            Smaller for a pair that is more likely to be similar.
+        """
+        a, b = self._embed(X_a), self._embed(X_b)
+        if a.shape[0] != b.shape[0]:
+            raise ValueError(
+                f"X_a has {a.shape[0]} rows and X_b has {b.shape[0]}; each needs one for each pair."
+            )
+        return np.sqrt(((a - b) ** 2).sum(axis=1))
+
+
+def _normalised(outputs: Array) -> Array:
+    return unit_rows(outputs)[0]
