@@ -187,7 +187,6 @@ class Embedder(NetworkFamily):
         if isinstance(self.learning_rate_init, str):
             adam_rate = ADAM_RATE / math.sqrt(max(below.sizes[:-1]))
             stepper.rate = adam_rate if self.solver_ == "adam" else SGD_RATE
-            )
         return self._epochs_plan(stepper, min(max(math.ceil(STEPS / batches.count), 10), 200))
 
     def _initial(self, network: Network, rng: np.random.Generator) -> Array:
