@@ -353,7 +353,7 @@ def test_bad_parameters(params, message):
         small(**params).fit(X, y)
 
 
-@pytest.mark.parametrize(("backend", "n_jobs"), [("loky", 2), ("threading", 4), ("dask", 4)])
+@pytest.mark.parametrize(("backend", "n_jobs"), [("threading", 4), ("dask", 2), ("dask", 4)])
 def test_workers_give_the_same_results(backend, n_jobs):
     search = small(scaled(LinearLossClassifier()), losses=["hinge", lambda m: np.logaddexp(0, -m)])
     expected = clone(search).fit(X, y).cv_results_["mean_test_score"]
