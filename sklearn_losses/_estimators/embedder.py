@@ -24,7 +24,7 @@ from .._solvers.result import Result
 from .._typing import Array
 from ..losses._names import resolve
 from ..losses._ranking_calculus import RankingCalculus
-from ..losses.ranking import RankingLoss
+from ..losses.ranking import RankingLoss, unit_rows
 from .base import Plan
 from .inputs import read_features
 from .network_family import NetworkFamily
@@ -36,8 +36,6 @@ MOST_COMPONENTS = 128
 BATCH = 128
 FIXED_BATCH = 512  # L-BFGS never compares rows from two batches
 STEPS = 1000  # that "adam" and "sgd" aim for, within 10 to 200 epochs
-ADAM_RATE = 0.02  # over the square root of the widest layer's inputs
-SGD_RATE = 0.1
 OFFSET = 2.0
 Validation = tuple[Samples, Comparisons]
 
@@ -170,7 +168,7 @@ class Embedder(NetworkFamily):
         start = self._start(network) if self._resumed else self._initial(network, rng)
         passes = Passes(below, samples.matrix, self.dropout)
         if isinstance(batches.comparisons, ProxyLabels):
-            vectors = self._first_vectors(batches.comparisons.n_classes, rng)
+            vectors = self._first_vectors(batches.comparisons, passes, start, rng)
             network = replace(below, sizes=(*below.sizes, len(vectors)))
             start = np.concatenate(
                 [start, vectors.T, np.zeros(len(vectors))], None, dtype=start.dtype
@@ -185,9 +183,16 @@ class Embedder(NetworkFamily):
         stepper = self._descent(network, samples.matrix, batches, start, self.alpha_, rng)
         stepper.passes = passes
         if isinstance(self.learning_rate_init, str):
-            adam_rate = ADAM_RATE / math.sqrt(max(below.sizes[:-1]))
-            stepper.rate = adam_rate if self.solver_ == "adam" else SGD_RATE
+            stepper.rate = self._rate(below)
         return self._epochs_plan(stepper, min(max(math.ceil(STEPS / batches.count), 10), 200))
+
+    def _rate(self, network: Network) -> float:
+        """Measured on digits and faces. A linear map of distances generalises best if it stays
+        near its start; losses of cosines saturate, and need longer steps to get past that."""
+        if self.solver_ == "sgd":
+            return 0.1
+        rate = 0.15 if self.loss_.metric == "cosine" else 0.06 if network.sizes[2:] else 0.02
+        return rate / math.sqrt(max(network.sizes[:-1]))
 
     def _initial(self, network: Network, rng: np.random.Generator) -> Array:
         """The last layer starts orthogonal, so that it distorts no distance until the data ask it
@@ -200,17 +205,23 @@ class Embedder(NetworkFamily):
             tall[:] = np.linalg.qr(tall)[0]
             last *= used
         last /= np.linalg.norm(last) or 1
-        if self.normalize_:
+        if self.normalize_ and self.loss_.metric != "cosine":
             # Scaling centred points to unit length would tear apart those near the centre. Set off
             # from it, they start on a cap of the sphere, and classes not seen stay more compact.
             network.layers(start)[-1][-1] = OFFSET / math.sqrt(last.shape[1])
         return start
 
-    def _first_vectors(self, n_classes: int, rng: np.random.Generator) -> Array:
-        vectors = rng.normal(0, self.n_components_**-0.5, (n_classes, self.n_components_))
+    def _first_vectors(
+        self, labels: ProxyLabels, passes: Passes, start: Array, rng: np.random.Generator
+    ) -> Array:
+        """The fitted class vectors, or else the direction of each class's mean embedding."""
+        vectors = rng.normal(0, 1e-3, (labels.n_classes, self.n_components_))  # parts equal means
         if self._resumed and "class_vectors_" in vars(self):
             vectors[self._class_numbers] = self.class_vectors_
-        return vectors
+            return vectors
+        for rows, codes in labels.draw(-(-len(labels) // BATCH), rng):
+            np.add.at(vectors, codes, passes.forward(passes.network.layers(start), rows))
+        return unit_rows(vectors)[0]
 
     def _validator(
         self, validation: Validation, training: RankingBatches, rng: np.random.Generator
