@@ -132,7 +132,7 @@ def test_input_forms_agree(loss):
 
 
 def test_grid_over_loss_in_a_pipeline():
-    pipe = make_pipeline(embedder(n_components=3), KNeighborsClassifier(3))
+    pipe = make_pipeline(MetricEmbedder(n_components=3, random_state=0), KNeighborsClassifier(3))
     search = GridSearchCV(pipe, {"metricembedder__loss": NAMES}, cv=2).fit(X, y)
     assert search.cv_results_["mean_test_score"].min() > 0.9
 
