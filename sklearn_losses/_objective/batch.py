@@ -20,6 +20,12 @@ from .preconditioner import DIAGONAL, Preconditioner
 from .shards import LinearShard
 
 LEAST_SMOOTHING = 1e-7
+FIRST_SMOOTHING = 2.0
+SHRINK = 0.25  # from one smoothing to the next
+FAST = 0.1  # multipliers that settle faster than this need no less smoothing
+FIRST_CAUTION = 0.03
+GOOD_STEP = 0.6  # caution rises after a shorter step, and falls after a longer one
+CERTAIN = 10.0
 
 
 class Objective:
@@ -35,6 +41,8 @@ class Objective:
 
     flatness = 0.9
     shrink = 0.25
+    shift = 0.0
+    last_shift = np.inf
 
     def __init__(self, shard: Any, penalty: Penalty, x: Array, kinked: bool) -> None:
         self.shard, self.penalty, self.x, self.kinked = shard, penalty, x, kinked
@@ -56,7 +64,8 @@ class Objective:
         """The objective at `x`, with no smoothing."""
         if not self.smoothing:
             return float(self.values.sum())
-        loss = self.shard.true_loss() if self.kinked else self._losses.sum()
+        loss, shift = self.shard.unsmoothed() if self.kinked else (self._losses.sum(), 0.0)
+        self.shift = shift + self.penalty.shift(self.x, self.smoothing)
         return float(loss + self.penalty.value(self.x))
 
     def solution(self) -> Array:
@@ -68,7 +77,9 @@ class Objective:
     def tighten(self) -> None:
         """Update the multipliers of the kinks, and smooth them less."""
         self.penalty.tighten(self.x, self.smoothing)
-        self.smoothing = max(self.smoothing * self.shrink, LEAST_SMOOTHING)
+        if self.shift > FAST * self.last_shift:
+            self.smoothing = max(self.smoothing * self.shrink, LEAST_SMOOTHING)
+        self.last_shift = self.shift
         self.shard.tighten(self.smoothing)
         self._settle(*self.shard.evaluate(self.x))
 
@@ -87,7 +98,7 @@ class Objective:
         self.x = self.x + steps[:, None] * self.direction
         self._settle(*self._probed)
 
-    def renew(self, best: bool = False) -> bool:
+    def renew(self, target: float | None = None) -> bool:
         """Renew the preconditioner if that is due, or take the `best` there is. True if changed."""
         return False
 
@@ -137,10 +148,11 @@ class LinearObjective(Objective):
             shard, model, moments, data.shape[0], data.density, calculus.coupled
         )
         self.has_hessian = self.inverse.best != DIAGONAL
+        self.caution = np.full(len(x), FIRST_CAUTION)
 
     def _first_smoothing(self) -> float:
         """Smooth enough that most rows have curvature at zero scores."""
-        return 2 * max(1.0, 2 * self.at_zero / self.model.n_outputs)
+        return FIRST_SMOOTHING * max(1.0, 2 * self.at_zero / self.model.n_outputs)
 
     def _centre(self, x: Array) -> Array:
         if not self.centred:
@@ -155,7 +167,7 @@ class LinearObjective(Objective):
         return self.shard.loss_at(x) + self.penalty.value(x)
 
     def tighten(self) -> None:
-        self.shrink = 0.5 if self.inverse.kind == DIAGONAL else 0.25
+        self.shrink = 0.5 if self.inverse.kind == DIAGONAL else SHRINK
         super().tighten()
         self.inverse.idle = np.inf
 
@@ -174,16 +186,25 @@ class LinearObjective(Objective):
         self._probed = self._trial, self.shard.advance(steps)
         super().advance(steps)
         self.inverse.count_iteration()
+        if self.smoothing:
+            change = np.minimum(np.maximum(GOOD_STEP / (steps + 1e-9), 0.25), 10)
+            self.caution = self.caution * np.where(steps > 0, change, 1)
 
-    def renew(self, best: bool = False) -> bool:
-        kind = self.inverse.best if best else self.inverse.due()
+    def renew(self, target: float | None = None) -> bool:
+        kind = self.inverse.due() if target is None else self.inverse.best
         if kind is None:
             return False
         # Where there is no curvature, this keeps a step within a thousand times the size of x.
         sizes = np.vecdot(self.gradient, self.gradient) / (1 + np.vecdot(self.x, self.x))
         damping = 1e-3 * np.sqrt(sizes)[:, None] + 1e-100
-        diagonal = self.penalty.curvature(self.x, self.smoothing) + damping
-        self.inverse.renew(kind, diagonal.reshape(self.model.shape))
+        self.caution = np.minimum(self.caution, np.abs(self.values) + 1e-300)
+        caution = (
+            self.caution
+            if target is None
+            else np.minimum(self.caution, CERTAIN * target / len(self.x))
+        )
+        diagonal = self.penalty.curvature(self.x, self.smoothing, caution[:, None]) + damping
+        self.inverse.renew(kind, diagonal.reshape(self.model.shape), caution)
         return True
 
     def precondition(self, gradient: Array) -> Array:

@@ -40,10 +40,23 @@ class Penalty:
             gradient += self.l1 * signs
         return values, gradient
 
-    def curvature(self, x: Array, smoothing: float) -> Array:
+    def curvature(self, x: Array, smoothing: float, caution: Array) -> Array:
         if self.l1 is None:
             return self.l2
-        return self.l2 + self.l1 / smoothing * (np.abs(self._signs(x, smoothing)) < 1)
+        outside = np.maximum(np.abs(x + smoothing * self.multipliers) - smoothing, 0)
+        return self.l2 + self.l1 * np.where(
+            outside, 2 * caution / (outside + smoothing), 1 / smoothing
+        )
+
+    def shift(self, x: Array, smoothing: float) -> float:
+        """What moving the multipliers to the present slopes gains."""
+        if self.l1 is None:
+            return 0.0
+        return (
+            smoothing
+            / 2
+            * float(((self._signs(x, smoothing) - self.multipliers) ** 2 @ self.l1).sum())
+        )
 
     def tighten(self, x: Array, smoothing: float) -> None:
         if self.l1 is not None:

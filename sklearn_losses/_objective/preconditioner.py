@@ -78,19 +78,19 @@ class Preconditioner:
         kind = max([self.kind, *(i for i, cost in enumerate(self.costs) if cost <= self.spent)])
         return kind if kind > self.kind or 2 * self.idle >= self.costs[kind] else None
 
-    def renew(self, kind: int, diagonal: Array) -> None:
+    def renew(self, kind: int, diagonal: Array, caution: Array) -> None:
         """Compute the kind asked for, with `diagonal` (outputs, width) added to the Hessian."""
         self.kind, self.idle, self.exact = kind, 0.0, False
         if kind == DIAGONAL:
             # curvature * (diag(variance) + offset offset'), by the Sherman-Morrison formula.
-            curvature = self.shard.mean_curvature()[:, None]
+            curvature = self.shard.mean_curvature(caution)[:, None]
             spread = self.variance + 1e-10 * self.offset**2
             self.scale = 1 / (curvature * spread + diagonal)
             if self.offset.any():
                 self.pull = self.scale * self.offset
                 self.give = curvature / (1 + curvature * (self.pull @ self.offset)[:, None])
             return
-        hessian, sampled = self.shard.hessian(kind == JOINT, self.sizes[kind])
+        hessian, sampled = self.shard.hessian(kind == JOINT, self.sizes[kind], caution)
         self.exact = not sampled and kind == self.best
         count, side = hessian.shape[:2]
         diagonals = hessian.reshape(count, -1)[:, :: side + 1]
@@ -102,7 +102,7 @@ class Preconditioner:
                 return
             except np.linalg.LinAlgError:
                 self.exact = False
-        self.renew(DIAGONAL, diagonal)
+        self.renew(DIAGONAL, diagonal, caution)
 
     def solve(self, gradient: Array) -> Array:
         if self.kind != DIAGONAL:

@@ -7,6 +7,7 @@ write into one that they did not make, so a cluster can keep a shallow copy of e
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -67,9 +68,21 @@ class Shard:
             total += (samples.weights[rows] @ values).sum()
         return float(total)
 
-    def true_loss(self) -> float:
-        """The loss of the kept scores, with no smoothing."""
-        return self._true_loss(self.scores)
+    def _pieces(self) -> list[tuple[Any, Array]]:
+        return [(rows, self.samples.weights[rows]) for rows in self.blocks]
+
+    def unsmoothed(self) -> tuple[float, float]:
+        """The loss of the kept scores, and what moving the multipliers to their slopes gains."""
+        calculus, step, loss, shift = self.calculus, self.smoothing, 0.0, 0.0
+        for rows, weights in self._pieces():
+            targets, scores = (
+                self.samples.targets[rows],
+                self.scores[rows].astype(float, copy=False),
+            )
+            loss += (weights @ calculus.value(targets, scores)).sum()
+            moved = scores - calculus.prox(targets, self._shifted(rows, scores), step)
+            shift += (weights @ (moved * moved)).sum()
+        return float(loss), float(shift) / (2 * step)
 
     def tighten(self, smoothing: float) -> int:
         """Take the present slopes as multipliers, and change the smoothing."""
@@ -146,37 +159,41 @@ class LinearShard(Shard):
             self.scores = moved
         return gradient
 
-    def _curvature(self, rows: slice | Array) -> tuple[Array, Array | None]:
+    def _curvature(self, rows: slice | Array, caution: Array) -> tuple[Array, Array | None]:
         """The diagonal of each row's Hessian in its scores, and its coupling, both weighted."""
         targets, weights = self.samples.targets[rows], self.samples.weights[rows][:, None]
         scores = self._shifted(rows, self.scores[rows])
         if self.smoothing and self.calculus.kinked:
-            diagonal, coupling = self.calculus.envelope_curvature(targets, scores, self.smoothing)
+            diagonal, coupling = self.calculus.envelope_curvature(
+                targets, scores, self.smoothing, caution
+            )
         else:
             diagonal, coupling = self.calculus.curvature(targets, scores)
         return np.abs(diagonal) * weights, coupling
 
-    def mean_curvature(self) -> Array:
-        return sum((self._curvature(rows)[0].sum(axis=0) for rows in self.blocks), np.zeros(1))
+    def mean_curvature(self, caution: Array) -> Array:
+        return sum(
+            (self._curvature(rows, caution)[0].sum(axis=0) for rows in self.blocks), np.zeros(1)
+        )
 
     def distinct_rows(self) -> int:
         self.sampler = self.sampler.sorted(self.samples, self.design)
         return self.sampler.n_distinct
 
-    def hessian(self, joint: bool, n_rows: int) -> tuple[Array, int]:
+    def hessian(self, joint: bool, n_rows: int, caution: Array) -> tuple[Array, int]:
         """The Hessian from about `n_rows` rows of all partitions, and 1 if any were left out."""
         share = max(int(n_rows * self.samples.weight() + 0.5), min(n_rows, 2 * self.model.shape[1]))
         if self.samples.shape[0] > share:
             self.sampler = self.sampler.with_lengths(self.samples, self.design)
         if len(self.blocks) == 1:
-            curvature, coupling = self._curvature(self.blocks[0])
+            curvature, coupling = self._curvature(self.blocks[0], caution)
         else:
             curvature, coupling = np.empty_like(self.scores), None
             for rows in self.blocks:
-                curvature[rows] = self._curvature(rows)[0]
+                curvature[rows] = self._curvature(rows, caution)[0]
 
         def couplings(rows: slice | Array) -> Array | None:
-            found = self._curvature(rows)[1] if coupling is None else coupling[rows]
+            found = self._curvature(rows, caution)[1] if coupling is None else coupling[rows]
             return None if found is None else found * np.sqrt(self.samples.weights[rows])[:, None]
 
         return sampled_hessian(
@@ -202,9 +219,8 @@ class NetworkShard(Shard):
     def passes(self) -> Passes:
         return Passes(self.network, self.samples.matrix)
 
-    def true_loss(self) -> float:
-        value, targets = self.calculus.value, self.samples.targets
-        return float(sum((w @ value(targets[r], self.scores[r])).sum() for r, w in self.batches))
+    def _pieces(self) -> list[tuple[Any, Array]]:
+        return self.batches
 
     def evaluate(self, params: Array) -> tuple[Array, Array]:
         """The loss, as one block, and the gradient."""

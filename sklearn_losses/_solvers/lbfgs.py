@@ -16,6 +16,7 @@ from .line_search import line_search
 from .result import Monitor, Result, Status
 
 MEMORY = 10
+INNER = 0.3
 Pair = tuple[Array, Array, Array]  # step, change in gradient, 1 / their product
 
 
@@ -39,13 +40,17 @@ def minimise(objective: Objective, tol: float, max_iter: int, monitor: Monitor |
                 remaining = min(remaining, guess)
             elif stuck or 2 * decrement + gap <= target >= min(promised, guess):
                 # Only a present Hessian can tell: rows may have lost the curvature they had.
-                if not objective.newton:
+                if objective.smoothing or not objective.newton:
                     pairs.clear()
-                    objective.renew(best=True)
+                    objective.renew(target)
                     direction, slopes = _descent(objective, pairs)
                     decrement = -float(slopes.sum()) / 2
                 remaining = min(remaining, 4 * decrement)
-            if gap > target / 2 and gains and (stuck or min(remaining, guess) <= 0.3 * gap):
+            if (
+                gap > target / 2
+                and gains
+                and (stuck or min(remaining, guess) <= INNER * objective.shift)
+            ):
                 remaining = -np.inf
         if tol and 0 <= remaining <= target - gap:
             if objective.penalty.l1 is None or objective.solution_value() - value <= target:

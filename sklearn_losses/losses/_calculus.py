@@ -84,7 +84,7 @@ class ScalarCalculus:
                 _TABLES.clear()
             table = _TABLES[key] = self._checked_table()
         self.table: SlopeTable = table
-        self.kinked, self.convex = table.kinked, table.convex
+        self.kinked, self.convex = bool(table.kinks), table.convex
 
     def _rise(self) -> float:
         """How much the loss changes over one unit either side of zero."""
@@ -170,13 +170,17 @@ class ScalarCalculus:
         return self._argument(targets, self.prox_at(self._argument(targets, scores), step))
 
     def envelope_curvature(
-        self, targets: Array, scores: Array, step: float
+        self, targets: Array, scores: Array, step: float, caution: Array
     ) -> tuple[Array, Array | None]:
-        """The curvature of the Moreau envelope, (1 - prox') / step."""
+        """The curvature of the Moreau envelope, (1 - prox') / step, plus `caution` times that of
+        a parabola which would reach from each row to the kink."""
         argument, width = self._argument(targets, scores), 1e-3 * step
-        moved = self.prox_at(argument + width, step) - self.prox_at(argument - width, step)
-        flattened = 1 - moved / (2 * width)
-        return flattened * (flattened > 1e-5) / step, None
+        point = self.prox_at(argument - width, step)
+        flattened = 1 - (self.prox_at(argument + width, step) - point) / (2 * width)
+        curvature = flattened * (flattened > 1e-5) / step
+        for position, jump in self.table.kinks:
+            curvature += caution * jump / (np.abs(point - position) + jump * step)
+        return curvature, None
 
     def scores_at(self, targets: Array, slopes: Array) -> Array:
         """Scores at which the loss has these slopes."""
@@ -196,7 +200,7 @@ class MulticlassCalculus:
         self._value, self._derivative = loss.formula("value"), loss.formula("derivative")
         self._curvature, self._coupling = loss.formula("curvature"), loss.formula("coupling")
         self._both, self.prox = loss.formula("value_and_derivative"), loss.formula("prox")
-        self.kinked = self.prox is not None
+        self.kinked, self._pieces = self.prox is not None, loss.formula("pieces")
         self.softmax_link = self.convex = loss.log_likelihood
 
         labels = np.arange(7) % n_classes
@@ -240,18 +244,16 @@ class MulticlassCalculus:
         return np.abs(sides - 2 * self.value(targets, scores)) / 0.05**2, None
 
     def envelope_curvature(
-        self, targets: Array, scores: Array, step: float
+        self, targets: Array, scores: Array, step: float, caution: Array
     ) -> tuple[Array, Array | None]:
-        """The envelope's curvature, taking the loss as a maximum over classes.
-
-        The prox then moves the classes tied for the maximum as one. For another loss this is an
-        approximation, which costs iterations but not accuracy.
-        """
-        nudge = 1e-4 * step * np.arange(1, scores.shape[1] + 1) ** 0.5 / scores.shape[1]
-        moved = self.prox(targets, scores + nudge, step) - self.prox(targets, scores, step)
-        tied = np.abs(moved - nudge) > 1e-4 * (nudge[-1] - nudge[-2])
-        coupling = tied / np.sqrt(step * np.maximum(tied.sum(axis=1, keepdims=True), 1))
-        return tied / step - coupling**2, coupling if self.shift_invariant else None
+        """As for a scalar loss. The prox moves the pieces that tie for the maximum as one."""
+        if self._pieces is None:
+            return np.full(scores.shape, 0.1 / step), None
+        pieces = self._pieces(targets, self.prox(targets, scores, step))
+        below = pieces.max(axis=1, keepdims=True) - pieces
+        stiffness = (below < 1e-6 * step + 1e-13) / step + caution / (below + step)
+        coupling = stiffness / np.sqrt(stiffness.sum(axis=1, keepdims=True))
+        return stiffness - coupling**2, coupling
 
     def distributions(self, targets: Array, n_classes: int) -> Array:
         """For a softmax link, the t such that the slope is softmax(scores) - t."""

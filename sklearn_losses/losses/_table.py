@@ -24,7 +24,7 @@ class SlopeTable:
 
     knots: Array
     slopes: Array
-    kinked: bool  # the slope jumps, or nearly, so that Newton steps need smoothing
+    kinks: list[tuple[float, float]]  # where the slope jumps, or nearly, and by how much
     convex: bool
 
     @cached_property
@@ -62,10 +62,12 @@ def tabulate(derivative: Callable[[Array], Array], noise: float) -> SlopeTable:
     rise = np.diff(slopes)
     nearby = np.maximum(*(np.abs(np.interp(knots[1:] + side, knots, slopes)) for side in (-1, 1)))
     significant = np.abs(rise) > 100 * noise * (1 + np.abs(slopes[1:]))
-    kinked = bool((significant & (rise > 30 * nearby * np.diff(knots))).any())
+    steep = np.flatnonzero(significant & (rise > 30 * nearby * np.diff(knots)))
+    runs = np.split(steep, np.flatnonzero(np.diff(knots[steep]) > 0.05) + 1) if len(steep) else []
+    kinks = [(float(np.average(knots[r], weights=rise[r])), float(rise[r].sum())) for r in runs]
     rising = np.maximum.accumulate(slopes)
     convex = bool((rising - slopes <= 100 * noise * (1 + np.abs(slopes))).all())
-    return SlopeTable(knots, rising if convex else slopes, kinked, convex)
+    return SlopeTable(knots, rising if convex else slopes, kinks, convex)
 
 
 def _without_straight_runs(knots: Array, slopes: Array, noise: float) -> tuple[Array, Array]:

@@ -21,6 +21,7 @@ _TIED_TO_VALUE = {
     "curvature": None,
     "prox": None,
     "coupling": None,
+    "pieces": None,
     "value_and_derivative": None,
     "multiclass": None,
     "log_likelihood": False,
@@ -184,7 +185,8 @@ class MulticlassLoss(Loss):
     shape of `scores`: `derivative`; `curvature`, the diagonal of each row's Hessian; `coupling`,
     a vector v such that the other entries are `-v[j] * v[k]`; and `value_and_derivative`, which
     returns both where they share work. A loss with a kink needs `prox(y, scores, step)` to be
-    trained to its exact optimum.
+    trained to its exact optimum, and is trained faster if it is a maximum over classes and gives
+    the terms of that maximum as `pieces`.
 
     Attributes
     ----------
@@ -208,6 +210,7 @@ class MulticlassLoss(Loss):
     """
 
     coupling: Any = None
+    pieces: Any = None
     value_and_derivative: Any = None
     soft_labels: ClassVar[bool] = False
 

@@ -97,9 +97,13 @@ class MulticlassHinge(MulticlassLoss):
     """max(0, 1 + best other score - true score), the loss of Crammer and Singer."""
 
     @staticmethod
-    def value(y: Array, scores: Array) -> Array:
+    def pieces(y: Array, scores: Array) -> Array:
         raised, true = _with_margin(y, scores)
-        return raised.max(axis=1) - (scores * true).sum(axis=1)
+        return raised - (scores * true).sum(axis=1, keepdims=True)
+
+    @staticmethod
+    def value(y: Array, scores: Array) -> Array:
+        return MulticlassHinge.pieces(y, scores).max(axis=1)
 
     @staticmethod
     def derivative(y: Array, scores: Array) -> Array:
