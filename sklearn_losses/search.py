@@ -12,7 +12,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone, is_classifier
+from sklearn.base import MetaEstimatorMixin, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags, indexable
@@ -196,7 +196,7 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         if not splits:
             raise ValueError(f"cv={self.cv!r} gave no splits. Pass a number, splitter or list.")
         by_accuracy = self.scoring == "accuracy" or (
-            self.scoring is None and type(model).score is ClassifierMixin.score
+            self.scoring is None and type(model).score is LinearLossClassifier.score
         )
         trial = Trial(
             self.estimator,

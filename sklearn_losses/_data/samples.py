@@ -41,6 +41,12 @@ class Dataset(Protocol):
         """Keep `factory(samples, *args)` beside each partition; its methods return sums."""
 
 
+def density(stored: int, shape: tuple[int, int]) -> float:
+    """A sparse entry costs four times a dense one. Rounded, so that copies of rows do not show."""
+    share = 4 * max(stored, 1) / max(shape[0] * shape[1], 1)
+    return min(4.0 ** np.round(np.log2(share) / 2), 1.0)
+
+
 @dataclass
 class Samples:
     """One partition, in memory."""
@@ -59,9 +65,7 @@ class Samples:
 
     @property
     def density(self) -> float:
-        """A stored entry costs four times a dense one. Rounded, so that copies of rows do not show."""
-        share = 4 * max(self.matrix.stored, 1) / max(self.shape[0] * self.shape[1], 1)
-        return min(4.0 ** np.round(np.log2(share) / 2), 1.0) if self.matrix.sparse else 1.0
+        return density(self.matrix.stored, self.shape) if self.matrix.sparse else 1.0
 
     def per_row(self, function: Callable[[Samples], Array]) -> Any:
         return function(self)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
@@ -16,6 +17,7 @@ from ..losses import MarginFunction, MarginLoss, MulticlassLoss, ResidualLoss
 from ..losses._calculus import Calculus, MulticlassCalculus, ScalarCalculus
 from ..losses._names import choices, resolve
 from .calibration import fit_multiplier, probabilities, scored
+from .inputs import is_dask
 from .labels import LabelCoding, Tally, class_weights, factorise
 from .supervised import SupervisedEstimator, Task, can_stream
 
@@ -207,6 +209,25 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
         )
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy: for a multi-label model, the share of rows with every label right.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or Dask collection of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        accuracy : float
+        """
+        if not is_dask(X):
+            return super().score(X, y, sample_weight)
+        self._require_fitted()
+        right, weight = self._read(X, y, sample_weight, reset=False).total(_weight_right, self)
+        return right / weight
+
     def predict_proba(self, X: Any) -> Array:
         """Return probabilities, strictly between 0 and 1, that agree with `predict`.
 
@@ -244,6 +265,13 @@ def _flattened(samples: Samples) -> Samples:
     """A single column of labels is a vector of labels."""
     y = samples.targets
     return Samples(samples.matrix, y[:, 0], samples.weights) if y.shape[1:] == (1,) else samples
+
+
+def _weight_right(samples: Samples, model: Classifier) -> tuple[float, float]:
+    if not (weight := samples.weight()):
+        return 0.0, 0.0
+    labels = model._outputs(samples.matrix.X, model._labels)
+    return weight * accuracy_score(samples.targets, labels, sample_weight=samples.weights), weight
 
 
 def _describe(samples: Samples) -> list[tuple[int, np.dtype]]:

@@ -8,11 +8,14 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from .._data.matrix import Dense
+from .._data.moments import Moments
 from .._data.samples import Dataset, Samples
 from .._typing import Array
 from ..losses import ResidualFunction, ResidualLoss
 from ..losses._calculus import Calculus, ScalarCalculus
 from ..losses._names import resolve
+from .inputs import is_dask
 from .supervised import SupervisedEstimator, Task, can_stream
 from .target_scale import as_real, centre_and_scale, standardised
 
@@ -91,8 +94,34 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         """
         return self._apply(X, self._predictions)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the coefficient of determination, R^2, averaged over the outputs.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or Dask collection of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        score : float
+        """
+        if not is_dask(X):
+            return super().score(X, y, sample_weight)
+        self._require_fitted()
+        errors, spread = self._read(X, y, sample_weight, reset=False).total(_squared_errors, self)
+        total = spread.weight * spread.variance
+        return float(1 - np.divide(errors, total, 1.0 * (errors > 0), where=total > 0).mean())
+
     def _predictions(self, scores: Array) -> Array:
         return scores[:, 0] if self._vector_target else scores
+
+
+def _squared_errors(samples: Samples, model: Regressor) -> tuple[Array, Moments]:
+    scores = model._outputs(samples.matrix.X, None)
+    y = standardised(as_real(samples), np.zeros(scores.shape[1]), 1.0).targets
+    return samples.weights @ (y - scores) ** 2, Dense(y).moments(samples.weights)
 
 
 def _target_shape(samples: Samples) -> list[tuple[int, ...]]:

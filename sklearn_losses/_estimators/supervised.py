@@ -109,7 +109,7 @@ class SupervisedEstimator(LossEstimator):
         if lazy and is_dask(X):
             from .cluster import read_partitions
 
-            return read_partitions(self, X, y, weights, reset)
+            return read_partitions(self, X, y, weights, reset, suffix)
         X = read_features(self, X, reset, ordered=not self._linear)
         if is_dask(y) or is_dask(weights):
             raise ValueError(
@@ -151,6 +151,14 @@ class SupervisedEstimator(LossEstimator):
         self._check_parameters()
         if X_val is None and not (y_val is None and sample_weight_val is None):
             raise ValueError("y_val and sample_weight_val need X_val.")
+        if is_dask(X) and (self.solver not in ("auto", "lbfgs") or getattr(self, "dropout", 0)):
+            setting = "dropout" if self.solver in ("auto", "lbfgs") else f"solver={self.solver!r}"
+            raise ValueError(
+                f"{setting} cannot run on a Dask collection: it steps on a few rows at a time. Use "
+                "solver='lbfgs' or 'auto' and no dropout, or pass each block to partial_fit."
+            )
+        if is_dask(X) and self.early_stopping and X_val is None:
+            raise ValueError("On a Dask collection, early_stopping needs X_val and y_val.")
         resumed = self.warm_start and self.__sklearn_is_fitted__()
         data = self._read(X, y, sample_weight, reset=not resumed)
         if not data.total(Samples.weight):
@@ -180,8 +188,7 @@ class SupervisedEstimator(LossEstimator):
         from .._data.distinct import hold_out
 
         samples = task.data
-        if not isinstance(samples, Samples):
-            raise ValueError("On a Dask collection, early_stopping needs X_val and y_val.")
+        assert isinstance(samples, Samples)
         held = hold_out(samples, self._strata(samples), self.validation_fraction, task.seed)
         task.data = samples.reweighted(~held)
         return samples.take(np.flatnonzero(held))

@@ -21,10 +21,10 @@ from .shards import LinearShard
 
 LEAST_SMOOTHING = 1e-7
 FIRST_SMOOTHING = 2.0
-SHRINK = 0.25  # from one smoothing to the next
+SHRINK = 0.4  # from one smoothing to the next
 FAST = 0.1  # multipliers that settle faster than this need no less smoothing
 FIRST_CAUTION = 0.03
-GOOD_STEP = 0.6  # caution rises after a shorter step, and falls after a longer one
+GOOD_STEP = 1.0  # caution rises after a shorter step, and falls after a longer one
 CERTAIN = 10.0
 
 

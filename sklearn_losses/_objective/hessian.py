@@ -23,7 +23,7 @@ SORTED_ROWS = 2**17  # with more rows than this, sorting costs as much as severa
 @dataclass(frozen=True)
 class RowSampler:
     order: Array | slice | None = None
-    first: Array | bool = True  # along `order`, which rows are not a copy of the one before
+    starts: Array | None = None  # along `order`, where each run of copies starts; None if no copies
     n_distinct: int = 0
     lengths: Array | None = None
 
@@ -38,8 +38,9 @@ class RowSampler:
         targets = samples.targets.reshape(n, -1)
         keys += targets @ np.sin(np.arange(1.0, targets.shape[1] + 1))
         order = rows[np.argsort(keys[rows])]
-        first = np.diff(keys[order], prepend=-np.inf) > 1e-11
-        return replace(self, order=order, first=first, n_distinct=int(first.sum()))
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-np.inf) > 1e-11)
+        copies = len(starts) < len(order)
+        return replace(self, order=order, starts=starts if copies else None, n_distinct=len(starts))
 
     def with_lengths(self, samples: Samples, design: Design) -> RowSampler:
         if self.lengths is not None:
@@ -49,19 +50,29 @@ class RowSampler:
         return replace(ordered, lengths=lengths[ordered.order])
 
     def draw(self, curvature: Array, size: int) -> tuple[Array, Array | float]:
-        """Rows, and the factor by which each stands for those left out."""
+        """Rows, and the factor by which each stands for its copies and for those left out."""
         if self.lengths is None or np.count_nonzero(curvature) <= size:
             return np.flatnonzero(curvature), 1.0
-        importance = curvature[self.order] * self.lengths
-        if np.count_nonzero((importance > 0) & self.first) <= size:
-            return np.flatnonzero(curvature), 1.0
-        running = np.cumsum(importance)
-        spacing = running[-1] / size
-        hits = np.searchsorted(running, (np.arange(size) + 0.4142) * spacing)
-        hits, counts = np.unique(hits, return_counts=True)
+        own = importance = curvature[self.order] * self.lengths
+        if self.starts is not None:
+            importance = np.add.reduceat(own, self.starts)
+            if np.count_nonzero(importance) <= size:
+                return np.flatnonzero(curvature), 1.0
+        # A row is drawn at most once, so a few dominant ones leave the other draws to the rest.
+        spacing = importance.sum() / size
+        for _ in range(8):
+            sure = importance >= spacing
+            rest = (importance @ ~sure) / max(size - np.count_nonzero(sure), 1)
+            if not 0 < rest < 0.7 * spacing:
+                break
+            spacing = rest
+        running = np.cumsum(np.minimum(importance, spacing))
+        hits = np.searchsorted(running, np.arange(0.4142 * spacing, running[-1], spacing))
+        factors = np.maximum(importance[hits], spacing)
+        hits = hits if self.starts is None else self.starts[hits]
         rows = self.order[hits] if isinstance(self.order, np.ndarray) else hits
         ascending = np.argsort(rows)
-        return rows[ascending], (counts * spacing / importance[hits])[ascending]
+        return rows[ascending], (factors / own[hits])[ascending]
 
 
 def _gram(design: Design, rows: Array, roots: Array) -> Array:

@@ -19,6 +19,7 @@ from .shards import LinearShard
 DIAGONAL, BLOCKS, JOINT = range(3)
 MAX_ENTRIES = 2**25  # of the Hessian: 270 MB
 MAX_SIDE = 3072
+EAGER = 2
 FEW_ROWS = 1024  # up to here, all rows are used and their number does not change the costs
 
 
@@ -76,7 +77,7 @@ class Preconditioner:
     def due(self) -> int | None:
         """The kind to compute now, if any."""
         kind = max([self.kind, *(i for i, cost in enumerate(self.costs) if cost <= self.spent)])
-        return kind if kind > self.kind or 2 * self.idle >= self.costs[kind] else None
+        return kind if kind > self.kind or EAGER * self.idle >= self.costs[kind] else None
 
     def renew(self, kind: int, diagonal: Array, caution: Array) -> None:
         """Compute the kind asked for, with `diagonal` (outputs, width) added to the Hessian."""

@@ -211,7 +211,7 @@ class NetworkShard(Shard):
 
         super().__init__(samples, calculus, network.sizes[-1])
         self.network = network
-        rows, weights = distinct_rows(samples)
+        rows, weights = distinct_rows(samples) if samples.weight() else (self.ignored[:0],) * 2
         cuts = row_blocks(len(rows), sum(network.sizes[1:]), 2**18, least=256)
         self.batches = [(rows[cut], weights[cut]) for cut in cuts]
 

@@ -16,7 +16,7 @@ from .line_search import line_search
 from .result import Monitor, Result, Status
 
 MEMORY = 10
-INNER = 0.3
+INNER = 0.15
 Pair = tuple[Array, Array, Array]  # step, change in gradient, 1 / their product
 
 
@@ -35,17 +35,24 @@ def minimise(objective: Objective, tol: float, max_iter: int, monitor: Monitor |
                 pairs.clear()
             direction, slopes = _descent(objective, pairs)
             decrement = -float(slopes.sum()) / 2
+            doubt = (
+                1.0
+                if stuck
+                else max(1.0, 10 * objective.floor / target * tol * 1e4)
+                if tol
+                else 1.0
+            )
             guess = max(decrement, _recent(gains, objective))
             if not objective.has_hessian:
                 remaining = min(remaining, guess)
-            elif stuck or 2 * decrement + gap <= target >= min(promised, guess):
+            elif stuck or 2 * doubt * decrement + gap <= target >= min(promised, guess):
                 # Only a present Hessian can tell: rows may have lost the curvature they had.
                 if objective.smoothing or not objective.newton:
                     pairs.clear()
                     objective.renew(target)
                     direction, slopes = _descent(objective, pairs)
                     decrement = -float(slopes.sum()) / 2
-                remaining = min(remaining, 4 * decrement)
+                remaining = min(remaining, 4 * doubt * decrement)
             if (
                 gap > target / 2
                 and gains

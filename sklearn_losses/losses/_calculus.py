@@ -172,12 +172,13 @@ class ScalarCalculus:
     def envelope_curvature(
         self, targets: Array, scores: Array, step: float, caution: Array
     ) -> tuple[Array, Array | None]:
-        """The curvature of the Moreau envelope, (1 - prox') / step, plus `caution` times that of
+        """The curvature of the Moreau envelope, plus `caution` times that of
         a parabola which would reach from each row to the kink."""
-        argument, width = self._argument(targets, scores), 1e-3 * step
-        point = self.prox_at(argument - width, step)
-        flattened = 1 - (self.prox_at(argument + width, step) - point) / (2 * width)
-        curvature = flattened * (flattened > 1e-5) / step
+        argument = self._argument(targets, scores)
+        point, curvature = (
+            self.prox_at(argument, step),
+            self.table.smoothed_curvature(argument, step),
+        )
         for position, jump in self.table.kinks:
             curvature += caution * jump / (np.abs(point - position) + jump * step)
         return curvature, None
@@ -251,7 +252,7 @@ class MulticlassCalculus:
             return np.full(scores.shape, 0.1 / step), None
         pieces = self._pieces(targets, self.prox(targets, scores, step))
         below = pieces.max(axis=1, keepdims=True) - pieces
-        stiffness = (below < 1e-6 * step + 1e-13) / step + caution / (below + step)
+        stiffness = (below < 1e-12) / step + caution / (below + step)
         coupling = stiffness / np.sqrt(stiffness.sum(axis=1, keepdims=True))
         return stiffness - coupling**2, coupling
 

@@ -37,6 +37,12 @@ class SlopeTable:
         images = np.maximum.accumulate(self.knots + step * self.slopes)
         return argument - step * np.interp(argument, images, self.slopes)
 
+    def smoothed_curvature(self, argument: Array, step: float) -> Array:
+        """The second derivative of the Moreau envelope."""
+        images = np.maximum.accumulate(self.knots + step * self.slopes)
+        bends = (self.slopes[1:] - self.slopes[:-1]) / (images[1:] - images[:-1] + 1e-300)
+        return bends[images[1:-1].searchsorted(argument.T)].T
+
     def argument_at(self, slopes: Array) -> Array:
         """A point where a convex loss has each of these slopes."""
         return np.interp(slopes, self.slopes, self.knots)

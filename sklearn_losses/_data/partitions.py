@@ -1,0 +1,140 @@
+"""Samples in the partitions of a Dask collection. Only sums come back from them.
+
+Every task is a pure function of the results of others, so Dask can run it again after losing a
+worker. Results are tuples and dicts of arrays, whose size Dask can see and so does not move.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from .._typing import Array
+from .matrix import as_matrix
+from .samples import Samples
+
+FAN_IN = 8  # of the tree that adds up the partitions' results
+Labels = tuple[Any, Array, Array]  # what stands in for the block of X, or None; targets; weights
+
+
+def each(function: Callable[..., Any], *columns: list[Any]) -> list[Any]:
+    """A lazy call of `function` on each partition's item of `columns`."""
+    task = dask.delayed(_quietly, pure=False)
+    shared = dask.delayed(function, pure=False, traverse=False)
+    return [task(shared, *items) for items in zip(*columns)]
+
+
+def _quietly(function: Callable[..., Any], *items: Any) -> Any:
+    with np.errstate(all="ignore"):  # as in the fit that asks
+        return function(*items)
+
+
+def kept(results: list[Any]) -> list[Any]:
+    """Start computing, and leave the results on the workers."""
+    return list(dask.persist(*results, optimize_graph=False))
+
+
+def summed(results: list[Any]) -> Any:
+    while len(results) > 1:
+        groups = (results[i : i + FAN_IN] for i in range(0, len(results), FAN_IN))
+        results = [dask.delayed(_add)(*group) for group in groups]
+    return results[0].compute(optimize_graph=False)
+
+
+def _add(first: Any, *others: Any) -> Any:
+    if isinstance(first, tuple):
+        return tuple(map(_add, first, *others))
+    return sum(others, first)
+
+
+def stacked(blocks: list[Any], lengths: Any, like: Array) -> da.Array:
+    """Lazy arrays, whose rows are like those of `like`, as one Dask array."""
+    shapes = ((length, *like.shape[1:]) for length in lengths)
+    return da.concatenate([da.from_delayed(*pair, meta=like[:0]) for pair in zip(blocks, shapes)])
+
+
+def _samples(block: Any, labels: Labels) -> Samples:
+    return Samples(as_matrix(block if labels[0] is None else labels[0]), *labels[1:])
+
+
+def _apply(function: Callable[..., Any], args: tuple[Any, ...], block: Any, labels: Labels) -> Any:
+    return function(_samples(block, labels), *args)
+
+
+def _mapped(function: Callable[..., Samples], args: Any, block: Any, labels: Labels) -> Labels:
+    samples = _apply(function, args, block, labels)
+    # Dask would count the block's memory once more for each result that held it.
+    return None if samples.matrix.X is block else samples.matrix.X, samples.targets, samples.weights
+
+
+@dataclass
+class Partitions:
+    """A `Dataset` of blocks of X, each with its `Labels`."""
+
+    blocks: list[Any]
+    labels: list[Any]
+    lengths: list[int]
+    shape: tuple[int, int]
+    dtype: np.dtype
+    density: float
+
+    def total(self, function: Callable[..., Any], *args: Any) -> Any:
+        return summed(each(partial(_apply, function, args), self.blocks, self.labels))
+
+    def map(self, function: Callable[..., Samples], *args: Any) -> Partitions:
+        labels = each(partial(_mapped, function, args), self.blocks, self.labels)
+        return replace(self, labels=kept(labels))
+
+    def per_row(self, function: Callable[[Samples], Array]) -> da.Array:
+        results = each(partial(_apply, function, ()), self.blocks, self.labels)
+        return stacked(results, self.lengths, np.empty(0, self.dtype))
+
+    def attach(self, factory: Any, *args: Any) -> Any:
+        return Attached(self, factory, args)
+
+
+class Attached:
+    """One object of class `kind` beside each partition. A method runs on all, and gives the sum.
+
+    A call leaves a new state and never changes the one before. What the class names as `borrowed`
+    refers to the partition, and is no part of a state.
+    """
+
+    def __init__(self, data: Partitions, kind: Any, args: tuple[Any, ...]) -> None:
+        self.data, self.kind = data, kind
+        self.states = kept(each(partial(_first_state, kind, args), data.blocks, data.labels))
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        if not hasattr(self.kind, method):
+            raise AttributeError(method)
+
+        def call(*args: Any) -> Any:
+            step = partial(_next_state, self.kind, method, args)
+            self.states = kept(each(step, self.data.blocks, self.data.labels, self.states))
+            return summed([dask.delayed(itemgetter(1))(state) for state in self.states])
+
+        return call
+
+
+def _state(instance: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(instance).items() if name not in instance.borrowed}
+
+
+def _first_state(kind: Any, args: Any, block: Any, labels: Labels) -> tuple[dict[str, Any], None]:
+    return _state(_apply(kind, args, block, labels)), None
+
+
+def _next_state(
+    kind: Any, method: str, args: Any, block: Any, labels: Labels, before: Any
+) -> tuple[dict[str, Any], Any]:
+    instance = object.__new__(kind)
+    vars(instance).update(before[0], samples=_samples(block, labels))
+    result = getattr(instance, method)(*args)
+    return _state(instance), result
