@@ -21,7 +21,7 @@ class MLPLossClassifier(Classifier, SupervisedNetwork):
         A name such as "hinge", "squared_hinge", "huber" or "cross_entropy", a loss object, or a
         NumPy function of the margin.
     alpha : float or "auto", default="auto"
-        The strength of the penalty. "auto" falls as sum(s) grows.
+        The strength of the penalty. "auto" grows with the features and falls as sum(s) grows.
     hidden_layer_sizes : tuple of int, default=(100,)
         The number of units in each hidden layer.
     activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
@@ -33,10 +33,9 @@ class MLPLossClassifier(Classifier, SupervisedNetwork):
     class_weight : dict, "balanced" or None, default=None
         Multiplies the weight of each class's rows.
     solver : {"auto", "lbfgs", "sgd", "adam"}, default="auto"
-        "auto" takes L-BFGS for small data and Adam otherwise. "sgd" has Nesterov momentum.
+        "auto" is Adam, or L-BFGS on a Dask collection. "sgd" has Nesterov momentum.
     tol : float, default=None
-        The relative gain in the objective below which training stops. `None` is 1e-3 for
-        "lbfgs" and 1e-2 otherwise.
+        The relative gain in the objective below which training stops. `None` is 1e-2.
         0 runs exactly `max_iter` iterations.
     max_iter : int, default=None
         The most iterations of L-BFGS, or epochs of another solver. `None` suits the solver and
@@ -144,7 +143,7 @@ class MLPLossRegressor(Regressor, SupervisedNetwork):
         "squared_error", "absolute_error", "huber", "quantile", "epsilon_insensitive", a
         `ResidualLoss`, or a NumPy function of the residual.
     alpha : float or "auto", default="auto"
-        The strength of the penalty. "auto" falls as sum(s) grows.
+        The strength of the penalty. "auto" grows with the features and falls as sum(s) grows.
     hidden_layer_sizes : tuple of int, default=(100,)
         The number of units in each hidden layer.
     activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
@@ -154,10 +153,9 @@ class MLPLossRegressor(Regressor, SupervisedNetwork):
     dropout : float, default=0.0
         The probability that a hidden unit is left out of a row's step, under "sgd" or "adam".
     solver : {"auto", "lbfgs", "sgd", "adam"}, default="auto"
-        "auto" takes L-BFGS for small data and Adam otherwise. "sgd" has Nesterov momentum.
+        "auto" is Adam, or L-BFGS on a Dask collection. "sgd" has Nesterov momentum.
     tol : float, default=None
-        The relative gain in the objective below which training stops. `None` is 1e-3 for
-        "lbfgs" and 1e-2 otherwise.
+        The relative gain in the objective below which training stops. `None` is 1e-2.
         0 runs exactly `max_iter` iterations.
     max_iter : int, default=None
         The most iterations of L-BFGS, or epochs of another solver. `None` suits the solver and

@@ -25,6 +25,9 @@ from .supervised import SupervisedEstimator, Task
 
 TOL = 1e-4
 SGD_TOL = 5e-3
+# SGD's best first rate, measured on tables and text, is near RATE / (slope * sqrt(length * rows)).
+RATE = 3.0
+STREAM_SHARE = 0.35  # of that rate, for a stream, where it never falls to zero
 # A column's scale counts this many times alpha, which is what the Hessian's diagonal holds beside
 # the variance, for a typical curvature of the loss.
 PENALTY_SHARE = 4.0
@@ -124,25 +127,26 @@ class LinearFamily(SupervisedEstimator):
         assert isinstance(samples, Samples)
         model, penalty, start = self._model(task, l2, l1)
         assert task.moments is not None
+        moments, factor = task.moments, model.scaler.factor
+        squares = moments.variance if self.fit_intercept else moments.variance + moments.mean**2
+        length = float(squares * factor @ factor) + model.constant or 1.0  # of a row, squared
+        rate = 1.0 if isinstance(self.learning_rate_init, str) else self.learning_rate_init
+        rate *= RATE / (task.calculus.typical_slope * length)
         if stream is None:
             rows, weights = even_visits(*distinct_rows(samples))
-            first = min(max(math.ceil(2**17 / len(rows)), 4), 50)
+            first = min(max(math.ceil(2**17 / len(rows)), 2), 50)
             tol, max_iter = SGD_TOL if self.tol is None else self.tol, self.max_iter or 256 * first
-            pace = 1.0
+            rate, clock = rate * math.sqrt(length / (length + len(rows))), None
         else:
             rows = samples.weights.nonzero()[0]
             # A batch's weights count against those of the whole stream.
             batch_share = (task.weight - stream["weight"]) / task.weight
             weights = samples.weights[rows] * (batch_share * (stream["rows"] + len(rows)))
-            first, tol, max_iter, pace = 1, 0.0, 1, 1.0
-        moments, factor = task.moments, model.scaler.factor
-        squares = moments.variance if self.fit_intercept else moments.variance + moments.mean**2
-        length = float(squares * factor @ factor) + model.constant or 1.0
-        rate = 1.0 if isinstance(self.learning_rate_init, str) else self.learning_rate_init
+            first, tol, max_iter = 1, 0.0, 1
+            rate, clock = rate * STREAM_SHARE, (stream["steps"], length)
         problem = RowProblem(samples, rows, weights, task.calculus, model, penalty)
-        stepper = ProximalSGD(problem, start, rate * pace / length, task.seed)
-        cycles = Cycles(first, 2, falling=stream is None)
-        return model, partial(run_epochs, stepper, cycles, tol, max_iter), max_iter
+        stepper = ProximalSGD(problem, start, rate, task.seed, clock)
+        return model, partial(run_epochs, stepper, Cycles(first, 2), tol, max_iter), max_iter
 
     def _sdca(self, task: Task, l2: float, l1: float) -> tuple[LinearModel, Any, int]:
         from .._data.distinct import distinct_rows

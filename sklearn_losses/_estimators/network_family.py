@@ -27,8 +27,7 @@ from . import parameters
 from .base import LossEstimator, Plan
 from .supervised import SupervisedEstimator, Task
 
-LBFGS_TOL = 1e-3
-EPOCHS_TOL = 1e-2
+TOL = 1e-2
 
 
 class NetworkFamily(LossEstimator):
@@ -71,7 +70,7 @@ class NetworkFamily(LossEstimator):
         objective = Objective(
             shard, Penalty(alpha * network.penalty_factor()), start[None].astype(float), kinked
         )
-        tol, max_iter = LBFGS_TOL if self.tol is None else self.tol, self.max_iter or 5000
+        tol, max_iter = TOL if self.tol is None else self.tol, self.max_iter or 5000
         return Plan(network, partial(minimise, objective, tol, max_iter), max_iter, network.dtype)
 
     def _descent(
@@ -95,7 +94,7 @@ class NetworkFamily(LossEstimator):
 
     def _epochs_plan(self, stepper: MinibatchDescent, epochs: int) -> Plan:
         """One cycle of `epochs`; with a larger `max_iter`, longer ones while they still gain."""
-        tol, max_iter = EPOCHS_TOL if self.tol is None else self.tol, self.max_iter or epochs
+        tol, max_iter = TOL if self.tol is None else self.tol, self.max_iter or epochs
 
         def solve(monitor: Any) -> Result:
             result = run_epochs(stepper, Cycles(epochs, 2), tol, max_iter, monitor)
@@ -112,7 +111,7 @@ class SupervisedNetwork(NetworkFamily, SupervisedEstimator):
 
         data, stream, calculus = task.data, task.stream, task.calculus
         task.moments = task.moments or self._moments(data)
-        auto = ALPHA(float(coarse(task.weight))) * calculus.height
+        auto = _default_alpha(task.weight, data.shape[1], calculus.typical_slope) * calculus.height
         self.alpha_ = auto if isinstance(self.alpha, str) else float(self.alpha)
         alpha = float(coarse(self.alpha_ / calculus.height))
 
@@ -123,15 +122,7 @@ class SupervisedNetwork(NetworkFamily, SupervisedEstimator):
             else:
                 rows = data.weights.nonzero()[0]
                 weights = data.weights[rows] * len(rows)
-            small = len(rows) <= SMALL and data.shape[1] <= 1000 and stream is None
-            plain = (
-                not (self.dropout or self.early_stopping)
-                and isinstance(self.batch_size, str)
-                and isinstance(self.learning_rate_init, str)
-            )
-            self.solver_ = (
-                self.solver if self.solver != "auto" else "lbfgs" if small and plain else "adam"
-            )
+            self.solver_ = "adam" if self.solver == "auto" else self.solver
         batch = min(200 if isinstance(self.batch_size, str) else self.batch_size, len(rows))
         scaler = Scaler.standardising(task.moments, centred=True).coarse()
         network = self._network(scaler, task.n_outputs, data.dtype, batch)
@@ -148,9 +139,7 @@ class SupervisedNetwork(NetworkFamily, SupervisedEstimator):
             batches = TargetBatches(data, rows, weights, calculus, batch)
             stepper = self._descent(network, data.matrix, batches, start, alpha, rng)
             if stream is None:
-                plan = self._epochs_plan(
-                    stepper, min(max(math.ceil(STEPS / batches.count), 10), 500)
-                )
+                plan = self._epochs_plan(stepper, min(30 + 2000 // batches.count, 500))
             else:
                 plan = self._stream_plan(stepper, stream)
         plan.offset, plan.unit, plan.height = task.offset, calculus.unit, calculus.height
@@ -175,9 +164,8 @@ class SupervisedNetwork(NetworkFamily, SupervisedEstimator):
         return Plan(stepper.passes.network, solve, 1, stepper.params.dtype, state=state)
 
 
-SMALL = 1000
-STEPS = 3000
-
-
-def ALPHA(weight):
-    return 0.1 / weight
+def _default_alpha(weight: float, n_features: int, slope: float) -> float:
+    """Measured on tables: more inputs and a steeper loss want more. It stays below 1 / 40, so that
+    four rows can still teach XOR."""
+    rows = min(max(0.7 * n_features, 1), 10) * max(round(slope, 1), 1)
+    return rows / (float(coarse(weight)) + 40 * rows)

@@ -66,7 +66,8 @@ def read_alphas(alphas: Any) -> list[float]:
 def default_alphas(model: Any, loss: Any, y: Any, sample_weight: Any) -> list[Any]:
     """Multiples of the `alpha_` that "auto" gives this loss.
 
-    It depends on the targets and weights only, so one step on a blank column finds it.
+    A linear model's depends on the targets and weights only, so one step on a blank column finds
+    it. A network's is up to ten times as large on more columns, which its multiples allow for.
     """
     probe = clone(model).set_params(
         loss=loss, alpha="auto", solver="auto", max_iter=1, tol=0, early_stopping=False, verbose=0

@@ -152,7 +152,17 @@ class Lane:
 
 
 class ProximalSGD:
-    def __init__(self, problem: RowProblem, start: Array, rate: float, seed: int) -> None:
+    """With a `clock`, (t, t0), the rate of a stream's t-th step is `rate / sqrt(1 + t / t0)`."""
+
+    def __init__(
+        self,
+        problem: RowProblem,
+        start: Array,
+        rate: float,
+        seed: int,
+        clock: tuple[int, float] | None = None,
+    ) -> None:
+        self.clock = clock
         self.problem, self.loop, self.rate = problem, RowLoop(problem, primal=True), rate
         self.lanes = [Lane(self.loop, outputs, start, seed) for outputs in problem.lanes()]
         self.best = np.inf
@@ -170,10 +180,11 @@ class ProximalSGD:
         for start in range(0, n, self.loop.piece):
             visits = order[start : start + self.loop.piece]
             rows, weights = problem.rows[visits], problem.weights[visits]
-            rates = (
-                np.arange(start, start + len(rows)) * (self.rate * (last - first) / n)
-                + self.rate * first
-            )
+            times = np.arange(start, start + len(rows))
+            if self.clock:
+                rates = self.rate / np.sqrt(1 + (times + self.clock[0]) / self.clock[1])
+            else:
+                rates = times * (self.rate * (last - first) / n) + self.rate * first
             targets = lane.targets.take(rows, axis=0)
             scores = self.loop.sweep(lane.params, rows, rates * weights, targets)
             with np.errstate(all="ignore"):

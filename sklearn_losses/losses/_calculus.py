@@ -85,6 +85,7 @@ class ScalarCalculus:
             table = _TABLES[key] = self._checked_table()
         self.table: SlopeTable = table
         self.kinked, self.convex = bool(table.kinks), table.convex
+        self.typical_slope = table.steepness[self.residual]
 
     def _rise(self) -> float:
         """How much the loss changes over one unit either side of zero."""
@@ -203,6 +204,7 @@ class MulticlassCalculus:
         self._both, self.prox = loss.formula("value_and_derivative"), loss.formula("prox")
         self.kinked, self._pieces = self.prox is not None, loss.formula("pieces")
         self.softmax_link = self.convex = loss.log_likelihood
+        self.typical_slope = 0.5 if loss.log_likelihood else 1.5
 
         labels = np.arange(7) % n_classes
         targets = 1.0 * (labels[:, None] == np.arange(n_classes)) if loss.soft_labels else labels

@@ -32,6 +32,12 @@ class SlopeTable:
         """Knots and slopes side by side, as the compiled loop reads them."""
         return np.column_stack([self.knots, self.slopes])
 
+    @cached_property
+    def steepness(self) -> tuple[float, float]:
+        """The size of the slope at a typical margin, and at a typical residual."""
+        margins, residuals = np.interp([[-0.5, 0, 0.5], [-1.5, 1.5, 1]], self.knots, self.slopes)
+        return max(np.abs(margins).mean(), 0.1), max(np.abs(residuals).max(), 0.1)
+
     def prox(self, argument: Array, step: float) -> Array:
         """Solve p + step * slope(p) = argument."""
         images = np.maximum.accumulate(self.knots + step * self.slopes)
