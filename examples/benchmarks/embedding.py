@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import tracemalloc
 from collections.abc import Iterator
 from functools import partial
@@ -133,8 +132,3 @@ def run(folder: Path | None) -> Iterator[Row]:
     if folder and (folder / "orl_faces.npz").exists():
         yield from verification(folder / "orl_faces.npz")
     yield from memory()
-
-
-if __name__ == "__main__":
-    for row in run(Path(sys.argv[1]) if len(sys.argv) > 1 else None):
-        print(row, flush=True)

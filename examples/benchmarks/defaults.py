@@ -1,0 +1,39 @@
+"""`fit` at defaults, with an intercept, against scikit-learn's estimators at theirs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from problems import LOSSES, Data, bundled, load, objective, table
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+from timing import Row, best_time
+
+from sklearn_losses import LinearLossClassifier
+
+
+def problems(folder: Path | None) -> Iterator[Data]:
+    yield from (bundled(name).scaled() for name in ("iris", "breast_cancer"))
+    yield from (table(4000, 30), table(4000, 30, 5))
+    data = table(100_000, 50)
+    yield replace(data, name="column-major", X=np.asfortranarray(data.X))
+    adult = load(folder, "adult")
+    yield adult.scaled()
+    yield replace(adult, name=f"DataFrame of unscaled {adult.name}", X=pd.DataFrame(adult.X))
+    yield load(folder, "news20").scaled()
+
+
+def run(folder: Path | None) -> Iterator[Row]:
+    for data in problems(folder):
+        for loss in LOSSES:
+            peer = LogisticRegression() if loss == "logistic" else LinearSVC(loss=loss)
+            models = LinearLossClassifier(loss), peer
+            ours, theirs = (best_time(partial(m.fit, data.X, data.y), 0.5)[0] for m in models)
+            mine, other = (objective(loss, data, m.coef_, m.intercept_) for m in models)
+            goal, note = 1 + (len(data.y) >= 4000), f"peer's objective {other / mine - 1:+.0e}"
+            yield Row(f"{data}, {loss}", ours, type(peer).__name__, theirs, goal, note)

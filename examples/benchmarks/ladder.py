@@ -1,0 +1,75 @@
+"""The time that a solver needs to reach an objective, at the loosest tolerance that gets there."""
+
+from __future__ import annotations
+
+import logging
+import multiprocessing
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from timing import Row, best_time
+
+Fit = Callable[[float], Any]  # from a tolerance to a result
+Entrant = Callable[[], Fit]  # set-up, which is not timed
+GAP = 1e-4
+TOLERANCES = [10 ** (-half / 2) for half in range(21)]
+
+
+def _descend(entrant: Entrant, value: Callable[[Any], float], goal: float, pipe: Any) -> None:
+    logging.disable()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # some peers print from C
+    fit = entrant()
+    fit(1.0)
+    pipe.send(None)
+    for tol in TOLERANCES:
+        start = time.perf_counter()
+        result = fit(tol)
+        seconds = time.perf_counter() - start
+        if value(result) <= goal:
+            pipe.send(seconds)
+            if seconds < 1:
+                pipe.send(best_time(lambda tol=tol: fit(tol), 0.3)[0])
+            return
+        pipe.send(None)
+
+
+def time_to(goal: float, entrant: Entrant, value: Callable[[Any], float], limit: float) -> float:
+    """Seconds, or infinity if a fit takes longer than `limit` first. It runs in a child process,
+    as a solver in C cannot be interrupted."""
+    context = multiprocessing.get_context("fork")
+    inbox, outbox = context.Pipe(duplex=False)
+    child = context.Process(target=_descend, args=(entrant, value, goal, outbox))
+    child.start()
+    outbox.close()
+    times, patience = [float("inf")], limit + 20  # imports and compilation come first
+    try:
+        while inbox.poll(patience):
+            times.append(inbox.recv() or float("inf"))
+            patience = limit + 1
+    except EOFError:
+        pass
+    child.kill()
+    child.join()
+    return min(times)
+
+
+def race(
+    work: str,
+    ours: Entrant,
+    peers: dict[str, Entrant],
+    value: Callable[[Any], float],
+    goal: float,
+    easy_goal: float | None = None,
+) -> Row:
+    """Time to within `GAP` of the optimum. `easy_goal` holds where a peer takes under 50 ms."""
+    target = value(ours()(1e-6)) * (1 + GAP)
+    seconds = time_to(target, ours, value, 600)
+    name, best, limit = "none", float("inf"), max(min(20 * seconds, 8), 3 * seconds, 1)
+    for peer, entrant in peers.items():
+        if (found := time_to(target, entrant, value, min(limit, 1.5 * best))) < best:
+            name, best = peer, found
+    if best == float("inf"):
+        return Row(work, seconds, name, limit, goal, "no peer got there in this time")
+    return Row(work, seconds, name, best, easy_goal if easy_goal and best < 0.05 else goal)
