@@ -1,0 +1,144 @@
+"""Linear fits against independent solvers."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine, make_classification
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.preprocessing import normalize, scale
+from sklearn.svm import SVC
+
+import sklearn_losses as sl
+
+from .. import sweep
+from ..own_losses import OwnSoftmax, bare_hinge, bare_logistic
+from ..reference import MARGIN, RESIDUAL, Problem, excess
+
+CONVEX = [*MARGIN, "huber", "cross_entropy", "multiclass_hinge"]
+
+
+def words(n=400, d=1500, classes=2, length=100):
+    """Rows like tf-idf, wide enough for "auto" to take dual coordinate ascent."""
+    rng = np.random.default_rng(0)
+    y, rows = rng.integers(classes, size=n), np.repeat(np.arange(n), length * 2)
+    columns = (d ** rng.random(len(rows))).astype(int) - 1
+    columns = np.where(rng.random(len(rows)) < 0.04, (columns + 97 * y[rows]) % d, columns)
+    return normalize(sp.csr_array((np.ones(len(rows)), (rows, columns)), (n, d)).sqrt()), y
+
+
+def tables():
+    X, y = load_breast_cancer(return_X_y=True)
+    wine, kinds = load_wine(return_X_y=True)
+    return {
+        "scaled": (scale(X[::3, :12]), y[::3]),
+        "unscaled": (X[::3, :12], y[::3]),
+        "three classes, unscaled": (wine, kinds),
+        "sparse": (sp.csr_array(wine * (wine > np.median(wine, axis=0))), kinds == 1),
+    }
+
+
+TABLES = tables()
+
+
+@pytest.mark.parametrize("C", [0.01, 1, 100])
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("loss", CONVEX)
+def test_classifiers(loss, table, C):
+    X, y = TABLES[table]
+    model = sl.LinearLossClassifier(loss, alpha=1 / (C * len(y))).fit(X, y)
+    assert excess(model, loss, X, y) <= 1e-4
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("loss", [*RESIDUAL, sl.losses.Quantile(0.9)], ids=str)
+def test_regressors_on_unscaled_data(loss, l1_ratio):
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    model = sl.LinearLossRegressor(loss, l1_ratio=l1_ratio, alpha=0.05).fit(X, y)
+    assert excess(model, loss if isinstance(loss, str) else "quantile", X, y) <= 1e-4
+
+
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+@pytest.mark.parametrize("table", ["scaled", "three classes, unscaled"])
+@pytest.mark.parametrize("loss", CONVEX)
+def test_l1_is_optimal_and_gives_exact_zeros(loss, table, l1_ratio):
+    X, y = TABLES[table]
+    model = sl.LinearLossClassifier(loss, l1_ratio=l1_ratio, alpha=0.1).fit(X, y)
+    assert excess(model, loss, X, y) <= 1e-4
+    assert 0 < np.count_nonzero(model.coef_) < model.coef_.size
+
+
+@pytest.mark.parametrize("loss", ["hinge", "logistic", "squared_hinge"])
+def test_more_rows_than_the_hessian_samples(loss):
+    X, y = make_classification(3000, 8, flip_y=0.1, random_state=0)
+    rare = np.arange(3000)[:, None] // 4 == np.arange(4)  # one-hot columns of four rows each
+    X = np.hstack([X * 10.0 ** np.arange(-3, 5) + 50, rare])
+    assert excess(sl.LinearLossClassifier(loss).fit(X, y), loss, X, y) <= 1e-4
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "lbfgs"}, {"l1_ratio": 1}], ids=str)
+@pytest.mark.parametrize(
+    ("loss", "classes"),
+    [("hinge", 2), ("logistic", 2), ("squared_hinge", 3), ("multiclass_hinge", 3)],
+)
+def test_wide_sparse_data(loss, classes, options):
+    X, y = words(300, 3200, classes)
+    model = sl.LinearLossClassifier(loss, alpha=1e-3, random_state=0, **options).fit(X, y)
+    assert excess(model, loss, X, y) <= 1e-4
+
+
+@pytest.mark.parametrize("solver", ["auto", "lbfgs", "sdca"])
+@pytest.mark.parametrize("C", [0.01, 1, 100])
+def test_softmax_on_text_is_logistic_regression(solver, C):
+    X, y = words(classes=4)
+    model = sl.LinearLossClassifier(alpha=1 / (C * len(y)), solver=solver, random_state=0).fit(X, y)
+    peer = LogisticRegression(C=C, tol=1e-10, max_iter=10_000).fit(X, y)
+    value = Problem(model, "logistic", X, y).objective
+    assert value(model.coef_, model.intercept_) <= value(peer.coef_, peer.intercept_) * (1 + 1e-4)
+
+
+def test_defaults_are_scikit_learns_models():
+    X, y = TABLES["scaled"]
+    for model, peer in [
+        (sl.LinearLossClassifier(tol=1e-12), LogisticRegression(tol=1e-10, max_iter=1000)),
+        (sl.LinearLossClassifier("hinge", tol=1e-10), SVC(kernel="linear", tol=1e-9)),
+        (sl.LinearLossRegressor(tol=1e-12), Ridge()),
+    ]:
+        model.fit(X, y), peer.fit(X, y)
+        np.testing.assert_allclose(model.coef_, peer.coef_, atol=1e-4)
+        np.testing.assert_allclose(model.intercept_, peer.intercept_, atol=1e-4)
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "sgd"])
+@pytest.mark.parametrize(
+    ("own", "name"),
+    [(bare_hinge, "hinge"), (bare_logistic, "logistic"), (OwnSoftmax(), "cross_entropy")],
+)
+def test_a_users_loss_reaches_the_optimum(own, name, solver):
+    X, y = TABLES["scaled"]
+    model = sl.LinearLossClassifier(own, solver=solver, random_state=0).fit(X, y)
+    assert excess(model, name, X, y) <= (1e-4 if solver == "lbfgs" else 0.02)
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "sgd", "sdca"])
+def test_a_fit_that_stops_short_says_what_to_change(solver):
+    X, y = TABLES["scaled"]
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter above 2"):
+        sl.LinearLossClassifier("hinge", solver=solver, max_iter=2).fit(X, y)
+    model = sl.LinearLossClassifier("hinge", solver=solver, max_iter=7, tol=0).fit(X, y)
+    assert (model.n_iter_, len(model.loss_curve_), model.solver_) == (7, 7, solver)
+
+
+def test_a_warm_start_at_the_optimum_stays_there():
+    X, y = TABLES["unscaled"]
+    model = sl.LinearLossClassifier(warm_start=True).fit(X, y)
+    cold = model.n_iter_
+    assert model.fit(X, y).n_iter_ < cold
+    assert excess(model, "logistic", X, y) <= 1e-4
+
+
+# The later seeds once ended far above the optimum.
+@pytest.mark.parametrize("seed", [*range(40), 55, 324, 542, 595, 704])
+def test_random_hard_problems(seed):
+    outcome = sweep.run(seed)[1]
+    assert not outcome.startswith("FAILED")
