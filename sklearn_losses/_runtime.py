@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 import mmap
+import os
 import pickle
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -19,6 +23,7 @@ JIT_OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,9 +44,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         nonlocal compiled
         try:
             return compiled(*args)
-        except (EOFError, pickle.UnpicklingError):  # a damaged cache file
-            compiled.recompile()  # empties the cache's index
-        except OSError:  # a full or unreadable cache folder
+        except (EOFError, pickle.UnpicklingError, OSError):  # a damaged file, or a full disk
+            with suppress(OSError, RuntimeError):  # empty the cache, for the next process to fill
+                numba.njit(cache=True)(function).recompile()
             compiled = numba.njit(**JIT_OPTIONS)(function)
         return compiled(*args)
 
@@ -62,22 +67,44 @@ def in_threads(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     """Map a function that releases the GIL. No pool outlives the call, so forking is safe."""
     if len(items) == 1 or (threads := min(len(items), thread_limit())) == 1:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))
+    pool = ThreadPoolExecutor(threads)
+    try:
+        results = list(pool.map(function, items))
+    except BaseException:  # Ctrl-C does not wait for the work in hand
+        pool.shutdown(wait=False, cancel_futures=True)
+        raise
+    pool.shutdown()
+    return results
 
 
 class TooLargeError(MemoryError, ValueError):
     """A request that cannot fit in memory."""
 
 
+def _memory_ceiling() -> float:
+    """The machine's memory, or its container's if that is less.
+
+    A system may grant more than either, and then kill the process that uses it.
+    """
+    ceiling = math.inf
+    with suppress(AttributeError, OSError, ValueError):  # Windows has no sysconf
+        ceiling = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for path in CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # no container, or one whose limit is "max"
+            ceiling = min(ceiling, int(Path(path).read_text()))
+    return ceiling
+
+
 def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
-    """Refuse at once if the system will not grant `n_bytes`. No page is touched."""
+    """Refuse at once if the process cannot have `n_bytes`. No page is touched."""
     if n_bytes < 2**27:
         return
-    try:
-        mmap.mmap(-1, int(n_bytes)).close()
-    except (OSError, OverflowError):
-        raise TooLargeError(
-            f"{purpose} would need {n_bytes / 1e9:,.1f} GB of memory, which this process "
-            f"cannot get. {remedy}"
-        ) from None
+    if n_bytes < _memory_ceiling():
+        with suppress(OSError, OverflowError):
+            # Private, as an array's memory is: a limit on data does not count shared pages.
+            mmap.mmap(-1, int(n_bytes), access=mmap.ACCESS_COPY).close()
+            return
+    raise TooLargeError(
+        f"{purpose} would need {n_bytes / 1e9:,.1f} GB of memory, which this process cannot get. "
+        f"{remedy}"
+    )

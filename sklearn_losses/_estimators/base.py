@@ -20,6 +20,7 @@ from .._data.samples import Dataset, Samples
 from .._models.linear import Layers, LinearModel
 from .._models.network import Network
 from .._models.predict import outputs
+from .._runtime import require_memory
 from .._solvers.result import Monitor, Result, Status
 from .._typing import Array
 from . import parameters
@@ -140,6 +141,8 @@ class LossEstimator(CallbackSupportMixin, Versioned):
 
     def _moments(self, data: Dataset) -> Moments:
         """The columns' statistics, which is also where values that are not finite show."""
+        if (d := data.shape[1]) > 2**20:  # a sparse X may be far smaller than its statistics
+            require_memory(64.0 * d, f"Standardising {d:,} columns", "Use fewer features.")
         moments = data.total(Samples.moments)
         if not math.isfinite(moments.variance.sum() + moments.mean @ moments.mean):
             data.total(_refuse_if_large, self._names)
@@ -205,8 +208,8 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         finite = all(np.isfinite(array).all() for layer in self._layers() for array in layer)
         if not (finite and math.isfinite(result.curve[-1])):
             raise ValueError(
-                f"Training with loss {self.loss_!r} reached NaN or infinity. Check that the loss is "
-                "finite for large scores, that X and y hold no extreme values, and that "
+                f"Training with loss {self.loss_!r} reached NaN or infinity. Check that the loss "
+                "is finite for large scores, that X and y hold no extreme values, and that "
                 "learning_rate_init is 'auto'."
             )
         self.n_iter_ = len(result.curve)

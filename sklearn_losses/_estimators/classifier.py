@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from .labels import LabelCoding, Tally, class_weights, factorise
 from .supervised import SupervisedEstimator, Task, can_stream
 
 FAMILIES = (MarginLoss, MulticlassLoss, ResidualLoss)
+SCORE_BYTES = 32.0  # what training holds for each class of each row
 
 
 class Classifier(ClassifierMixin, SupervisedEstimator):
@@ -85,7 +87,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         # A class whose rows all weigh zero is as absent as if they had been dropped.
         kept = (tally.weights > 0) | (ndim == 2)
         classes, totals, n_rows = tally.labels[kept], tally.weights[kept], data.shape[0]
-        size = 32.0 * len(classes) * n_rows
+        size = SCORE_BYTES * len(classes) * n_rows
         if ndim == 1 and len(classes) > max(2000, 0.9 * tally.n_rows):
             raise TooLargeError(
                 f"y has {len(classes):,} classes in {tally.n_rows:,} rows, and training would need "
@@ -113,10 +115,14 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         if y.ndim == 2:
             classes = np.arange(y.shape[1])
         elif classes is not None:
+            classes = list(classes) if isinstance(classes, Set) else classes
             classes = factorise(np.asarray(classes).ravel())[0]
         elif not known:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         self._set_targets(self.classes_ if classes is None else classes, y.ndim, known, y.dtype)
+        if (count := len(self.classes_) * len(y)) > 2**22:
+            purpose = f"Scoring {len(self.classes_):,} classes on {len(y):,} rows"
+            require_memory(SCORE_BYTES * count, purpose, "Use smaller batches.")
         coding, calculus = self._coding()
         vars(self).setdefault("score_multiplier_", 1.0)
         return Task(coding.encode(samples), 0.0, calculus, coding.n_outputs)

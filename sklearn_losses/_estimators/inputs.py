@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._data.matrix import is_mapped, row_blocks
 from .._typing import Array
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_TIMES = (datetime.date, datetime.time, datetime.timedelta)
 
 
 def is_dask(X: Any) -> bool:
@@ -52,8 +54,9 @@ def as_numbers(X: Any, ordered: bool = False, least_rows: int = 1) -> Any:
     elif np.ma.isMaskedArray(X):
         X = X.astype(float).filled(np.nan)
     elif isinstance(X, list | tuple):
-        X = np.asarray(X)
-        X = X.astype(object) if X.dtype.kind in "US" else X
+        array = np.asarray(X)
+        # Beside one text, NumPy makes text of every number, which would hide its column.
+        X = np.array(X, object) if array.dtype.kind in "US" else array
     if sp.issparse(X):
         if not (X.format == "csr" and X.dtype in _FLOATS and X.ndim == 2 and min(X.shape)):
             X = _checked(X, least_rows)
@@ -62,7 +65,7 @@ def as_numbers(X: Any, ordered: bool = False, least_rows: int = 1) -> Any:
         integers = X.dtype.kind in "iu" and X.dtype.isnative
         if X.dtype in _FLOATS or (integers and (X.size > 2**25 or is_mapped(X))):
             return np.asarray(X)
-        if X.dtype.kind in "OUSMm":
+        if X.dtype.kind in "OUSTMm":
             return np.array([_column(values, j) for j, values in enumerate(X.T)]).T
     return _checked(X, least_rows)
 
@@ -93,54 +96,67 @@ def _without_duplicates(X: Any, ordered: bool) -> Any:
 
 
 def _from_frame(frame: Any) -> Any:
+    """A pandas, Polars or Arrow table as an array or, if every column is sparse, a matrix."""
     if hasattr(frame, "iloc"):
         dtypes = set(frame.dtypes.tolist())
-        if (
-            dtypes
-            and all(hasattr(dtype, "fill_value") for dtype in dtypes)
-            and not any(d.fill_value for d in dtypes)
-        ):
-            return frame.sparse.to_coo()
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             single = dtypes and np.result_type(*dtypes) == np.float32
             return frame.to_numpy(np.float32 if single else np.float64)
+        fills = [getattr(dtype, "fill_value", None) for dtype in dtypes]
+        if all(not is_missing(fill) and fill == 0 for fill in fills):
+            return frame.sparse.to_coo()
         columns = list(frame.items())
     else:
         columns = [(name, frame[name]) for name in getattr(frame, "column_names", frame.columns)]
     arrays = [np.asarray(column) for _, column in columns]
-    if not all(array.dtype == np.float32 for array in arrays):
+    if not all(array.dtype == np.float32 and array.ndim == 1 for array in arrays):
         arrays = [_column(array, name) for array, (name, _) in zip(arrays, columns)]
     return np.array(arrays).T
 
 
 def is_missing(value: Any) -> bool:
-    """None, NaN, NaT or pandas' NA, whose comparisons are themselves NA."""
-    return (
-        value is None or (value != value) not in (False, np.False_)
-        if type(value).__name__ != "NAType"
-        else True
-    )
+    """None, NaN, NaT or pandas' NA."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # NA is neither equal nor unequal to itself
+        return True
 
 
 def _column(values: Array, name: Any) -> Array:
-    if values.dtype.kind in "biuf":
+    kind = values.dtype.kind
+    if kind in "biuf" and values.ndim == 1:
         return values.astype(float, copy=False)
-    if values.dtype.kind == "c":
+    if kind == "c":
         raise ValueError(f"Complex data not supported: column {name!r} of X is complex.")
     items = values.tolist()
-    if values.dtype.kind in "Mm" or any(hasattr(item, "timetuple") for item in items):
+    if kind in "Mm" or any(isinstance(item, _TIMES) for item in items):
         raise ValueError(
             f"Column {name!r} of X holds dates or durations. Convert them to numbers, such as "
             "days since a fixed date, or drop the column."
         )
-    for item in items:
-        if isinstance(item, str | bytes):
-            raise ValueError(
-                f"Column {name!r} of X holds text, such as {item!r}: could not convert string to "
-                "float. Encode categories with OneHotEncoder in a ColumnTransformer, parse "
-                "numbers with pandas.to_numeric, or drop the column."
-            )
-    return np.array([np.nan if is_missing(item) else float(item) for item in items])
+    if texts := [item for item in items if isinstance(item, str | bytes)]:
+        # One stray word makes text of a whole column of numbers in a file, so show that word.
+        example = next((text for text in texts if not _reads_as_number(text)), texts[0])
+        raise ValueError(
+            f"Column {name!r} of X holds text, such as {example!r}: could not convert string to "
+            "float. Encode categories with OneHotEncoder in a ColumnTransformer, parse "
+            "numbers with pandas.to_numeric, or drop the column."
+        )
+    try:
+        return np.array([np.nan if is_missing(item) else float(item) for item in items])
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"Column {name!r} of X does not hold one number in each row: {error}. Encode it as "
+            "numbers, for example with OneHotEncoder in a ColumnTransformer, or drop it."
+        ) from None
+
+
+def _reads_as_number(text: str | bytes) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def refuse_values(X: Any, names: Array | None) -> NoReturn:
@@ -173,6 +189,8 @@ def require_finite(X: Any, names: Array | None) -> None:
 def read_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> Array:
     if weights is None:
         return np.ones(n_rows)
+    if np.ma.is_masked(weights):
+        raise ValueError(f"{name} has masked (missing) values. Give those rows a weight of 0.")
     try:
         array = np.asarray(weights, dtype=float)
     except (TypeError, ValueError) as error:

@@ -18,11 +18,11 @@ def factorise(y: Array) -> tuple[Array, Array]:
     kind = y.dtype.kind
     if kind == "O":
         return _factorise_objects(y)
-    if kind in "fc":
-        if kind == "c" or not np.isfinite(y).all():
-            fault = (
-                "NaN (a missing label)" if np.isnan(y).any() else "infinity or a value too large"
-            )
+    if kind in "Mm" and np.isnat(y).any():
+        raise ValueError("Input y contains NaT (a missing label). Drop those rows.")
+    if kind == "f":
+        if not np.isfinite(y).all():
+            fault = "NaN (a missing label)" if np.isnan(y).any() else "infinity"
             raise ValueError(f"Input y contains {fault}. Drop those rows.")
         if (fractions := y != np.rint(y)).any():
             raise ValueError(
@@ -38,18 +38,22 @@ def factorise(y: Array) -> tuple[Array, Array]:
 
 def _factorise_objects(y: Array) -> tuple[Array, Array]:
     items = y.tolist()
-    distinct = set(items)
+    try:
+        distinct = set(items)
+    except TypeError as error:
+        raise ValueError(
+            f"y must hold one label in each row: {error}. Turn lists of labels into a 0/1 matrix "
+            "with MultiLabelBinarizer."
+        ) from None
     if any(map(is_missing, distinct)):
         raise ValueError("Input y contains NaN or None (a missing label). Drop those rows.")
-    if any(isinstance(label, float) for label in distinct) and not any(
-        isinstance(label, str) for label in distinct
-    ):
-        factorise(np.array(list(distinct), float))  # refuses fractions
     try:
         labels = sorted(distinct)
     except TypeError:
         kinds = " and ".join(sorted({type(label).__name__ for label in distinct}))
         raise ValueError(f"y mixes labels of type {kinds}. Convert them to one type.") from None
+    if floats := [label for label in labels if isinstance(label, float)]:
+        factorise(np.array(floats))  # refuses fractions
     index = {label: i for i, label in enumerate(labels)}
     return np.fromiter(labels, object), np.fromiter(map(index.__getitem__, items), np.intp, len(y))
 

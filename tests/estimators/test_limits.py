@@ -1,0 +1,76 @@
+"""Requests that cannot fit in memory are refused before any is used."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from sklearn_losses import LinearLossClassifier, MLPLossRegressor, _runtime
+from tests.setups import run_python
+
+REQUESTS = {
+    "LinearLossClassifier().fit(X, ids)": "ID column",
+    "LinearLossClassifier(solver='sgd').fit(X, ids.astype(str))": "ID column",
+    "MLPLossClassifier().fit(X, ids // 3)": "ID column",
+    "LinearLossClassifier().partial_fit(X, ids, classes=ids)": "smaller batches",
+    "MLPLossClassifier().partial_fit(X, ids, classes=ids)": "smaller batches",
+    "LinearLossClassifier().fit(wide, y[:4])": "fewer features",
+    "LinearLossRegressor().partial_fit(wide, y[:4])": "fewer features",
+    "MLPLossRegressor().fit(wide, y[:4])": "fewer features",
+    "MLPLossClassifier(hidden_layer_sizes=(10**30,)).fit(X, y)": "hidden_layer_sizes",
+    "MLPLossClassifier(hidden_layer_sizes=(9000, 9000)).fit(X, y)": "hidden_layer_sizes",
+    "MLPLossRegressor(hidden_layer_sizes=(4000, 4000), solver='lbfgs').fit(X, y)": "hidden_layer",
+    "MLPLossRegressor(hidden_layer_sizes=(9000,), batch_size=30_000).fit(X, y)": "batch_size",
+    "MetricEmbedder(batch_size=30_000).fit(X, y)": "batch_size",
+    "MetricEmbedder(n_components=10**8).fit(X, y)": "network of sizes",
+    "mine_triplets(X[:2000], y[:2000], 'all', max_triplets=10**9)": "max_triplets",
+}
+CAPPED = """
+import json, resource, sys
+import numpy as np, scipy.sparse as sp
+from sklearn_losses import *
+
+X, ids = np.random.default_rng(0).normal(size=(30_000, 3)), np.arange(30_000)
+y, wide = ids % 2, sp.eye_array(4, 2**28, format="csr")
+messages = {}
+for limit in resource.RLIMIT_DATA, resource.RLIMIT_AS:
+    before = resource.getrlimit(limit)
+    resource.setrlimit(limit, (2 * 2**30, before[1]))
+    for request in sys.argv[1:]:
+        try:
+            eval(request)
+        except MemoryError as error:
+            messages.setdefault(request, []).append(str(error))
+    assert LinearLossClassifier().fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) > 0.99
+    resource.setrlimit(limit, before)
+print(json.dumps(messages))
+"""
+
+
+@pytest.fixture(scope="module")
+def messages():
+    """The error of each request, under a cap of 2 GiB on data and then on address space."""
+    threads = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}  # each reserves memory
+    return json.loads(run_python("-c", CAPPED, *REQUESTS, **threads))
+
+
+@pytest.mark.parametrize("call", REQUESTS)
+def test_a_vast_request_is_refused_with_its_size_and_a_remedy(messages, call):
+    assert len(messages[call]) == 2
+    for message in messages[call]:
+        assert float(re.search(r"would need ([\d,.]+) GB", message)[1].replace(",", "")) > 2
+        assert REQUESTS[call] in message
+
+
+def test_an_id_column_is_refused_even_where_it_would_fit():
+    with pytest.raises(ValueError, match=r"2,500 classes in 2,500 rows.*ID column"):
+        LinearLossClassifier().fit(np.zeros((2500, 1)), np.arange(2500))
+
+
+def test_a_containers_limit_counts(tmp_path, monkeypatch):
+    (tmp_path / "none").write_text("max\n")
+    (tmp_path / "low").write_text("200000000\n")
+    monkeypatch.setattr(_runtime, "CONTAINER_LIMITS", [tmp_path / "none", tmp_path / "low"])
+    with pytest.raises(MemoryError, match=r"would need [\d.]+ GB"):
+        MLPLossRegressor(hidden_layer_sizes=(3000, 3000), solver="adam").fit(np.eye(2), [0, 1])

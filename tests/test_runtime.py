@@ -1,0 +1,147 @@
+"""The package in a process that has threads, forks, is interrupted or cannot keep a cache."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from threadpoolctl import threadpool_limits
+
+from sklearn_losses import _runtime
+from tests.setups import SETUPS, assert_same, run_python
+
+FORK = """
+import os, signal
+import numpy as np, scipy.sparse as sp
+from tests.setups import SETUPS
+
+def results():
+    found = [s.brief().fit(*s.data()).raw_predict(s.data()[0]) for s in SETUPS]
+    X, y = SETUPS[0].data(9000, 50, classes=3)  # large enough for the package's own threads
+    for setup in SETUPS[:3]:
+        found.append(setup.brief(loss="hinge", max_iter=2).fit(sp.csr_array(X), y).coef_)
+    return np.concatenate(found, axis=None)
+
+expected = results()
+if not os.fork():
+    signal.alarm(120)
+    os._exit(0 if np.array_equal(results(), expected) else 1)
+print(os.wait()[1])
+"""
+# The timer's signal comes wherever the fit happens to be. Unheard, it leaves the fit running.
+CTRL_C = """
+import signal
+from tests.setups import SETUPS
+
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for setup in SETUPS:
+    X, y = setup.data(600)
+    model = setup.brief(max_iter=1).fit(X, y).set_params(max_iter=10**9)
+    before = model.raw_predict(X)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        while True:
+            model.fit(X, y)
+    except KeyboardInterrupt:
+        print(setup, (model.raw_predict(X) == before).all())
+"""
+KERNEL = """
+from sklearn_losses._runtime import kernel
+
+@kernel
+def double(x):
+    return 2 * x
+"""
+
+
+def test_fits_in_threads_equal_fits_in_turn():
+    def fit(setup):
+        return setup.brief().fit(*setup.data())
+
+    expected = [fit(setup) for setup in SETUPS]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(fit, [setup for setup in SETUPS for _ in range(2)]))
+    for i, model in enumerate(found):
+        assert_same(model, expected[i // 2], SETUPS[0].data()[0], tolerance=1e-12)
+
+
+def test_a_forked_child_fits_as_its_parent_did():
+    assert run_python("-c", FORK, OPENBLAS_NUM_THREADS="2").strip() == "0"
+
+
+def test_ctrl_c_stops_an_endless_fit_and_leaves_the_earlier_model():
+    assert run_python("-c", CTRL_C).splitlines() == [f"{setup} True" for setup in SETUPS]
+
+
+def test_ctrl_c_does_not_wait_for_other_threads(monkeypatch):
+    monkeypatch.setattr(_runtime, "thread_limit", lambda: 2)
+    started, release, finished = (threading.Event() for _ in range(3))
+
+    def work(interrupted):
+        if interrupted:
+            started.wait(30)
+            raise KeyboardInterrupt
+        started.set()
+        release.wait(30)
+        finished.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        _runtime.in_threads(work, [True, False])
+    assert not finished.is_set()
+    release.set()
+
+
+def test_threads_follow_the_limit_of_blas():
+    with threadpool_limits(1):
+        used = _runtime.in_threads(lambda _: threading.get_ident(), range(4))
+    assert set(used) == {threading.get_ident()}
+
+
+def load_kernel(folder):
+    """A kernel as a new process would meet it: with nothing compiled, and its cache on disk."""
+    if not (source := folder / "source.py").exists():
+        source.write_text(KERNEL)
+    namespace = {"__name__": __name__}
+    exec(compile(KERNEL, source, "exec"), namespace)
+    return namespace["double"]
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_a_truncated_cache_file_is_survived_and_replaced(tmp_path, monkeypatch, suffix, share):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert load_kernel(tmp_path)(2) == 4
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    os.truncate(file, size := int(share * file.stat().st_size))
+    assert [load_kernel(tmp_path)(3) for _ in range(2)] == [6, 6]
+    assert file.stat().st_size > size
+
+
+def test_a_cache_folder_that_fails_later_is_survived(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "cache"))
+    double = load_kernel(tmp_path)
+    (tmp_path / "cache").rename(tmp_path / "gone")
+    (tmp_path / "cache").touch()
+    assert double(2) == 4
+
+
+NO_CACHE = """
+import numba, pytest
+from tests.setups import SETUPS
+
+with pytest.raises(RuntimeError, match="cannot cache"):
+    numba.njit(cache=True)(SETUPS[1].data.__func__)
+X, y = SETUPS[1].data()
+print(SETUPS[1].make().fit(X, y).score(X, y))
+"""
+
+
+def test_a_fit_needs_no_writable_cache_folder(tmp_path):
+    (tmp_path / "file").touch()  # not even root can make a folder inside a file
+    found = run_python(
+        "-c",
+        NO_CACHE,
+        NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"),
+        NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
+    )
+    assert float(found) > 0.85
