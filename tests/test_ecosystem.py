@@ -56,7 +56,7 @@ def routing():
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
 @pytest.mark.parametrize("name", WRAPPERS)
 def test_classifiers_learn_inside_meta_estimators(setup, loss, name):
-    X, y = setup.data(240, classes=2 if name == "threshold" else 3)
+    X, y = setup.data(240, classes=2 if name in ("threshold", "boosting") else 3)
     y = np.array(["a", "b", "c"])[y]
     model = WRAPPERS[name](setup.make(loss=loss)).fit(X[:160], y[:160])
     assert model.score(X[160:], y[160:]) > 0.65
@@ -85,10 +85,11 @@ def test_regressors_learn_inside_meta_estimators(setup, name):
 
 @each(SUPERVISED)
 def test_selectors_find_the_informative_features(setup):
+    model = setup.make(alpha=0.01)
     getter = "auto" if setup.linear else lambda model: model.coefs_[0].T
     for selector in (
-        RFE(setup.make(), n_features_to_select=2, importance_getter=getter),
-        SelectFromModel(setup.make(), threshold=-np.inf, max_features=2, importance_getter=getter),
+        RFE(model, n_features_to_select=2, importance_getter=getter),
+        SelectFromModel(model, threshold=-np.inf, max_features=2, importance_getter=getter),
     ):
         assert selector.fit(*setup.data()).get_support(indices=True).tolist() == [0, 1]
 

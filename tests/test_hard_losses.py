@@ -62,7 +62,7 @@ def test_a_loss_that_is_nan_only_far_out_is_named(setup):
 
 def test_losses_that_differ_only_far_out_are_not_confused():
     y = np.append(np.tile([-1.0, 1.0], 50), np.full(10, 1e4))
-    for delta in 400, 50:
+    for delta in 800, 100:
         model = LinearLossRegressor(losses.Huber(delta), solver="sgd", random_state=0)
         # The 100 near rows pull with their residuals, and the 10 far ones with delta each.
         assert model.fit(np.zeros((110, 1)), y).intercept_ == pytest.approx(delta / 10, rel=0.2)

@@ -67,7 +67,8 @@ def test_a_saved_model_names_nothing_private_or_compiled(models):
             modules.add(module)
             return super().find_class(module, name)
 
-    Recorder(io.BytesIO(pickle.dumps(models))).load()
+    # A search also holds scikit-learn's scorer, as GridSearchCV does.
+    Recorder(io.BytesIO(pickle.dumps(models | {"search": None}))).load()
     assert {module.partition(".")[0] for module in modules} <= {"numpy", "sklearn_losses"}
     assert not [module for module in modules if module.startswith("sklearn_") and "._" in module]
 

@@ -24,7 +24,7 @@ from .._runtime import require_memory
 from .._solvers.result import Monitor, Result, Status
 from .._typing import Array
 from . import parameters
-from .inputs import is_dask, read_features, refuse_values, require_finite
+from .inputs import is_dask, read_columns, refuse_values, require_finite
 from .progress import CallbackSupportMixin, Progress, with_callbacks
 
 FORMAT_VERSION = 1
@@ -169,7 +169,7 @@ class LossEstimator(CallbackSupportMixin, Versioned):
             from .cluster import map_rows
 
             return map_rows(self, X, finish)
-        return self._outputs(read_features(self, X, reset=False), finish)
+        return self._outputs(read_columns(self, X, reset=False), finish)
 
     def _outputs(self, X: Any, finish: Callable[[Array], Array] | None) -> Array:
         with np.errstate(all="ignore"):

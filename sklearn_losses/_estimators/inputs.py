@@ -21,15 +21,20 @@ def is_dask(X: Any) -> bool:
 
 
 def read_features(estimator: Any, X: Any, reset: bool, ordered: bool = False) -> Any:
+    """X to train on: as `read_columns` gives it, and with no entry stored twice."""
+    return _canonical(read_columns(estimator, X, reset), ordered)
+
+
+def read_columns(estimator: Any, X: Any, reset: bool) -> Any:
     """X as a 2-D array or CSR matrix whose columns are those of the fit, unless `reset`.
 
     Values are not checked here: NaN shows in the first sums that are taken, at no extra cost.
     """
     plain = type(X) is np.ndarray or sp.issparse(X)
     if plain and X.ndim == 2 and not hasattr(estimator, "feature_names_in_"):
-        array = as_numbers(X, ordered)
+        array = _numeric(X)
         if reset:
-            estimator.n_features_in_ = array.shape[1]
+            estimator.n_features_in_, estimator._column_numbers = array.shape[1], None
         if array.shape[1] == estimator.n_features_in_:
             return array
     if is_dask(X):
@@ -37,17 +42,39 @@ def read_features(estimator: Any, X: Any, reset: bool, ordered: bool = False) ->
             "This method does not take a Dask collection, and will not collect one silently. "
             "Pass one block at a time, or call .compute() if it fits in memory."
         )
-    if hasattr(X, "columns") and not reset:  # a wrong column is the likelier cause of any error
+    frame = hasattr(X, "columns")
+    if frame and not reset:  # a wrong column is the likelier cause of any error
         validate_data(estimator, X, reset=False, skip_check_array=True)
-        return as_numbers(X, ordered)
-    array = as_numbers(X, ordered)
-    validate_data(
-        estimator, X if hasattr(X, "columns") else array, reset=reset, skip_check_array=True
-    )
+        _require_order(estimator, X)
+        return _numeric(X)
+    array = _numeric(X)
+    validate_data(estimator, X if frame else array, reset=reset, skip_check_array=True)
+    if reset:
+        estimator._column_numbers = _column_numbers(X) if frame else None
     return array
 
 
+def _column_numbers(frame: Any) -> list[int] | None:
+    """The labels of columns that have numbers for names, which scikit-learn does not check."""
+    dtype = getattr(frame.columns, "dtype", None)
+    return frame.columns.tolist() if dtype is not None and dtype.kind in "iu" else None
+
+
+def _require_order(estimator: Any, frame: Any) -> None:
+    fitted = getattr(estimator, "_column_numbers", None)
+    if fitted and (found := _column_numbers(frame)) and found != fitted and {*found} == {*fitted}:
+        raise ValueError(
+            f"The columns of X must be in the same order as they were in fit, which began with "
+            f"{fitted[:10]}; got {found[:10]}."
+        )
+
+
 def as_numbers(X: Any, ordered: bool = False, least_rows: int = 1) -> Any:
+    """`read_features` for a block whose columns have been checked."""
+    return _canonical(_numeric(X, least_rows), ordered)
+
+
+def _numeric(X: Any, least_rows: int = 1) -> Any:
     """Floats, except that integers too large to convert at once stay as they are."""
     if hasattr(X, "columns"):
         X = _from_frame(X)
@@ -57,20 +84,15 @@ def as_numbers(X: Any, ordered: bool = False, least_rows: int = 1) -> Any:
         array = np.asarray(X)
         # Beside one text, NumPy makes text of every number, which would hide its column.
         X = np.array(X, object) if array.dtype.kind in "US" else array
-    if sp.issparse(X):
-        if not (X.format == "csr" and X.dtype in _FLOATS and X.ndim == 2 and min(X.shape)):
-            X = _checked(X, least_rows)
-        return _without_duplicates(X, ordered)
     if type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size:
         integers = X.dtype.kind in "iu" and X.dtype.isnative
         if X.dtype in _FLOATS or (integers and (X.size > 2**25 or is_mapped(X))):
             return np.asarray(X)
         if X.dtype.kind in "OUSTMm":
             return np.array([_column(values, j) for j, values in enumerate(X.T)]).T
-    return _checked(X, least_rows)
-
-
-def _checked(X: Any, least_rows: int) -> Any:
+    elif sp.issparse(X) and X.format == "csr" and X.ndim == 2:
+        if X.dtype in _FLOATS and min(X.shape):
+            return X
     return check_array(
         X,
         "csr",
@@ -81,17 +103,24 @@ def _checked(X: Any, least_rows: int) -> Any:
     )
 
 
-def _without_duplicates(X: Any, ordered: bool) -> Any:
-    """Sorting a large matrix takes as long as fitting it, and only `ordered` callers need it."""
-    if X.has_canonical_format:
+def _canonical(X: Any, ordered: bool) -> Any:
+    """A small sparse matrix in its one plain form, and a large one without duplicate entries.
+
+    Sorting a large matrix takes as long as fitting it, and only `ordered` callers need it.
+    """
+    if isinstance(X, np.ndarray):
         return X
-    if X.nnz > 2**19 and not ordered:
+    large = X.nnz > 2**19
+    if X.has_canonical_format and (large or X.data.all()):
+        return X
+    if large and not ordered:
         from .._data import kernels
 
         if not kernels.has_duplicates(*kernels.csr_parts(X), np.full(X.shape[1], -1)):
             return X
     X = X.copy()
     X.sum_duplicates()
+    X.eliminate_zeros()
     return X
 
 
@@ -162,9 +191,9 @@ def _reads_as_number(text: str | bytes) -> bool:
 def refuse_values(X: Any, names: Array | None) -> NoReturn:
     """Name the column that made a sum over X infinite or NaN."""
     require_finite(X, names)
+    largest = np.abs(X.data if sp.issparse(X) else X).max()
     raise ValueError(
-        f"X holds values too large to compute with in {X.dtype}, up to {abs(X).max():.3g}. "
-        "Rescale them."
+        f"X holds values too large to compute with in {X.dtype}, up to {largest:.3g}. Rescale them."
     )
 
 

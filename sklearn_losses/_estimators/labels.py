@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -107,10 +108,11 @@ def class_weights(option: Any, classes: Array, totals: Array | None) -> Array | 
     # A fold may lack a class, so keys to spare are an error only if a class also lacks its key.
     if (unknown := [key for key in option if key not in labels]) and not set(labels) <= set(option):
         raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
-    factors = np.array([option.get(label, 1) for label in labels], float)
-    if not (np.isfinite(factors).all() and factors.min() >= 0):
+    if not all(
+        isinstance(factor, Real) and 0 <= float(factor) < np.inf for factor in option.values()
+    ):
         raise ValueError(f"class_weight must hold finite weights >= 0; got {option}.")
-    return factors
+    return np.array([option.get(label, 1) for label in labels], float)
 
 
 @dataclass

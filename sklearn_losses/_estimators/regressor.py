@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -38,7 +39,14 @@ class Regressor(RegressorMixin, SupervisedEstimator):
     def _task(self, data: Dataset, resumed: bool) -> Task:
         shape = data.total(_target_shape)[0]
         data, self._vector_target = data.map(as_real), not shape
-        return self._scaled_task(data, *centre_and_scale(data, shape[0] if shape else 1))
+        centre, scale = centre_and_scale(data, shape[0] if shape else 1)
+        if data.dtype == np.float32 and (size := np.abs(centre).max()) > 2**20 * scale:
+            warnings.warn(
+                "Predictions are float32, as X is, and that cannot resolve a y that varies "
+                f"by {scale:.3g} around {size:.3g}. Use float64 for X, or subtract y's offset.",
+                stacklevel=5,
+            )
+        return self._scaled_task(data, centre, scale)
 
     def _stream_task(self, samples: Samples, stream: dict[str, Any], classes: Any) -> Task:
         vars(self).setdefault("_vector_target", samples.targets.ndim == 1)

@@ -62,7 +62,7 @@ ARRAYS = {
     "pandas": frame,
 }
 FRAMES = {
-    "mixed": typed(np.uint8, np.float32, bool),
+    "mixed": typed(np.int64, np.float32, bool),
     "nullable": typed("Int64", "Float64", "boolean"),
     "categorical": typed("category", object, "category"),
     "arrow-backed": typed("int32[pyarrow]", "double[pyarrow]", "bool[pyarrow]"),
@@ -103,6 +103,14 @@ def test_float32_stays_float32(setup):
     single = X.astype(np.float32)
     for held in single, frame(single), polars(single), frame(single).astype("Float32"):
         assert setup.brief().fit(held, y).raw_predict(held).dtype == np.float32
+
+
+@each([setup for setup in ESTIMATORS if setup.regressor])
+def test_a_target_that_float32_cannot_resolve_is_reported(setup):
+    X, y = setup.data()
+    with pytest.warns(UserWarning, match=r"float32.*around 1.7e\+09.*float64"):
+        setup.brief().fit(X.astype(np.float32), y + 1.7e9)
+    assert setup.make().fit(X, y + 1.7e9).score(X, y + 1.7e9) > 0.9
 
 
 def test_a_mapped_file_of_integers_is_read_in_place(tmp_path):
@@ -224,11 +232,11 @@ def test_nan_and_infinity_are_found_wherever_they_hide(setup, form, value, word)
 
 
 @each(ESTIMATORS)
-@pytest.mark.parametrize("form", [frame, polars, arrow])
+@pytest.mark.parametrize("form", [frame, pd.DataFrame, polars, arrow])
 def test_reordered_columns_are_refused(setup, form):
     X, y = table(setup)
     model, held = setup.brief(warm_start=True).fit(form(X), y), form(X)
-    swapped = held[NAMES[::-1]] if form is frame else held.select(NAMES[::-1])
+    swapped = held.iloc[:, ::-1] if isinstance(held, pd.DataFrame) else held.select(NAMES[::-1])
     calls = [
         lambda: model.raw_predict(swapped),
         lambda: model.fit(swapped, y),

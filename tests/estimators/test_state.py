@@ -117,6 +117,23 @@ def test_a_warm_start_goes_on_from_the_fitted_model(setup):
     assert_same(model, fitted, X, tolerance=0.05 if setup.solver == "lbfgs" else 1e-4)
 
 
+@each([setup for setup in SUPERVISED if setup.solver != "sdca"])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_warm_start_copes_with_features_in_new_units(setup):
+    X, y = setup.data()
+    model = setup.make(warm_start=True).fit(X, y)
+    assert model.fit(X := 1e4 * X + 1e5, y).score(X, y) > 0.85
+
+
+@each(SUPERVISED)
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_one_more_row_does_not_undo_a_fit(setup, form):
+    X, y = setup.data()
+    model = setup.make().fit(form(X), y).set_params(solver="auto")
+    score = model.score(X, y)
+    assert feed(model, form(X[:1]), y[:1]).score(X, y) > score - 0.05
+
+
 @each(ESTIMATORS)
 def test_training_that_cannot_go_on_says_why(setup):
     X, y = setup.data(60)
