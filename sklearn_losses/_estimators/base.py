@@ -204,7 +204,7 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         result = plan.solve(monitor if validate or progress.active else None)
         if best is not None:
             result.params = best[1]
-        vars(self).update(attributes(result.params))
+        self.__dict__.update(attributes(result.params))
         finite = all(np.isfinite(array).all() for layer in self._layers() for array in layer)
         if not (finite and math.isfinite(result.curve[-1])):
             raise ValueError(

@@ -126,7 +126,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             purpose = f"Scoring {len(self.classes_):,} classes on {len(y):,} rows"
             require_memory(SCORE_BYTES * count, purpose, "Use smaller batches.")
         coding, calculus = self._coding()
-        vars(self).setdefault("score_multiplier_", 1.0)
+        self.__dict__.setdefault("score_multiplier_", 1.0)
         return Task(coding.encode(samples), 0.0, calculus, coding.n_outputs)
 
     def _encode(self, data: Dataset, task: Task | None) -> tuple[Dataset, Calculus]:

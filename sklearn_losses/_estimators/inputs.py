@@ -1,4 +1,4 @@
-"""X and sample weights, from the forms that users hold them in to arrays that inner layers trust."""
+"""X and sample weights, from the forms that users hold them in to what inner layers trust."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def _numeric(X: Any, least_rows: int = 1) -> Any:
     if hasattr(X, "columns"):
         X = _from_frame(X)
     elif np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     elif isinstance(X, list | tuple):
         array = np.asarray(X)
         # Beside one text, NumPy makes text of every number, which would hide its column.
@@ -90,9 +90,9 @@ def _numeric(X: Any, least_rows: int = 1) -> Any:
             return np.asarray(X)
         if X.dtype.kind in "OUSTMm":
             return np.array([_column(values, j) for j, values in enumerate(X.T)]).T
-    elif sp.issparse(X) and X.format == "csr" and X.ndim == 2:
-        if X.dtype in _FLOATS and min(X.shape):
-            return X
+    csr = sp.issparse(X) and X.format == "csr" and X.ndim == 2
+    if csr and X.dtype in _FLOATS and min(X.shape):
+        return X
     return check_array(
         X,
         "csr",

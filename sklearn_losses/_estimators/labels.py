@@ -69,7 +69,8 @@ class Tally:
 
     @classmethod
     def of(cls, samples: Samples) -> Tally:
-        y, weights, n_rows = samples.targets, samples.weights, np.count_nonzero(samples.weights)
+        y, weights = samples.targets, samples.weights
+        n_rows = int(np.count_nonzero(weights))
         if y.ndim == 2:
             return cls(np.arange(y.shape[1]), weights @ _numbers(y), n_rows)
         labels, codes = factorise(y)

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from .._models.network import ACTIVATIONS
 
-Rule = tuple[Callable[[Any], bool], str]
+Rule = tuple[Callable[[Any], bool | np.bool_], str]
 
 
 def _integer(value: Any) -> bool:

@@ -49,7 +49,7 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         return self._scaled_task(data, centre, scale)
 
     def _stream_task(self, samples: Samples, stream: dict[str, Any], classes: Any) -> Task:
-        vars(self).setdefault("_vector_target", samples.targets.ndim == 1)
+        self.__dict__.setdefault("_vector_target", samples.targets.ndim == 1)
         samples = as_real(samples)
         if "unit" in stream and "targets" not in stream:  # after `fit`, which saw more
             return self._scaled_task(samples, stream["offset"], stream["unit"])

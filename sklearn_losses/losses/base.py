@@ -73,7 +73,7 @@ class Loss(BaseEstimator):
         if self.value is None:
             raise TypeError(f"{type(self).__name__} must define value().")
         loss = object.__new__(type(self))
-        vars(loss).update({name: copy.copy(value) for name, value in vars(self).items()})
+        loss.__dict__.update({name: copy.copy(value) for name, value in vars(self).items()})
         for name, multiple in self.relative_defaults.items():
             if getattr(loss, name) is None:
                 setattr(loss, name, multiple * scale)

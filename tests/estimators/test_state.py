@@ -122,7 +122,8 @@ def test_a_warm_start_goes_on_from_the_fitted_model(setup):
 def test_a_warm_start_copes_with_features_in_new_units(setup):
     X, y = setup.data()
     model = setup.make(warm_start=True).fit(X, y)
-    assert model.fit(X := 1e4 * X + 1e5, y).score(X, y) > 0.85
+    X = 1e4 * X + 1e5
+    assert model.fit(X, y).score(X, y) > 0.85
 
 
 @each(SUPERVISED)
