@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn.callback import FitCallback
 from sklearn.exceptions import NotFittedError
 
 from sklearn_losses import losses
@@ -20,7 +21,7 @@ def snapshot(model):
     return {name: pickle.dumps(value) for name, value in state.items() if name != "_skl_callbacks"}
 
 
-class Interrupt:
+class Interrupt(FitCallback):
     """A callback that presses Ctrl-C after the first iteration."""
 
     def setup(self, estimator, context):
