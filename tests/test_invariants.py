@@ -90,7 +90,17 @@ def test_row_order_does_not_matter(setup, data):
 @seeded
 @given(data=st.data())
 def test_a_weight_of_k_is_k_copies(setup, data):
-    case, form = draw(data, setup), draw_form(data)
+    assert_weights_are_copies(draw(data, setup), draw_form(data))
+
+
+@each(LINEAR)
+def test_a_weight_of_k_is_k_copies_where_a_kink_magnifies_rounding(setup):
+    for seed in range(10):
+        case = Case(setup, "absolute_error" if setup.regressor else "hinge", 3, seed)
+        assert_weights_are_copies(case, np.array)
+
+
+def assert_weights_are_copies(case, form):
     weights = case.rng.integers(0, 4, 120)
     copies = case.rng.permutation(np.repeat(np.arange(120), weights))
     weighted = case.fit(form(case.X), case.y, weights)
