@@ -20,10 +20,11 @@ from .._data.samples import Dataset, Samples
 from .._models.linear import Layers, LinearModel
 from .._models.network import Network
 from .._models.predict import outputs
+from .._runtime import require_memory
 from .._solvers.result import Monitor, Result, Status
 from .._typing import Array
 from . import parameters
-from .inputs import is_dask, read_features, refuse_values, require_finite
+from .inputs import is_dask, read_columns, refuse_values, require_finite
 from .progress import CallbackSupportMixin, Progress, with_callbacks
 
 FORMAT_VERSION = 1
@@ -140,6 +141,8 @@ class LossEstimator(CallbackSupportMixin, Versioned):
 
     def _moments(self, data: Dataset) -> Moments:
         """The columns' statistics, which is also where values that are not finite show."""
+        if (d := data.shape[1]) > 2**20:  # a sparse X may be far smaller than its statistics
+            require_memory(64.0 * d, f"Standardising {d:,} columns", "Use fewer features.")
         moments = data.total(Samples.moments)
         if not math.isfinite(moments.variance.sum() + moments.mean @ moments.mean):
             data.total(_refuse_if_large, self._names)
@@ -166,7 +169,7 @@ class LossEstimator(CallbackSupportMixin, Versioned):
             from .cluster import map_rows
 
             return map_rows(self, X, finish)
-        return self._outputs(read_features(self, X, reset=False), finish)
+        return self._outputs(read_columns(self, X, reset=False), finish)
 
     def _outputs(self, X: Any, finish: Callable[[Array], Array] | None) -> Array:
         with np.errstate(all="ignore"):
@@ -201,12 +204,12 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         result = plan.solve(monitor if validate or progress.active else None)
         if best is not None:
             result.params = best[1]
-        vars(self).update(attributes(result.params))
+        self.__dict__.update(attributes(result.params))
         finite = all(np.isfinite(array).all() for layer in self._layers() for array in layer)
         if not (finite and math.isfinite(result.curve[-1])):
             raise ValueError(
-                f"Training with loss {self.loss_!r} reached NaN or infinity. Check that the loss is "
-                "finite for large scores, that X and y hold no extreme values, and that "
+                f"Training with loss {self.loss_!r} reached NaN or infinity. Check that the loss "
+                "is finite for large scores, that X and y hold no extreme values, and that "
                 "learning_rate_init is 'auto'."
             )
         self.n_iter_ = len(result.curve)
