@@ -148,6 +148,12 @@ class Sparse:
     def dense_rows(self, rows: Array | slice) -> Array:
         return self.X[rows].toarray()
 
+    def full(self, candidates: Array) -> Array:
+        """Which of the columns in this mask have an entry in every row."""
+        if not candidates.any():
+            return candidates
+        return candidates & (np.bincount(self.X.indices, minlength=self.shape[1]) == self.shape[0])
+
     def _with_entries(self, entries: Array) -> Any:
         return sp.csr_array((entries, self.X.indices, self.X.indptr), shape=self.shape)
 

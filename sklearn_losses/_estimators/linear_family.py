@@ -153,17 +153,13 @@ class LinearFamily(SupervisedEstimator):
 
         samples, d = task.data, task.data.shape[1]
         assert isinstance(samples, Samples)
-        if samples.matrix.sparse:
-            entries, scaler = samples.matrix.X.data, Scaler(np.zeros(d), np.ones(d))
-            if not math.isfinite(
-                length := float(np.einsum("i,i", entries, entries)) / samples.shape[0]
-            ):
-                self._moments(samples)
-            length = 2.0 ** round(math.log2(length or 1))
-        else:
-            task.moments = self._moments(samples)
-            scaler = Scaler(task.moments.mean * self.fit_intercept, np.ones(d))
-            length = task.moments.variance.sum() or 1.0
+        task.moments = moments = self._moments(samples)  # `partial_fit` goes on from them
+        centre = Scaler.standardising(moments, self.fit_intercept).coarse().centre
+        if samples.matrix.sparse:  # only a full column can be centred and stay sparse
+            centre = centre * samples.matrix.full(moments.variance < centre**2)
+        scaler = Scaler(centre, np.ones(d))
+        length = (moments.variance + (moments.mean - centre) ** 2) @ (moments.variance > 0) or 1.0
+        length = 2.0 ** round(math.log2(length))
         model = LinearModel(scaler, task.n_outputs, self.fit_intercept * math.sqrt(0.1 * length))
         rows, weights = distinct_rows(samples)
         penalty = Penalty(l2 * model.penalty_factor())

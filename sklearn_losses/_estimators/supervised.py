@@ -179,6 +179,7 @@ class SupervisedEstimator(LossEstimator):
         result = self._run(plan, progress, self._validator(held_out, task))
         self._finish(task)
         self._keep_stream(task, plan, result.params, task.data.shape[0], 20 * task.data.shape[0])
+        self._stream["seed"] = task.seed
         progress.end()
         self._warn_if_short(result)
         return self
@@ -263,7 +264,7 @@ class SupervisedEstimator(LossEstimator):
                 "factor": plan.model.scaler.factor,
                 "unit": plan.unit,
                 "offset": plan.offset,
-                "largest": float(np.abs(params).max()),
+                "largest": np.inf if self.solver_ == "sdca" else float(np.abs(params).max()),
             }
 
     def _resume(self, model: LinearModel | Network, task: Task) -> Array:
@@ -272,7 +273,8 @@ class SupervisedEstimator(LossEstimator):
         In a stream, a column or target can turn out to be on quite another scale than it seemed.
         What was learnt then carries over in standard units, not in the raw ones.
         """
-        params, before = self._start(model, task.calculus.unit, task.offset), task.stream or {}
+        params = self._start(model, task.calculus.unit, task.offset)
+        before = {} if self._linear and task.stream is None else vars(self).get("_stream", {})
         if "largest" in before and np.abs(params).max() > 2 * before["largest"] + 0.5:
             model = replace(model, scaler=Scaler(before["centre"], before["factor"]))
             return self._start(model, before["unit"], before["offset"])

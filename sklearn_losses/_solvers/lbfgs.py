@@ -38,7 +38,7 @@ def minimise(objective: Objective, tol: float, max_iter: int, monitor: Monitor |
             doubt = (
                 1.0
                 if stuck
-                else max(1.0, 10 * objective.floor / target * tol * 1e4)
+                else max(1.0, 10 * objective.floor / (target + 1e-300) * tol * 1e4)
                 if tol
                 else 1.0
             )
@@ -76,7 +76,7 @@ def minimise(objective: Objective, tol: float, max_iter: int, monitor: Monitor |
             break
 
         gradient, promised = objective.gradient, decrement
-        first = 1.0 if pairs or objective.scaled else min(1, (2 * decrement + 1e-300) ** -0.5)
+        first = 1.0 if pairs or objective.scaled else min(1.0, (2 * decrement + 1e-300) ** -0.5)
         steps = line_search(objective, direction, slopes, first)
         objective.advance(steps)
         _remember(pairs, steps[:, None] * direction, objective.gradient - gradient)

@@ -76,9 +76,13 @@ class RowLoop:
             self.strengths = np.array([l2, 0 * l2 if l1 is None else l1])
         self.sparse, self.X = matrix.sparse, matrix.X
         if matrix.sparse:
-            self.parts = csr_parts(matrix.X)
+            self.parts, centre = csr_parts(matrix.X), scaler.centre
+            # Implicit centring squares an offset's rounding, so take a large one off the entries.
+            if (far := matrix.full(np.abs(centre * scaler.factor) > (10 if primal else 0))).any():
+                entries = matrix.X.data - (centre * far)[matrix.X.indices]
+                self.parts, centre = (read_only(entries), *self.parts[1:]), centre * ~far
             if primal:
-                self.scaling = np.column_stack([scaler.factor, scaler.centre * scaler.factor])
+                self.scaling = np.column_stack([scaler.factor, centre * scaler.factor])
         else:
             self.scaling = np.array([scaler.centre, scaler.factor])
             if not (is_mapped(self.X) or self.X.nbytes > 2**27):

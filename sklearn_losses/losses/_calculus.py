@@ -79,6 +79,7 @@ class ScalarCalculus:
         if self.residual or not 0.1 < abs(values[16, 0] - values[20, 0]) < 10:
             self.height = self._rise()
         key = np.float32(values / self.height).tobytes() + self._probe_formulas()
+        key += np.float32(self._value(1.3 * unit * _SIDES) / self.height).tobytes()
         if (table := _TABLES.get(key)) is None:
             if len(_TABLES) > 256:
                 _TABLES.clear()
