@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
@@ -69,7 +70,7 @@ def in_threads(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         return [function(item) for item in items]
     pool = ThreadPoolExecutor(threads)
     try:
-        results = list(pool.map(function, items))
+        results = list(pool.map(np.errstate(**np.geterr())(function), items))
     except BaseException:  # Ctrl-C does not wait for the work in hand
         pool.shutdown(wait=False, cancel_futures=True)
         raise

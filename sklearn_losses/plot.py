@@ -208,14 +208,10 @@ def decision_boundary(
     from sklearn.inspection import DecisionBoundaryDisplay
 
     colours = [colour for colour, _ in zip(cycle(_COLOURS), classes)]
-    shades = {"cmap": ListedColormap(colours)} if len(classes) == 2 else {}
-    DecisionBoundaryDisplay(
-        xx0=xx0,
-        xx1=xx1,
-        n_classes=len(classes),
-        response=scores.argmax(axis=2),
-        multiclass_colors=None if shades else colours,
-    ).plot("pcolormesh", ax=ax, alpha=0.15, vmin=0, vmax=len(classes) - 1, **shades)
+    display = DecisionBoundaryDisplay(xx0=xx0, xx1=xx1, n_classes=2, response=scores.argmax(axis=2))
+    # As two classes, whatever their number: the display then takes the colours as they are given.
+    shades = {"cmap": ListedColormap(colours), "vmin": 0, "vmax": len(classes) - 1}
+    display.plot("pcolormesh", ax=ax, alpha=0.15, **shades)
     ax.contourf(xx0, xx1, lead, [-1, 1], colors=[_GREY], alpha=0.15)
     _contour(ax, xx0, xx1, lead - 1, colors=_GREY, linestyles="--", linewidths=0.8)
     for k in range(len(classes) if len(classes) > 2 else 1):

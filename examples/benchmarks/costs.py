@@ -37,11 +37,14 @@ def calls() -> Iterator[Row]:
             (networks, X, "MLP predict, one row", "predict", [X[:1]], 2),
             (linear, X, "predict_proba, 200,000 rows", "predict_proba", [X], 1),
             (networks, X, "MLP predict_proba, 200,000 rows", "predict_proba", [X], 1),
-            ((LinearLossClassifier("hinge"), SGDClassifier()), None, "partial_fit, 32 rows", "partial_fit", [X[:32], y[:32], labels], 2),
-            ((MLPLossClassifier(), MLPClassifier()), None, "MLP partial_fit, 32 rows", "partial_fit", [X[:32], y[:32], labels], 2),
+            ((LinearLossClassifier("hinge"), SGDClassifier()), None, "partial_fit, 32 rows", "partial_fit", [X[:32], y[:32]], 2),
+            ((MLPLossClassifier(), MLPClassifier()), None, "MLP partial_fit, 32 rows", "partial_fit", [X[:32], y[:32]], 2),
         ]:  # fmt: skip
-            for model in models if train is not None else ():
-                model.fit(train[:2000], y[:2000])
+            for model in models:
+                if train is None:
+                    model.partial_fit(*args, classes=labels)
+                else:
+                    model.fit(train[:2000], y[:2000])
             ours, theirs = (best_time(partial(getattr(m, method), *args), 0.5)[0] for m in models)
             yield Row(f"{work}, {classes} classes", ours, type(models[1]).__name__, theirs, goal)
 

@@ -20,7 +20,7 @@ from sklearn_losses import LinearLossClassifier
 def problems(folder: Path | None) -> Iterator[Data]:
     yield from (bundled(name).scaled() for name in ("iris", "breast_cancer"))
     yield from (table(4000, 30), table(4000, 30, 5))
-    data = table(100_000, 50)
+    data = table(20_000, 50)
     yield replace(data, name="column-major", X=np.asfortranarray(data.X))
     adult = load(folder, "adult")
     yield adult.scaled()

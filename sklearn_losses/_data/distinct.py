@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._runtime import in_threads
 from .._typing import Array
+from .matrix import Dense
 from .moments import coarse
 from .samples import Samples
 
@@ -22,12 +24,12 @@ def grouped_rows(samples: Samples) -> tuple[Array, Array]:
     """The rows that weigh something, in the order of their hashes, and where each run starts."""
     from . import kernels
 
-    X, (n, d) = samples.matrix.X, samples.shape
+    matrix, (n, d) = samples.matrix, samples.shape
     hashes = np.zeros(n, np.uint64)
-    if isinstance(X, np.ndarray):
-        kernels.hash_dense(X, 0, hashes)
+    if isinstance(matrix, Dense):
+        in_threads(lambda rows: kernels.hash_dense(matrix.X[rows], 0, hashes[rows]), matrix.bands())
     else:
-        kernels.hash_sparse(*kernels.csr_parts(X), hashes)
+        matrix.by_bands("hash_sparse", hashes)
     kernels.hash_dense(np.ascontiguousarray(samples.targets.reshape(n, -1), float), d, hashes)
     rows = np.flatnonzero(samples.weights)
     rows = rows[np.argsort(hashes[rows])]

@@ -50,17 +50,96 @@ def _hash_lines(lines: Array, by_row: bool, first_column: int, hashes: Array) ->
 
 def hash_dense(X: Array, first_column: int, hashes: Array) -> None:
     """Add each row's hash to `hashes`, reading X in the order in which it is stored."""
-    by_row = not X.flags.f_contiguous
+    by_row = X.strides[0] >= X.strides[1]
     _hash_lines(read_only(X if by_row else X.T), by_row, first_column, hashes)
 
 
+# The sparse kernels take a CSR matrix's parts and a band of its rows, from `low` to `high`.
+
+
 @kernel
-def hash_sparse(values: Array, columns: Array, starts: Array, hashes: Array) -> None:
-    for i in range(len(hashes)):
+def hash_sparse(
+    values: Array, columns: Array, starts: Array, low: int, high: int, hashes: Array
+) -> None:
+    for i in range(low, high):
         total = np.uint64(0)
         for entry in range(starts[i], starts[i + 1]):
             total += _hash(values[entry], columns[entry])
         hashes[i] += total
+
+
+@kernel
+def sparse_dot(
+    values: Array, columns: Array, starts: Array, low: int, high: int, weights: Array, out: Array
+) -> None:
+    """out = (X @ weights).T."""
+    sums, flat = np.zeros(len(out)), weights.reshape(weights.size)
+    for i in range(low, high):
+        if len(out) == 1:
+            total = 0.0
+            for entry in range(starts[i], starts[i + 1]):
+                total += values[entry] * flat[columns[entry]]
+            out[0, i] = total
+            continue
+        for entry in range(starts[i], starts[i + 1]):
+            value, column = values[entry], columns[entry]
+            for k in range(len(sums)):
+                sums[k] += value * weights[column, k]
+        for k in range(len(sums)):
+            out[k, i], sums[k] = sums[k], 0.0
+
+
+@kernel
+def sparse_transposed_dot(
+    values: Array, columns: Array, starts: Array, low: int, high: int, slopes: Array, out: Array
+) -> None:
+    """out += X.T @ slopes.T. Slopes of zero cost nothing."""
+    own = np.zeros(len(slopes))
+    for i in range(low, high):
+        count = 0
+        for k in range(len(own)):
+            own[k] = slopes[k, i]
+            count += own[k] != 0
+        if count > 3 + len(own) // 16:
+            for entry in range(starts[i], starts[i + 1]):
+                value, column = values[entry], columns[entry]
+                for k in range(len(own)):
+                    out[column, k] += value * own[k]
+            continue
+        for k in range(len(own)):
+            slope = own[k]
+            if slope != 0:
+                for entry in range(starts[i], starts[i + 1]):
+                    out[columns[entry], k] += values[entry] * slope
+
+
+@kernel
+def column_sums(
+    values: Array, columns: Array, starts: Array, low: int, high: int, weights: Array,
+    origin: Array, out: Array,
+) -> None:  # fmt: skip
+    """Over each column's entries, the weighted sums of x - origin, of its square, and of 1."""
+    for i in range(low, high):
+        weight = weights[i]
+        for entry in range(starts[i], starts[i + 1]):
+            column = columns[entry]
+            deviation = values[entry] - origin[column]
+            out[column, 0] += weight * deviation
+            out[column, 1] += weight * deviation * deviation
+            out[column, 2] += weight
+
+
+@kernel
+def squared_norms(
+    values: Array, columns: Array, starts: Array, low: int, high: int, scaling: Array, out: Array
+) -> None:
+    """Over each row's entries, the sum of z * (z - b) for z = a * x, with (a, b) in `scaling`."""
+    for i in range(low, high):
+        total = 0.0
+        for entry in range(starts[i], starts[i + 1]):
+            scaled = values[entry] * scaling[columns[entry], 0]
+            total += scaled * (scaled - scaling[columns[entry], 1])
+        out[i] = total
 
 
 @kernel

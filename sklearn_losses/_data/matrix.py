@@ -8,6 +8,7 @@ from __future__ import annotations
 import mmap
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -44,13 +45,22 @@ class Dense:
         # NumPy would copy any other array whole before calling BLAS.
         self._direct = X.dtype == self.dtype and X.itemsize in X.strides and min(X.strides) >= 0
 
-    def _tiles(self) -> Iterator[tuple[slice, slice]]:
-        """Cache-sized rectangles that are long in the direction in which X is contiguous."""
+    def bands(self) -> list[slice]:
+        """One band of rows for each thread."""
+        n, count = self.shape[0], thread_limit() if self.stored > 2**21 else 1
+        return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]
+
+    def _tiles(self, band: slice, origin: Array) -> Iterator[tuple[slice, slice, Array]]:
+        """X - origin, in cache-sized rectangles that are long where X is contiguous."""
         n, d = self.shape
         width = d if self.X.strides[0] > self.X.strides[1] else max(min(d, 16), BLOCK // max(n, 1))
-        for rows in row_blocks(n, min(width, d), least=1):
-            for start in range(0, d, width):
-                yield rows, slice(start, start + width)
+        step = max(BLOCK // min(width, d), 1)
+        for start in range(band.start, band.stop, step):
+            rows = slice(start, min(start + step, band.stop))
+            for columns in row_blocks(d, 1, width, least=1):
+                tile = self.X[rows, columns].astype(float)
+                tile -= origin[columns]
+                yield rows, columns, tile
 
     def dot(self, weights: Array) -> Array:
         """X @ weights.T, for weights of shape (k, d)."""
@@ -78,25 +88,37 @@ class Dense:
             return self.X.T.take(rows, axis=1).T
         return self.X[rows]
 
+    def columns(self, chosen: Array, centre: Array) -> tuple[Any, Array]:
+        """Some columns as CSC, and what is left of their `centre` to take off: nothing."""
+        lines, n = self.X.T[chosen] - centre[:, None], self.shape[0]
+        rows, starts = np.tile(np.arange(n), len(chosen)), np.arange(len(chosen) + 1) * n
+        return sp.csc_array((lines.ravel(), rows, starts), (n, len(chosen))), 0 * centre
+
     def moments(self, weights: Array) -> Moments:
         # Deviations from one row keep their digits beside a large offset, and are exactly zero
         # in a constant column.
         origin = self.X[weights.argmax()].astype(float)
-        first, second = np.zeros((2, self.shape[1]))
-        for rows, columns in self._tiles():
-            tile = self.X[rows, columns] - origin[columns]
-            first[columns] += weights[rows] @ tile
-            tile *= tile
-            second[columns] += weights[rows] @ tile
-        return Moments.from_sums(weights.sum(), origin, first, second)
+
+        def sums(band: slice) -> Array:
+            first, second = both = np.zeros((2, self.shape[1]))
+            for rows, columns, tile in self._tiles(band, origin):
+                first[columns] += weights[rows] @ tile
+                tile *= tile
+                second[columns] += weights[rows] @ tile
+            return both
+
+        return Moments.from_sums(weights.sum(), origin, *sum(in_threads(sums, self.bands())))
 
     def squared_norms(self, centre: Array, factor: Array) -> Array:
         """Each row's squared length after (x - centre) * factor."""
         norms, factor = np.zeros(self.shape[0]), factor**2
-        for rows, columns in self._tiles():
-            tile = self.X[rows, columns] - centre[columns]
-            tile *= tile
-            norms[rows] += tile @ factor[columns]
+
+        def add(band: slice) -> None:
+            for rows, columns, tile in self._tiles(band, centre):
+                tile *= tile
+                norms[rows] += tile @ factor[columns]
+
+        in_threads(add, self.bands())
         return norms
 
 
@@ -108,39 +130,37 @@ class Sparse:
     def __init__(self, X: Any) -> None:
         self.X, self.shape, self.stored, self.dtype = X, X.shape, X.nnz, X.dtype
 
-    @cached_property
-    def _bands(self) -> list[tuple[slice, Any, Any]]:
-        """Views of X and of its transpose, one for each thread."""
-        X, count = self.X, thread_limit() if self.stored > 400_000 else 1
-        cuts = [0, *np.searchsorted(X.indptr, np.arange(1, count) * X.nnz // count), X.shape[0]]
-        bands = []
-        for rows in map(slice, cuts, cuts[1:]):
-            # Filled in by hand, as the constructors copy a small view of a large array.
-            band = sp.csr_array((rows.stop - rows.start, X.shape[1]), dtype=X.dtype)
-            flipped = sp.csc_array(band.shape[::-1], dtype=X.dtype)
-            entries = slice(X.indptr[rows.start], X.indptr[rows.stop])
-            for view in band, flipped:
-                view.data, view.indices = X.data[entries], X.indices[entries]
-                view.indptr = X.indptr[rows.start : rows.stop + 1] - X.indptr[rows.start]
-            bands.append((rows, band, flipped))
-        return bands
+    def by_bands(self, name: str, *args: Any, sums: tuple[int, ...] | None = None) -> Any:
+        """Run a kernel on one band of rows in each thread. With the shape of its `sums`, each band
+        gets an array of its own to add to, and their total is returned."""
+        from . import kernels
+
+        values, columns, starts = kernels.csr_parts(self.X)
+        count = thread_limit() if self.stored > 200_000 else 1
+        inner = np.searchsorted(self.X.indptr, np.arange(1, count) * self.stored // count)
+
+        def run(band: tuple[int, int]) -> Any:
+            own = () if sums is None else (np.zeros(sums),)
+            getattr(kernels, name)(values, columns, starts, *band, *args, *own)
+            return own[0] if own else 0
+
+        first, *others = in_threads(run, list(pairwise([0, *inner.tolist(), self.shape[0]])))
+        for other in others:
+            first += other
+        return first
 
     def dot(self, weights: Array) -> Array:
         """X @ weights.T, for weights of shape (k, d)."""
-        columns = np.ascontiguousarray(weights.T, dtype=self.dtype)
-        scores = np.empty((self.shape[0], len(weights)), self.dtype, order="F")
-
-        def fill(band: tuple[slice, Any, Any]) -> None:
-            scores[band[0]] = band[1] @ columns
-
-        in_threads(fill, self._bands)
-        return scores
+        if self.stored * len(weights) < 2**21:  # too quick to repay loading compiled code
+            return np.asfortranarray(self.X @ weights.T.astype(self.dtype, copy=False))
+        scores = np.empty((len(weights), self.shape[0]), self.dtype)
+        self.by_bands("sparse_dot", np.require(weights.T, float, "CW"), scores)
+        return scores.T
 
     def transposed_dot(self, slopes: Array) -> Array:
         """slopes.T @ X, of shape (k, d)."""
-        slopes = np.ascontiguousarray(slopes, dtype=self.dtype)
-        first, *others = in_threads(lambda band: band[2] @ slopes[band[0]], self._bands)
-        return sum(others, first).T
+        lines, shape = np.require(slopes.T, float, "CW"), (self.shape[1], slopes.shape[1])
+        return self.by_bands("sparse_transposed_dot", lines, sums=shape).T
 
     def take(self, rows: Array | slice) -> Any:
         return self.X[rows]
@@ -148,31 +168,42 @@ class Sparse:
     def dense_rows(self, rows: Array | slice) -> Array:
         return self.X[rows].toarray()
 
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.X.tocsc()
+
+    def columns(self, chosen: Array, centre: Array) -> tuple[Any, Array]:
+        """Some columns as CSC, and what is left of their `centre`: a full one has it taken off."""
+        block = self._by_column[:, chosen].astype(float, copy=False)
+        counts = np.diff(block.indptr)
+        if (taken := centre * (counts == self.shape[0])).any():
+            block.data -= np.repeat(taken, counts)
+        return block, centre - taken
+
     def full(self, candidates: Array) -> Array:
         """Which of the columns in this mask have an entry in every row."""
         if not candidates.any():
             return candidates
         return candidates & (np.bincount(self.X.indices, minlength=self.shape[1]) == self.shape[0])
 
-    def _with_entries(self, entries: Array) -> Any:
-        return sp.csr_array((entries, self.X.indices, self.X.indptr), shape=self.shape)
-
     def moments(self, weights: Array) -> Moments:
-        total = weights.sum()
-        squares = self._with_entries(np.square(self.X.data, dtype=float))
-        moments = Moments.from_sums(total, 0.0, self.X.T @ weights, squares.T @ weights)
-        # A column far from zero is all but full, and has lost its variance's digits above.
-        offset = np.flatnonzero(moments.variance < 1e-4 * moments.mean**2)
-        if len(offset):
-            exact = Dense(self.X[:, offset].toarray()).moments(weights)
-            moments.mean[offset], moments.variance[offset] = exact.mean, exact.variance
-        return moments
+        # Deviations from the heaviest row keep their digits, and are zero in a constant column.
+        origin = np.zeros(self.shape[1])
+        entries = slice(*self.X.indptr[(row := weights.argmax()) : row + 2])
+        origin[self.X.indices[entries]] = self.X.data[entries]
+        weights, total = np.require(weights, float, "CW"), weights.sum()
+        sums = self.by_bands("column_sums", weights, origin, sums=(len(origin), 3))
+        first, second, present = sums.T
+        absent = (total - present) * (total - present > 1e-11 * total)
+        return Moments.from_sums(
+            total, origin, first - absent * origin, second + absent * origin**2
+        )
 
     def squared_norms(self, centre: Array, factor: Array) -> Array:
         """Each row's squared length after (x - centre) * factor."""
-        shift = centre * factor**2
-        norms = self._with_entries(np.square(self.X.data, dtype=float)) @ factor**2
-        return np.maximum(norms - 2 * (self.X @ shift) + centre @ shift, 0)
+        norms, shift = np.empty(self.shape[0]), centre * factor
+        self.by_bands("squared_norms", np.column_stack([factor, 2 * shift]), norms)
+        return np.maximum(norms + np.einsum("i,i", shift, shift), 0)
 
 
 Matrix = Dense | Sparse

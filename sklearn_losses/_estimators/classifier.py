@@ -38,7 +38,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             separate = not isinstance(self._loss(), MulticlassLoss)
         except (TypeError, ValueError):  # fit will say what is wrong
             separate = False
-        tags.classifier_tags.multi_label = separate
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = separate
         return tags
 
     def _loss(self) -> Any:

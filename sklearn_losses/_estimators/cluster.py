@@ -13,6 +13,7 @@ from typing import Any
 import dask
 import numpy as np
 import pandas as pd
+from distributed import futures_of
 
 from .._data.matrix import as_matrix
 from .._data.partitions import Labels, Partitions, each, kept, stacked
@@ -29,6 +30,15 @@ def _blocks(collection: Any) -> list[Any]:
     if collection.ndim > 1 and collection.numblocks[1] > 1:
         collection = collection.rechunk({1: -1})
     return list(collection.to_delayed().ravel())
+
+
+def _held(X: Any) -> list[Any]:
+    """X's blocks on the workers: the caller's own if they are persisted, and else under new keys.
+
+    Under their old keys, an earlier fit's release of them could overtake this fit's request.
+    """
+    blocks, persisted = _blocks(X), {future.key for future in futures_of(X)}
+    return kept(blocks if {b.key for b in blocks} <= persisted else each(lambda b: b, blocks))
 
 
 def _blank_row(estimator: Any, X: Any, reset: bool) -> Any:
@@ -96,7 +106,7 @@ def read_partitions(
 ) -> Partitions:
     """Keep the rows on the workers, with y and weights cut as X is. Empty blocks are dropped."""
     row, ordered = _blank_row(estimator, X, reset), not estimator._linear
-    blocks = kept(_blocks(X))
+    blocks = _held(X)
     facts = dask.compute(*each(partial(_describe, ordered), blocks))
     blocks = [block for block, fact in zip(blocks, facts) if fact[0]]
     if not blocks:

@@ -8,16 +8,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .._data.matrix import Sparse
 from .._data.moments import Scaler
 from .._data.samples import Samples
 from .._models.linear import Layers, LinearModel
 from .._objective.batch import LinearObjective
 from .._objective.penalty import Penalty
+from .._objective.preconditioner import affordable
+from .._objective.shards import LinearShard
 from .._runtime import require_memory
+from .._solvers.coordinates import descend
 from .._solvers.epochs import Cycles, run_epochs
 from .._solvers.lbfgs import minimise
 from .._solvers.result import Monitor, Result, Status
-from .._solvers.rows import DualAscent, ProximalSGD, RowProblem
+from .._solvers.rows import RowProblem
+from .._solvers.sdca import DualAscent
+from .._solvers.sgd import ProximalSGD
 from .._typing import Array
 from . import parameters
 from .base import Plan
@@ -27,6 +33,7 @@ TOL = 1e-4
 SGD_TOL = 5e-3
 # SGD's best first rate, measured on tables and text, is near RATE / (slope * sqrt(length * rows)).
 RATE = 3.0
+MOBILITY = 0.1  # of the bias under SDCA, beside a typical row's squared length
 STREAM_SHARE = 0.35  # of that rate, for a stream, where it never falls to zero
 # A column's scale counts this many times alpha, which is what the Hessian's diagonal holds beside
 # the variance, for a typical curvature of the loss.
@@ -35,7 +42,7 @@ PENALTY_SHARE = 4.0
 
 class LinearFamily(SupervisedEstimator):
     _rules: ClassVar = parameters.RULES | {
-        "solver": parameters.one_of(["auto", "lbfgs", "sgd", "sdca"])
+        "solver": parameters.one_of(["auto", "lbfgs", "sgd", "sdca", "cd"])
     }
     _linear = True
     fit_intercept: bool
@@ -74,8 +81,7 @@ class LinearFamily(SupervisedEstimator):
             f"Training {k:,} x {d:,} weights with solver={self.solver_!r}",
             "Use fewer features or classes.",
         )
-        prepare = {"lbfgs": self._lbfgs, "sgd": self._sgd, "sdca": self._sdca}[self.solver_]
-        model, solve, max_iter = prepare(task, l2, l1)
+        model, solve, max_iter = getattr(self, f"_{self.solver_}")(task, l2, l1)
         return Plan(model, solve, max_iter, task.data.dtype, task.offset, unit, height)
 
     def _choose_solver(self, task: Task, l2: float, l1: float) -> str:
@@ -88,21 +94,29 @@ class LinearFamily(SupervisedEstimator):
         if self.solver == "sdca" and not (dual and not task.resumed):
             raise ValueError(
                 "solver='sdca' needs alpha > 0, l1_ratio=0, warm_start=False, and a convex margin "
-                "or residual loss or cross-entropy. Use solver='lbfgs' or 'auto'."
+                "or residual loss, cross-entropy or the multi-class hinge. Use solver='lbfgs' or "
+                "'auto'."
             )
         if self.solver != "auto":
             return self.solver
-        wide = data.matrix.sparse and data.shape[1] > 1000 and data.matrix.stored > 2**15
+        d, sparse = data.shape[1], data.matrix.sparse
+        if l1 and d > (200 if sparse else 1000):
+            return "cd"
+        wide = sparse and d > 1000 and data.matrix.stored > 2**15
         if not (dual and wide) or self.early_stopping or (task.resumed and self.max_iter):
             return "lbfgs"
-        # SDCA needs about as many epochs as one row's step can move its own score.
-        entries = data.matrix.X.data
-        reach = float(np.einsum("i,i", entries, entries)) / data.shape[0] ** 2 / l2
-        return "sdca" if reach < (3000 if calculus.kinked else 300) else "lbfgs"
+        # SDCA needs about as many epochs as one row's step can move its own score. They are short
+        # where most rows have no slope, which is also where L-BFGS most needs a Hessian.
+        task.moments = moments = self._moments(data)
+        reach = (moments.variance + moments.mean**2).sum() / (data.shape[0] * l2)
+        if not calculus.goes_flat:
+            return "sdca" if reach < 12 else "lbfgs"
+        return "sdca" if reach < 300 or not affordable(task.n_outputs, d + 1) else "lbfgs"
 
-    def _model(
-        self, task: Task, l2: float, l1: float, exact: bool = False
-    ) -> tuple[LinearModel, Penalty, Array]:
+    def _limits(self) -> tuple[float, int]:
+        return TOL if self.tol is None else self.tol, self.max_iter or 10_000
+
+    def _model(self, task: Task, l2: float, l1: float) -> tuple[LinearModel, Penalty, Array]:
         """The model on standardised columns, its penalty, and the parameters to start from."""
         task.moments = task.moments or self._moments(task.data)
         scaler = Scaler.standardising(
@@ -117,8 +131,13 @@ class LinearFamily(SupervisedEstimator):
         model, penalty, start = self._model(task, l2, l1)
         assert task.moments is not None
         objective = LinearObjective(task.data, task.calculus, model, task.moments, penalty, start)
-        tol, max_iter = TOL if self.tol is None else self.tol, self.max_iter or 10_000
+        tol, max_iter = self._limits()
         return model, partial(minimise, objective, tol, max_iter), max_iter
+
+    def _cd(self, task: Task, l2: float, l1: float) -> tuple[LinearModel, Any, int]:
+        model, penalty, start = self._model(task, l2, l1)
+        shard, (tol, max_iter) = task.data.attach(LinearShard, task.calculus, model), self._limits()
+        return model, partial(descend, shard, penalty, start, tol, max_iter), max_iter
 
     def _sgd(self, task: Task, l2: float, l1: float) -> tuple[LinearModel, Any, int]:
         from .._data.distinct import distinct_rows, even_visits
@@ -153,19 +172,27 @@ class LinearFamily(SupervisedEstimator):
 
         samples, d = task.data, task.data.shape[1]
         assert isinstance(samples, Samples)
-        task.moments = moments = self._moments(samples)  # `partial_fit` goes on from them
-        centre = Scaler.standardising(moments, self.fit_intercept).coarse().centre
-        if samples.matrix.sparse:  # only a full column can be centred and stay sparse
-            centre = centre * samples.matrix.full(moments.variance < centre**2)
-        scaler = Scaler(centre, np.ones(d))
-        length = (moments.variance + (moments.mean - centre) ** 2) @ (moments.variance > 0) or 1.0
-        length = 2.0 ** round(math.log2(length))
-        model = LinearModel(scaler, task.n_outputs, self.fit_intercept * math.sqrt(0.1 * length))
+        task.moments = moments = task.moments or self._moments(samples)
+        centre, constant = Scaler.standardising(moments, self.fit_intercept).coarse().centre, None
+        if isinstance(matrix := samples.matrix, Sparse):
+            centre = centre * matrix.full(moments.variance < centre**2)  # the others stay sparse
         rows, weights = distinct_rows(samples)
+        # The typical row, which a few long ones must not outweigh, without its constant columns.
+        lengths = matrix.squared_norms(centre, 1.0 * (moments.variance > 0))[rows]
+        logs = np.log2(lengths + 1e-2 * moments.variance.sum() + 1e-200)
+        mobility = 2.0 ** round(np.einsum("i,i", logs, weights) + math.log2(MOBILITY))
+        levels = moments.mean * (moments.variance == 0)
+        if matrix.sparse and not self.fit_intercept and np.abs(levels).max() ** 2 > mobility:
+            constant = (column := int(np.abs(levels).argmax())), float(levels[column])
+        scaler = Scaler(centre, np.ones(d))
+        model = LinearModel(scaler, task.n_outputs, self.fit_intercept * math.sqrt(mobility))
         penalty = Penalty(l2 * model.penalty_factor())
         problem = RowProblem(samples, rows, weights / weights.mean(), task.calculus, model, penalty)
-        tol, max_iter = TOL if self.tol is None else self.tol, self.max_iter or 10_000
-        dual = partial(run_epochs, DualAscent(problem, l2, task.seed), Cycles(1, 1), tol)
+        stepper, (tol, max_iter) = (
+            DualAscent(problem, l2, task.seed, mobility, constant),
+            self._limits(),
+        )
+        dual = partial(run_epochs, stepper, Cycles(1, 1), tol)
         if self.solver == "sdca" or not tol or max_iter <= 300:
             return model, partial(dual, max_iter), max_iter
 

@@ -20,12 +20,7 @@ from .preconditioner import DIAGONAL, Preconditioner
 from .shards import LinearShard
 
 LEAST_SMOOTHING = 1e-7
-FIRST_SMOOTHING = 2.0
-SHRINK = 0.4  # from one smoothing to the next
-FAST = 0.1  # multipliers that settle faster than this need no less smoothing
-FIRST_CAUTION = 0.03
-GOOD_STEP = 1.0  # caution rises after a shorter step, and falls after a longer one
-CERTAIN = 10.0
+FAST = 0.1  # multipliers whose shifts shrink faster than this need no less smoothing
 
 
 class Objective:
@@ -35,14 +30,15 @@ class Objective:
     ----------
     values, gradient : each block's value, with kinks smoothed, and the gradient at `x`.
     floor : the smallest objective that a relative tolerance refers to.
-    flatness : the share of its slope that a line search may leave.
-    shrink : the factor from one smoothing to the next.
+    shift : what moving the kinks' multipliers would gain, as of the last `true_value`.
     """
 
-    flatness = 0.9
-    shrink = 0.25
-    shift = 0.0
-    last_shift = np.inf
+    flatness = 0.9  # the share of its slope that a line search may leave
+    shrink = 0.25  # the factor from one smoothing to the next
+    convex = False
+    has_hessian = False  # whether `renew(target)` gives a Hessian, and so Newton steps
+    scaled = False  # whether a step of 1 along the preconditioned gradient is about right
+    shift, last_shift = 0.0, np.inf
 
     def __init__(self, shard: Any, penalty: Penalty, x: Array, kinked: bool) -> None:
         self.shard, self.penalty, self.x, self.kinked = shard, penalty, x, kinked
@@ -99,7 +95,8 @@ class Objective:
         self._settle(*self._probed)
 
     def renew(self, target: float | None = None) -> bool:
-        """Renew the preconditioner if that is due, or take the `best` there is. True if changed."""
+        """Renew the preconditioner if that is due; True if it changed. With a `target`, take the
+        best there is, to tell whether a gain of that size is left."""
         return False
 
     def precondition(self, gradient: Array) -> Array:
@@ -110,16 +107,18 @@ class Objective:
         """Whether the preconditioner is the best there is, and was computed at `x`."""
         return False
 
-    has_hessian = False  # whether `renew(best=True)` gives a Hessian, and so Newton steps
-    scaled = False  # whether a step of 1 along the preconditioned gradient is about right
-
     def bound(self) -> float:
         """How far the smoothed value can be above its minimum."""
         return np.inf
 
 
 class LinearObjective(Objective):
+    """Newton's method does not see a kink until a row is inside it, and would overshoot. So rows
+    outside get `caution` times the curvature of a parabola that reaches the kink, as under a
+    barrier. Each block's caution rises after a short step and falls after a long one."""
+
     flatness = 0.2
+    shrink = 0.4
 
     def __init__(
         self,
@@ -148,11 +147,11 @@ class LinearObjective(Objective):
             shard, model, moments, data.shape[0], data.density, calculus.coupled
         )
         self.has_hessian = self.inverse.best != DIAGONAL
-        self.caution = np.full(len(x), FIRST_CAUTION)
+        self.caution = np.full(len(x), 0.03)
 
     def _first_smoothing(self) -> float:
         """Smooth enough that most rows have curvature at zero scores."""
-        return FIRST_SMOOTHING * max(1.0, 2 * self.at_zero / self.model.n_outputs)
+        return 2 * max(1.0, 2 * self.at_zero / self.model.n_outputs)
 
     def _centre(self, x: Array) -> Array:
         if not self.centred:
@@ -167,7 +166,6 @@ class LinearObjective(Objective):
         return self.shard.loss_at(x) + self.penalty.value(x)
 
     def tighten(self) -> None:
-        self.shrink = 0.5 if self.inverse.kind == DIAGONAL else SHRINK
         super().tighten()
         self.inverse.idle = np.inf
 
@@ -187,7 +185,7 @@ class LinearObjective(Objective):
         super().advance(steps)
         self.inverse.count_iteration()
         if self.smoothing:
-            change = np.minimum(np.maximum(GOOD_STEP / (steps + 1e-9), 0.25), 10)
+            change = np.minimum(np.maximum(1 / (steps + 1e-9), 0.25), 10)
             self.caution = self.caution * np.where(steps > 0, change, 1)
 
     def renew(self, target: float | None = None) -> bool:
@@ -199,9 +197,7 @@ class LinearObjective(Objective):
         damping = 1e-3 * np.sqrt(sizes)[:, None] + 1e-100
         self.caution = np.minimum(self.caution, np.abs(self.values) + 1e-300)
         caution = (
-            self.caution
-            if target is None
-            else np.minimum(self.caution, CERTAIN * target / len(self.x))
+            self.caution if target is None else np.minimum(self.caution, 10 * target / len(self.x))
         )
         diagonal = self.penalty.curvature(self.x, self.smoothing, caution[:, None]) + damping
         self.inverse.renew(kind, diagonal.reshape(self.model.shape), caution)

@@ -91,19 +91,18 @@ def sampled_hessian(
     curvature: Array,
     couplings: Callable[[Array | slice], Array | None] | None,
     size: int,
-) -> tuple[Array, int]:
-    """One matrix for each output or, given `couplings`, one for all; and 1 if it is a sample."""
+) -> Array:
+    """One matrix for each output or, given `couplings`, one for all."""
     (n, k), width = curvature.shape, design.model.shape[1]
     if couplings is None:
         if n <= size and n * k * width <= 2**17:
             columns = design.columns(slice(None))
-            return (curvature.T[:, None, :] * columns) @ columns.T, 0
-        blocks, sampled = np.empty((k, width, width)), 0
+            return (curvature.T[:, None, :] * columns) @ columns.T
+        blocks = np.empty((k, width, width))
         for block, column in zip(blocks, curvature.T):
             rows, factors = sampler.draw(column, size)
             block[:] = _gram(design, rows, np.sqrt(column[rows] * factors)[:, None])
-            sampled |= isinstance(factors, np.ndarray)
-        return blocks, sampled
+        return blocks
 
     rows, factors = sampler.draw(curvature.sum(axis=1), size)
     roots = np.sqrt(np.reshape(factors, (-1, 1)))
@@ -113,4 +112,4 @@ def sampled_hessian(
     )
     for j, own in enumerate(row_blocks(k * width, 1, width, least=1)):
         joint[own, own] = _gram(design, rows, np.sqrt(curvature[rows, j : j + 1]) * roots)
-    return joint[None], int(isinstance(factors, np.ndarray))
+    return joint[None]

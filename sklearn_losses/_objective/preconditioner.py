@@ -9,6 +9,8 @@ microseconds, never clock readings: the same input always takes the same path.
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
 from .._data.moments import Moments
@@ -19,8 +21,12 @@ from .shards import LinearShard
 DIAGONAL, BLOCKS, JOINT = range(3)
 MAX_ENTRIES = 2**25  # of the Hessian: 270 MB
 MAX_SIDE = 3072
-EAGER = 2
 FEW_ROWS = 1024  # up to here, all rows are used and their number does not change the costs
+
+
+def affordable(count: int, side: int) -> bool:
+    """Whether `count` square matrices of this side are ever computed."""
+    return side <= MAX_SIDE and count * side**2 <= MAX_ENTRIES
 
 
 def _inverse_root(matrices: Array) -> Array:
@@ -57,13 +63,13 @@ class Preconditioner:
         )
         self.costs, self.sizes = [n * k * 0.002], [0]
         for count, side in [(k, width), (1, k * width)][: 1 + coupled]:
-            if side <= MAX_SIDE and count * side**2 <= MAX_ENTRIES:
+            if affordable(count, side):
                 per_row = count * side * (1.5e-5 * side + 0.003)
                 size = int(np.clip(self.iteration / 2 / per_row, 5 * side, 60 * side))
                 self.sizes.append(max(size, FEW_ROWS))
                 inverse = count * side**2 * (2e-5 * side + 0.015)
                 self.costs.append(min(self.sizes[-1], n) * per_row + inverse + n * k * 0.004)
-        self.kind, self.exact = DIAGONAL, False
+        self.kind = DIAGONAL
         self.spent, self.idle = 4 * self.iteration, np.inf  # in all; since the last renewal
 
     @property
@@ -77,11 +83,11 @@ class Preconditioner:
     def due(self) -> int | None:
         """The kind to compute now, if any."""
         kind = max([self.kind, *(i for i, cost in enumerate(self.costs) if cost <= self.spent)])
-        return kind if kind > self.kind or EAGER * self.idle >= self.costs[kind] else None
+        return kind if kind > self.kind or 2 * self.idle >= self.costs[kind] else None
 
     def renew(self, kind: int, diagonal: Array, caution: Array) -> None:
         """Compute the kind asked for, with `diagonal` (outputs, width) added to the Hessian."""
-        self.kind, self.idle, self.exact = kind, 0.0, False
+        self.kind, self.idle = kind, 0.0
         if kind == DIAGONAL:
             # curvature * (diag(variance) + offset offset'), by the Sherman-Morrison formula.
             curvature = self.shard.mean_curvature(caution)[:, None]
@@ -91,18 +97,15 @@ class Preconditioner:
                 self.pull = self.scale * self.offset
                 self.give = curvature / (1 + curvature * (self.pull @ self.offset)[:, None])
             return
-        hessian, sampled = self.shard.hessian(kind == JOINT, self.sizes[kind], caution)
-        self.exact = not sampled and kind == self.best
+        hessian = self.shard.hessian(kind == JOINT, self.sizes[kind], caution)
         count, side = hessian.shape[:2]
         diagonals = hessian.reshape(count, -1)[:, :: side + 1]
         diagonals += diagonal.reshape(count, side)
         for jitter in 1e-13, 1e-10, 1e-7, 1e-4, 1e-1, side:  # against rounding, as little as works
             diagonals *= 1 + jitter
-            try:
+            with suppress(np.linalg.LinAlgError):
                 self.root = _inverse_root(hessian)
                 return
-            except np.linalg.LinAlgError:
-                self.exact = False
         self.renew(DIAGONAL, diagonal, caution)
 
     def solve(self, gradient: Array) -> Array:

@@ -145,9 +145,9 @@ class LinearShard(Shard):
             if self.changes is not None:
                 rates = np.vecdot(slopes.T, self.changes[rows].T, dtype=float) + rates
         self.slopes = weighted
-        return np.asarray(values), np.add.reduce(
-            rates, keepdims=True
-        ) if self.calculus.coupled and np.ndim(rates) else np.asarray(rates)
+        if self.calculus.coupled:
+            rates = np.add.reduce(np.atleast_1d(rates), keepdims=True)
+        return np.asarray(values), np.asarray(rates)
 
     def advance(self, steps: Array) -> Array:
         """Move to the last probe, and return the gradient there."""
@@ -171,26 +171,29 @@ class LinearShard(Shard):
             diagonal, coupling = self.calculus.curvature(targets, scores)
         return np.abs(diagonal) * weights, coupling
 
+    def curvatures(self, caution: Array) -> Array:
+        """Each row's weighted curvature in each of its scores."""
+        curvature = np.empty_like(self.scores)
+        for rows in self.blocks:
+            curvature[rows] = self._curvature(rows, caution)[0]
+        return curvature
+
     def mean_curvature(self, caution: Array) -> Array:
-        return sum(
-            (self._curvature(rows, caution)[0].sum(axis=0) for rows in self.blocks), np.zeros(1)
-        )
+        return self.curvatures(caution).sum(axis=0, dtype=float)
 
     def distinct_rows(self) -> int:
         self.sampler = self.sampler.sorted(self.samples, self.design)
         return self.sampler.n_distinct
 
-    def hessian(self, joint: bool, n_rows: int, caution: Array) -> tuple[Array, int]:
-        """The Hessian from about `n_rows` rows of all partitions, and 1 if any were left out."""
+    def hessian(self, joint: bool, n_rows: int, caution: Array) -> Array:
+        """The Hessian from about `n_rows` rows of all partitions."""
         share = max(int(n_rows * self.samples.weight() + 0.5), min(n_rows, 2 * self.model.shape[1]))
         if self.samples.shape[0] > share:
             self.sampler = self.sampler.with_lengths(self.samples, self.design)
         if len(self.blocks) == 1:
             curvature, coupling = self._curvature(self.blocks[0], caution)
         else:
-            curvature, coupling = np.empty_like(self.scores), None
-            for rows in self.blocks:
-                curvature[rows] = self._curvature(rows, caution)[0]
+            curvature, coupling = self.curvatures(caution), None
 
         def couplings(rows: slice | Array) -> Array | None:
             found = self._curvature(rows, caution)[1] if coupling is None else coupling[rows]

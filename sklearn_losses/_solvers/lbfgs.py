@@ -6,6 +6,7 @@ objective; this loop decides when to smooth them less.
 
 from __future__ import annotations
 
+import math
 from collections import deque
 
 import numpy as np
@@ -16,63 +17,57 @@ from .line_search import line_search
 from .result import Monitor, Result, Status
 
 MEMORY = 10
-INNER = 0.15
+INNER = 0.15  # multipliers move once that gains far more than what is left at the present ones
 Pair = tuple[Array, Array, Array]  # step, change in gradient, 1 / their product
 
 
 def minimise(objective: Objective, tol: float, max_iter: int, monitor: Monitor | None) -> Result:
+    """Stop when the distance from the optimum is below `tol`, relative to the objective.
+
+    That distance is the `gap` that smoothing hides, plus what is `remaining` of the smoothed
+    objective: by a duality bound where that is small, and otherwise by Newton's decrement.
+    """
     pairs: deque[Pair] = deque(maxlen=MEMORY)
     curve: list[float] = []
     gains: list[float] = []  # what each iteration at the present smoothing has gained
     true, promised, stuck = objective.true_value(), np.inf, 0
     status = Status.EXHAUSTED
-    while np.isfinite(true):
-        value = float(objective.values.sum())
-        target, gap = tol * max(abs(true), objective.floor), true - value
-        remaining = objective.bound() if gains else np.inf
+    while math.isfinite(true):
+        value, size = float(objective.values.sum()), max(abs(true), objective.floor)
+        target, gap = tol * size, true - value
+        remaining, tighten = objective.bound() if gains else np.inf, False
         if remaining + gap > target or not tol:
             if objective.renew() and objective.scaled:
                 pairs.clear()
-            direction, slopes = _descent(objective, pairs)
-            decrement = -float(slopes.sum()) / 2
-            doubt = (
-                1.0
-                if stuck
-                else max(1.0, 10 * objective.floor / (target + 1e-300) * tol * 1e4)
-                if tol
-                else 1.0
-            )
+            direction, slopes, decrement = _descent(objective, pairs)
             guess = max(decrement, _recent(gains, objective))
+            # Near a perfect fit, rows about to lose their curvature hide most of what is left.
+            doubt = 1.0 if stuck else max(1.0, 1e5 * objective.floor / (size + 1e-300))
             if not objective.has_hessian:
-                remaining = min(remaining, guess)
+                remaining = min(remaining, guess, 100 * decrement if stuck > 2 else np.inf)
             elif stuck or 2 * doubt * decrement + gap <= target >= min(promised, guess):
                 # Only a present Hessian can tell: rows may have lost the curvature they had.
                 if objective.smoothing or not objective.newton:
                     pairs.clear()
                     objective.renew(target)
-                    direction, slopes = _descent(objective, pairs)
-                    decrement = -float(slopes.sum()) / 2
+                    direction, slopes, decrement = _descent(objective, pairs)
                 remaining = min(remaining, 4 * doubt * decrement)
-            if (
-                gap > target / 2
-                and gains
-                and (stuck or min(remaining, guess) <= INNER * objective.shift)
-            ):
-                remaining = -np.inf
-        if tol and 0 <= remaining <= target - gap:
+            solved = stuck > 0 or min(remaining, guess) <= INNER * objective.shift
+            tighten = gap > target / 2 and bool(gains) and solved
+        if tol and not tighten and remaining + gap <= target:
             if objective.penalty.l1 is None or objective.solution_value() - value <= target:
                 status = Status.CONVERGED
                 break
-            remaining = -np.inf
+            tighten = True  # setting small weights to zero would cost too much
         if len(curve) == max_iter:
             break
-        if remaining < 0:
+        if tighten:
             objective.tighten()
             pairs.clear()
             gains, promised, stuck, true = [], np.inf, 0, objective.true_value()
             continue
-        if tol and stuck > 2:
-            status = Status.STALLED if objective.has_hessian else Status.CONVERGED
+        if tol and stuck > 2:  # a network's minimum can lie on a kink of its activations
+            status = Status.STALLED if objective.convex else Status.CONVERGED
             break
 
         gradient, promised = objective.gradient, decrement
@@ -105,8 +100,8 @@ def _remember(pairs: deque[Pair], step: Array, change: Array) -> None:
     pairs.append((step, change, (product > 1e-290) / np.maximum(product, 1e-290)))
 
 
-def _descent(objective: Objective, pairs: deque[Pair]) -> tuple[Array, Array]:
-    """The two-loop recursion: a direction, and each block's slope along it."""
+def _descent(objective: Objective, pairs: deque[Pair]) -> tuple[Array, Array, float]:
+    """The two-loop recursion: a direction, each block's slope along it, and the gain expected."""
     direction, shares = -objective.gradient, []
     for step, change, inverse in reversed(pairs):
         shares.append(inverse * np.vecdot(step, direction))
@@ -118,4 +113,5 @@ def _descent(objective: Objective, pairs: deque[Pair]) -> tuple[Array, Array]:
         direction /= np.where(stiffness > 0, stiffness, 1)[:, None]
     for (step, change, inverse), share in zip(pairs, reversed(shares)):
         direction += (share - inverse * np.vecdot(change, direction))[:, None] * step
-    return direction, np.vecdot(objective.gradient, direction)
+    slopes = np.vecdot(objective.gradient, direction)
+    return direction, slopes, abs(float(slopes.sum())) / 2

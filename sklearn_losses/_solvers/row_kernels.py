@@ -19,7 +19,9 @@ from numba.extending import intrinsic
 from .._runtime import JIT_OPTIONS, kernel
 from .._typing import Array
 
-MARGIN, RESIDUAL, SOFTMAX, GIVEN = range(4)  # under GIVEN, `targets` holds the slopes
+# What `targets` holds: signs; real values; the t of a slope softmax(scores) - t; the t and the
+# offsets of a loss max(scores + offsets) - t * scores, side by side; the slopes themselves.
+MARGIN, RESIDUAL, SOFTMAX, MAXIMUM, GIVEN = range(5)
 AHEAD = 4  # rows between a prefetch and its use
 helper = numba.njit(**JIT_OPTIONS, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
@@ -66,6 +68,24 @@ def _slopes(
     if rule == GIVEN:
         for k in range(len(out)):
             out[k] = targets[i, k]
+    elif rule == MAXIMUM:
+        # The slope plus t is a projection on the simplex, whose level rises to its place.
+        level, count, inverse = -np.inf, len(out) + 1, 1 / (reach + 1e-100)
+        for k in range(len(out)):
+            out[k] = (scores[i, k] + targets[i, len(out) + k]) * inverse + old[k] + targets[i, k]
+            level = out[k] if out[k] > level else level
+        top, level = level, -1.0
+        while True:
+            total, above = 0.0, 0
+            for k in range(len(out)):
+                if out[k] - top > level:
+                    total, above = total + (out[k] - top), above + 1
+            if not 0 < above < count:
+                break
+            level, count = (total - 1) / above, above
+        for k in range(len(out)):
+            share = out[k] - top - level
+            out[k] = (share if share > 0 else 0.0) - targets[i, k] - old[k]
     elif rule == SOFTMAX:
         top, total, mean, square, length, largest = scores[i, 0], 0.0, 0.0, 0.0, 1e-300, 0.0
         for k in range(len(out)):
@@ -147,11 +167,12 @@ def sweep_dense(
 
 @kernel
 def sweep_sparse(
-    values: Array, columns: Array, starts: Array, rows: Array, steps: Array, rule: int,
-    table: Array, targets: Array, scores: Array, duals: Array | None, params: Array,
-    constant: float, scaling: Array | None, penalty: Array | None,
+    values: Array, columns: Array, starts: Array, pull: float, rows: Array, steps: Array,
+    rule: int, table: Array, targets: Array, scores: Array, duals: Array | None, params: Array,
+    constant: float, scaling: Array | None, penalty: Any,
 ) -> None:  # fmt: skip
-    """`sweep_dense` for CSR rows, with `params` as (d + 1, k).
+    """`sweep_dense` for CSR rows, with `params` as (d + 1, k). The intercept counts `constant`
+    times in a score, and moves as if its column held `pull`.
 
     `scaling` (d, 2) holds each column's factor and scaled centre c. Centring would touch every
     weight, so the true weights are `params + lag * c`, and `lean` is their product with c.
@@ -170,10 +191,11 @@ def sweep_sparse(
     for i in range(len(rows)):
         if i + AHEAD < len(rows):
             _prefetch(starts, rows[i + AHEAD])
-            ahead = np.intp(starts[rows[i + 1]])
-            for j in range(0, 96, 8):
-                _prefetch(values, ahead + j)
-                _prefetch(columns, ahead + j)
+            ahead = np.intp(starts[rows[i + 2]])
+            for j in range(ahead, min(np.intp(starts[rows[i + 2] + 1]), ahead + 256), 16):
+                _prefetch(values, j)
+                _prefetch(values, j + 8)
+                _prefetch(columns, j)
         first, last = starts[rows[i]], starts[rows[i] + 1]
         entries, where = values[first:last], columns[first:last]
         length, overlap, score = 0.0, 0.0, 0.0
@@ -182,7 +204,7 @@ def sweep_sparse(
             if scaling is not None:
                 value *= scaling[where[e], 0]
                 overlap += value * scaling[where[e], 1]
-            row[e] = value
+                row[e] = value
             length += value * value
             if n_outputs == 1:
                 score += value * flat[where[e]]
@@ -190,14 +212,14 @@ def sweep_sparse(
             sums[k] = score + constant * params[d, k] + lag[k] * overlap - lean[k]
         if n_outputs > 1:
             for e in range(len(where)):
-                value, column = row[e], where[e]
+                value, column = entries[e] if scaling is None else row[e], where[e]
                 for k in range(n_outputs):
                     sums[k] += value * params[column, k]
         for k in range(n_outputs):
             scores[i, k] = sums[k]
             if duals is not None:
                 old[k] = duals[i, k]
-        length = abs(length - 2 * overlap + spread) + constant * constant
+        length = abs(length - 2 * overlap + spread) + constant * pull
         _slopes(rule, table, i, steps[i] * length, targets, scores, old, change)
 
         moving = 0
@@ -207,12 +229,12 @@ def sweep_sparse(
             if duals is not None:
                 duals[i, k] += change[k]
             change[k] *= steps[i]
-            params[d, k] -= change[k] * constant
+            params[d, k] -= change[k] * pull
             lag[k] += change[k]
             lean[k] -= change[k] * (overlap - spread)
         if moving > 3:
             for e in range(len(where)):
-                value, column = row[e], where[e]
+                value, column = entries[e] if scaling is None else row[e], where[e]
                 for k in range(n_outputs):
                     params[column, k] -= value * change[k]
         elif moving:
@@ -220,7 +242,7 @@ def sweep_sparse(
                 move = change[k]
                 if move != 0:
                     for e in range(len(where)):
-                        params[where[e], k] -= move * row[e]
+                        params[where[e], k] -= move * (entries[e] if scaling is None else row[e])
 
         if scaling is not None:
             owed, seen = owed + steps[i], seen + len(where) + 8
@@ -228,7 +250,7 @@ def sweep_sparse(
                 for k in range(n_outputs):
                     lean[k] = 0.0
                 for j in range(d):
-                    centre, keep = scaling[j, 1], 1 / (1 + owed * penalty[0, j])  # type: ignore[index]
+                    centre, keep = scaling[j, 1], 1 / (1 + owed * penalty[0, j])
                     for k in range(n_outputs):
                         params[j, k] = _penalised(
                             params[j, k] + lag[k] * centre, owed * penalty[1, j], keep

@@ -14,7 +14,6 @@ import numpy as np
 from .._typing import Array
 from ._table import SlopeTable, tabulate
 from .base import Loss, MulticlassLoss, ResidualLoss
-from .multiclass import softmax
 
 _PROBES = np.sinh(np.linspace(-4, 4, 64) + 0.0123).reshape(-1, 2)
 _SIDES = np.array([[-1.0, 1.0]]) * 4.0 ** np.arange(12)[:, None]
@@ -68,7 +67,6 @@ class ScalarCalculus:
 
     coupled = False
     shift_invariant = False
-    softmax_link = False
 
     def __init__(self, loss: Loss, unit: float = 1.0) -> None:
         self.loss, self.unit, self.height = loss, unit, 1.0
@@ -87,6 +85,7 @@ class ScalarCalculus:
         self.table: SlopeTable = table
         self.kinked, self.convex = bool(table.kinks), table.convex
         self.typical_slope = table.steepness[self.residual]
+        self.goes_flat = self.kinked or table.goes_flat
 
     def _rise(self) -> float:
         """How much the loss changes over one unit either side of zero."""
@@ -185,10 +184,11 @@ class ScalarCalculus:
             curvature += caution * jump / (np.abs(point - position) + jump * step)
         return curvature, None
 
-    def scores_at(self, targets: Array, slopes: Array) -> Array:
-        """Scores at which the loss has these slopes."""
+    def tangents(self, targets: Array, slopes: Array, scores: Array) -> Array:
+        """At `scores`, the sum over outputs of the loss's tangents that have these slopes."""
         argument = self.table.argument_at(-slopes if self.residual else targets * slopes)
-        return self._argument(targets, argument)
+        points = self._argument(targets, argument)
+        return (self.value_at(argument) + slopes * (scores - points)).sum(axis=1)
 
 
 class MulticlassCalculus:
@@ -204,7 +204,7 @@ class MulticlassCalculus:
         self._curvature, self._coupling = loss.formula("curvature"), loss.formula("coupling")
         self._both, self.prox = loss.formula("value_and_derivative"), loss.formula("prox")
         self.kinked, self._pieces = self.prox is not None, loss.formula("pieces")
-        self.softmax_link = self.convex = loss.log_likelihood
+        self.softmax_link = loss.log_likelihood
         self.typical_slope = 0.5 if loss.log_likelihood else 1.5
 
         labels = np.arange(7) % n_classes
@@ -217,6 +217,14 @@ class MulticlassCalculus:
             nudge = 1e-6 * np.cos(7 * scores)
             change = self._value(targets, scores + nudge) - values
             require_match(loss, "derivative", 1e6 * (slopes * nudge).sum(axis=1), 1e6 * change)
+        # Whether the loss is max(scores + offsets) - t * scores, for a distribution t.
+        self.max_link = False
+        if self._pieces:
+            t, offsets = np.hsplit(self.link_terms(targets, n_classes), 2)
+            rebuilt = (scores + offsets).max(axis=1) - np.vecdot(t, scores)
+            self.max_link = self.shift_invariant and np.abs(rebuilt - values).max() < 1e-9
+        self.convex = self.softmax_link or self.max_link
+        self.goes_flat = self.kinked
 
     def value(self, targets: Array, scores: Array) -> Array:
         return self._value(targets, scores)[:, None]
@@ -259,14 +267,25 @@ class MulticlassCalculus:
         coupling = stiffness / np.sqrt(stiffness.sum(axis=1, keepdims=True))
         return stiffness - coupling**2, coupling
 
-    def distributions(self, targets: Array, n_classes: int) -> Array:
-        """For a softmax link, the t such that the slope is softmax(scores) - t."""
+    def link_terms(self, targets: Array, n_classes: int) -> Array:
+        """For a softmax link, the t such that the slope is softmax(scores) - t. For a maximum of
+        pieces, its t and its offsets, side by side."""
         zeros = np.zeros((len(targets), n_classes), order="F")
-        return softmax(zeros[:1])[0] - self.value_and_slope(targets, zeros)[1]
+        if self.softmax_link:
+            return 1 / n_classes - self.value_and_slope(targets, zeros)[1]
+        offsets = self._pieces(targets, zeros)
+        zeros[:, 0] = 1 + np.ptp(offsets, axis=1)  # the first piece is then the maximum
+        t = -self.value_and_slope(targets, zeros)[1]
+        t[:, 0] += 1
+        return np.hstack([t, offsets])
 
-    def scores_at(self, targets: Array, slopes: Array) -> Array:
-        """For a softmax link, scores at which the loss has these slopes."""
-        return np.log(np.maximum(slopes + self.distributions(targets, slopes.shape[1]), 1e-100))
+    def tangents(self, targets: Array, slopes: Array, scores: Array) -> Array:
+        """At `scores`, the loss's tangent that has these slopes, for either link."""
+        t, offsets = np.hsplit(self.link_terms(targets, k := slopes.shape[1]), [k])
+        if self.max_link:
+            return np.vecdot(slopes + t, offsets) + np.vecdot(slopes, scores)
+        points = np.log(np.maximum(slopes + t, 1e-100))
+        return self._value(targets, points) + np.vecdot(slopes, scores - points)
 
 
 Calculus = ScalarCalculus | MulticlassCalculus

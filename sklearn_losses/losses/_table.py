@@ -38,6 +38,11 @@ class SlopeTable:
         margins, residuals = np.interp([[-0.5, 0, 0.5], [-1.5, 1.5, 1]], self.knots, self.slopes)
         return max(np.abs(margins).mean(), 0.1), max(np.abs(residuals).max(), 0.1)
 
+    @cached_property
+    def goes_flat(self) -> bool:
+        """Whether rows that are fitted well have no slope at all."""
+        return not np.interp(3.0, self.knots, self.slopes)
+
     def prox(self, argument: Array, step: float) -> Array:
         """Solve p + step * slope(p) = argument."""
         images = np.maximum.accumulate(self.knots + step * self.slopes)

@@ -29,7 +29,9 @@ XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("loss", [*MAIN, "focal", "exponential", "kl_divergence", "multiclass_hinge"])
+@pytest.mark.parametrize(
+    "loss", [*MAIN, "focal", "exponential", "kl_divergence", "multiclass_hinge"]
+)
 def test_probabilities_agree_with_predictions(loss, classes):
     X, y = load_iris(return_X_y=True)
     model = sl.LinearLossClassifier(loss).fit(X, y % classes)
@@ -142,12 +144,13 @@ def test_multilabel_with_a_label_that_never_occurs(kind):
     assert kind("hinge", random_state=0).fit(X, Y).score(X, Y) > 0.9
 
 
-@pytest.mark.parametrize("loss", ["kl_divergence", "cross_entropy"])
-def test_soft_labels_recover_a_linear_teacher(loss):
+# `tol` is relative, and cross-entropy's optimum is the teacher's entropy, not zero.
+@pytest.mark.parametrize(("loss", "tol"), [("kl_divergence", None), ("cross_entropy", 1e-8)])
+def test_soft_labels_recover_a_linear_teacher(loss, tol):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 5)) * [1, 10, 100, 0.1, 1]
     teacher = softmax(scale(X) @ rng.normal(size=(5, 4)), axis=1)
-    student = sl.LinearLossClassifier(loss, alpha=0).fit(X, teacher)
+    student = sl.LinearLossClassifier(loss, alpha=0, tol=tol).fit(X, teacher)
     np.testing.assert_allclose(student.predict_proba(X), teacher, atol=1e-3)
     with pytest.raises(ValueError, match="sum of 1.*multi-label"):
         student.fit(X, teacher > 0.2)

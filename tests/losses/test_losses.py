@@ -120,7 +120,10 @@ def test_proximal_step_of_the_multiclass_hinge(step):
     loss = losses.MulticlassHinge()
     for label, scores, found in zip(LABELS[:8], SCORES, loss.prox(LABELS, SCORES, step)):
         # As a smooth programme: the least slack that is above every class's margin.
-        limits = {"type": "ineq", "fun": lambda v, k=label: v[3] - (v[:3] + (np.arange(3) != k) - v[k])}
+        limits = {
+            "type": "ineq",
+            "fun": lambda v, k=label: v[3] - (v[:3] + (np.arange(3) != k) - v[k]),
+        }
         best = minimize(
             lambda v, s=scores: v[3] + ((v[:3] - s) ** 2).sum() / (2 * step),
             np.zeros(4),
