@@ -22,23 +22,21 @@ class LinearLossClassifier(Classifier, LinearFamily):
         A name such as "hinge", "squared_hinge", "huber" or "cross_entropy", a loss object, or a
         NumPy function of the margin.
     alpha : float or "auto", default="auto"
-        The strength of the penalty.
-        "auto" is 1 / sum(s), which is scikit-learn's C=1.
+        The strength of the penalty. "auto" is 1 / sum(s), which is scikit-learn's C=1.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1, which gives exact zeros.
     fit_intercept : bool, default=True
         Whether to fit an intercept. It is never penalised.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the weight of each class's rows.
-    solver : {"auto", "lbfgs", "sgd", "sdca"}, default="auto"
-        "auto" takes dual coordinate ascent ("sdca") for wide sparse data and L-BFGS otherwise.
+    solver : {"auto", "lbfgs", "sgd", "sdca", "cd"}, default="auto"
+        "auto" takes L-BFGS, except on wide data: there, coordinate descent ("cd") under an L1
+        penalty, or else dual coordinate ascent ("sdca") if X is sparse.
     tol : float, default=None
         The relative distance from the optimal objective at which to stop. `None` is 1e-4, and
-        5e-3 for "sgd".
-        0 runs exactly `max_iter` iterations.
+        5e-3 for "sgd". 0 runs exactly `max_iter` iterations.
     max_iter : int, default=None
-        The most iterations of L-BFGS, or epochs of another solver. `None` suits the solver and
-        the size of the data.
+        The most iterations, or epochs of "sgd" and "sdca". `None` suits the solver and the data.
     learning_rate_init : float or "auto", default="auto"
         The first rate of "sgd", as a multiple of the one that "auto" takes from the data.
     warm_start : bool, default=False
@@ -73,7 +71,7 @@ class LinearLossClassifier(Classifier, LinearFamily):
         What `alpha` and `solver` were resolved to.
     n_iter_ : int
     loss_curve_ : list of float
-        The objective after each iteration. A stochastic solver takes each row's loss as it meets it.
+        The objective after each iteration. A stochastic solver takes losses as it meets them.
     validation_loss_curve_ : list of float or None
         The mean validation loss after each iteration, if there were validation data.
     best_iteration_ : int or None
@@ -139,21 +137,20 @@ class LinearLossRegressor(Regressor, LinearFamily):
         "squared_error", "absolute_error", "huber", "quantile", "epsilon_insensitive", a
         `ResidualLoss`, or a NumPy function of the residual.
     alpha : float or "auto", default="auto"
-        The strength of the penalty.
-        "auto" makes the fit independent of y's unit; for squared error it is 1 / sum(s), as `Ridge()`.
+        The strength of the penalty. "auto" makes the fit independent of y's unit; for squared
+        error it is 1 / sum(s), as in `Ridge()`.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1, which gives exact zeros.
     fit_intercept : bool, default=True
         Whether to fit an intercept. It is never penalised.
-    solver : {"auto", "lbfgs", "sgd", "sdca"}, default="auto"
-        "auto" takes dual coordinate ascent ("sdca") for wide sparse data and L-BFGS otherwise.
+    solver : {"auto", "lbfgs", "sgd", "sdca", "cd"}, default="auto"
+        "auto" takes L-BFGS, except on wide data: there, coordinate descent ("cd") under an L1
+        penalty, or else dual coordinate ascent ("sdca") if X is sparse.
     tol : float, default=None
         The relative distance from the optimal objective at which to stop. `None` is 1e-4, and
-        5e-3 for "sgd".
-        0 runs exactly `max_iter` iterations.
+        5e-3 for "sgd". 0 runs exactly `max_iter` iterations.
     max_iter : int, default=None
-        The most iterations of L-BFGS, or epochs of another solver. `None` suits the solver and
-        the size of the data.
+        The most iterations, or epochs of "sgd" and "sdca". `None` suits the solver and the data.
     learning_rate_init : float or "auto", default="auto"
         The first rate of "sgd", as a multiple of the one that "auto" takes from the data.
     warm_start : bool, default=False
@@ -185,7 +182,7 @@ class LinearLossRegressor(Regressor, LinearFamily):
         What `alpha` and `solver` were resolved to.
     n_iter_ : int
     loss_curve_ : list of float
-        The objective after each iteration. A stochastic solver takes each row's loss as it meets it.
+        The objective after each iteration. A stochastic solver takes losses as it meets them.
     validation_loss_curve_ : list of float or None
         The mean validation loss after each iteration, if there were validation data.
     best_iteration_ : int or None

@@ -75,7 +75,7 @@ class MLPLossClassifier(Classifier, SupervisedNetwork):
         What `alpha` and `solver` were resolved to.
     n_iter_ : int
     loss_curve_ : list of float
-        The objective after each iteration. A stochastic solver takes each row's loss as it meets it.
+        The objective after each iteration. A stochastic solver takes losses as it meets them.
     validation_loss_curve_ : list of float or None
         The mean validation loss after each iteration, if there were validation data.
     best_iteration_ : int or None
@@ -192,7 +192,7 @@ class MLPLossRegressor(Regressor, SupervisedNetwork):
         What `alpha` and `solver` were resolved to.
     n_iter_ : int
     loss_curve_ : list of float
-        The objective after each iteration. A stochastic solver takes each row's loss as it meets it.
+        The objective after each iteration. A stochastic solver takes losses as it meets them.
     validation_loss_curve_ : list of float or None
         The mean validation loss after each iteration, if there were validation data.
     best_iteration_ : int or None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import time
 import warnings
 from collections.abc import Callable
@@ -18,10 +17,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import (
     UNUSED,
-    MetadataRequest,
     MetadataRouter,
     MethodMapping,
-    get_routing_for_object,
     process_routing,
 )
 from sklearn.utils.metaestimators import available_if
@@ -30,15 +27,8 @@ from sklearn.utils.validation import check_is_fitted
 from ._estimators.base import Versioned, all_or_nothing
 from ._estimators.progress import CallbackSupportMixin, Progress
 from ._search import candidates, results
-from ._search.folds import (
-    Params,
-    Trial,
-    accuracy,
-    last_step,
-    model_params,
-    plain_labels,
-    routing_enabled,
-)
+from ._search.folds import Trial, accuracy, plain_labels
+from ._search.routing import Params, last_step, model_params, routing_enabled, takes_weights
 from ._typing import Array
 from .linear import LinearLossClassifier, LinearLossRegressor
 from .mlp import MLPLossClassifier, MLPLossRegressor
@@ -184,7 +174,7 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
             paths = [(loss, candidates.default_alphas(model, loss, y, weights)) for loss in losses]
         else:
             paths = [(loss, candidates.read_alphas(self.alphas)) for loss in losses]
-        table = _candidate_columns(paths, prefix)
+        table = candidates.columns(paths, prefix)
         if not candidates.runs_to_optimum(model):  # each candidate can then be a task of its own
             paths = [(loss, [alpha]) for loss, alphas in paths for alpha in alphas]
 
@@ -275,7 +265,7 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         if weights is None:
             return params, {"groups": groups}, {}
         params[f"{prefix}sample_weight"] = weights
-        if self.scoring is None or _takes_weights(scorer):
+        if self.scoring is None or takes_weights(scorer):
             return params, {"groups": groups}, {"sample_weight": weights}
         warnings.warn(
             f"scoring={self.scoring!r} takes no sample_weight, so the fits are weighted and the "
@@ -398,23 +388,3 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
 
 def _given(**params: Any) -> Params:
     return {name: value for name, value in params.items() if value is not None}
-
-
-def _takes_weights(scorer: Any) -> bool:
-    if not hasattr(scorer, "get_metadata_routing"):
-        found = inspect.signature(scorer).parameters
-        return "sample_weight" in found or any(p.kind is p.VAR_KEYWORD for p in found.values())
-    request = get_routing_for_object(scorer)  # a router, for several metrics, sorts them itself
-    return not isinstance(request, MetadataRequest) or "sample_weight" in request.score.requests
-
-
-def _candidate_columns(paths: list[tuple[Any, list[Any]]], prefix: str) -> dict[str, Any]:
-    """The entries of `cv_results_` that say what each candidate is."""
-    names = candidates.loss_names(loss for loss, _ in paths)
-    rows = [(name, loss, alpha) for name, (loss, alphas) in zip(names, paths) for alpha in alphas]
-    return {
-        "loss_name": np.array([name for name, _, _ in rows]),
-        f"param_{prefix}loss": np.fromiter((loss for _, loss, _ in rows), object),
-        f"param_{prefix}alpha": np.array([np.nan if a == "auto" else a for _, _, a in rows]),
-        "params": [{f"{prefix}alpha": alpha, f"{prefix}loss": loss} for _, loss, alpha in rows],
-    }

@@ -62,7 +62,7 @@ class Setup:
 SETUPS = [
     Setup(kind, solver)
     for kind in (LinearLossClassifier, LinearLossRegressor)
-    for solver in ("lbfgs", "sgd", "sdca")
+    for solver in ("lbfgs", "sgd", "sdca", "cd")
 ] + [
     Setup(kind, solver)
     for kind in (MLPLossClassifier, MLPLossRegressor, MetricEmbedder)

@@ -18,6 +18,7 @@ from sklearn.model_selection import GridSearchCV
 
 import sklearn_losses as sl
 
+from .callbacks import After
 from .reference import Problem, excess
 
 da = pytest.importorskip("dask.array")
@@ -74,25 +75,11 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client):
     X, y = table()
     before = client.run(os.getpid)
 
-    class Killer:
-        steps = 0
+    def kill():
+        held = client.has_what()
+        os.kill(before[max(held, key=lambda worker: len(held[worker]))], signal.SIGKILL)
 
-        def setup(self, estimator, context):
-            pass
-
-        teardown = setup
-
-        def on_fit_task_begin(self, estimator, context):
-            pass
-
-        def on_fit_task_end(self, estimator, context):
-            self.steps += 1
-            if self.steps == 3:
-                held = client.has_what()
-                victim = max(held, key=lambda worker: len(held[worker]))
-                os.kill(before[victim], signal.SIGKILL)
-
-    model = sl.LinearLossClassifier("hinge").set_callbacks(Killer())
+    model = sl.LinearLossClassifier("hinge").set_callbacks(After(3, kill))
     model.fit(da.from_array(X, (300, -1)), da.from_array(y, 300))
     client.wait_for_workers(2)
     assert set(client.run(os.getpid).values()) != set(before.values())
@@ -147,15 +134,15 @@ def forms(X, y):
     array, kept = da.from_array(X, (250, 4)), (np.arange(len(y)) // 240 != 1)
     mask = da.from_array(kept, 250)
     sparse = da.from_array(X, (400, -1)).map_blocks(sp.csr_matrix)
-    everything = slice(None)
+    gaps, everything = da.from_array(X, ((0, 700, 0, 500), 6)), slice(None)
     return {
         "columns in chunks, y in memory": (array, y, everything),
-        "empty chunks": (da.from_array(X, ((0, 700, 0, 500), 6)), da.from_array(y, ((1, 0, 1199),)), everything),
+        "empty chunks": (gaps, da.from_array(y, ((1, 0, 1199),)), everything),
         "unknown chunk sizes": (array[mask], da.from_array(y, 250)[mask], kept),
         "CSR chunks": (sparse, da.from_array(y, 77), everything),
         "frame with an empty partition": (filtered.drop(columns="y"), filtered["y"], kept),
         "frame and array": (frame.drop(columns="y"), da.from_array(y, 1000), everything),
-    }  # fmt: skip
+    }
 
 
 @pytest.mark.parametrize("form", forms(*table()))

@@ -168,4 +168,4 @@ except ImportError as error:
     print(error)
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "sklearn-losses[plot]" in output.stdout, output.stderr
+    assert "pip install matplotlib" in output.stdout, output.stderr

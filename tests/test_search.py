@@ -13,7 +13,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.callback import ProgressBar, ScoringMonitor
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_regression
 from sklearn.exceptions import FitFailedWarning, NotFittedError
@@ -366,41 +365,6 @@ def test_workers_give_the_same_results(backend, n_jobs):
     with cluster, joblib.parallel_config(backend=backend):
         search.set_params(n_jobs=n_jobs).fit(X, y)
     np.testing.assert_allclose(search.cv_results_["mean_test_score"], expected)
-
-
-class StopAfterTwoFolds:
-    def setup(self, estimator, context):
-        self.folds = 0
-
-    def teardown(self, estimator, context):
-        pass
-
-    def on_fit_task_begin(self, estimator, context):
-        pass
-
-    def on_fit_task_end(self, estimator, context):
-        self.folds += context.task_name == "fold"
-        return self.folds == 2
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("n_jobs", [1, 2])
-def test_a_stop_request_keeps_the_finished_folds(n_jobs):
-    with joblib.parallel_config(backend="threading"):
-        search = small(cv=4, n_jobs=n_jobs).set_callbacks(StopAfterTwoFolds()).fit(X, y)
-    whole = small(cv=4).fit(X, y).cv_results_
-    expected = (whole["split0_test_score"] + whole["split1_test_score"]) / 2
-    assert search.n_splits_ == 2
-    np.testing.assert_allclose(search.cv_results_["mean_test_score"], expected)
-
-
-def test_progress(capsys):
-    small(verbose=1).fit(X, y)
-    assert "done after 3 of at most 3" in capsys.readouterr().err
-    monitor = ScoringMonitor(scoring="accuracy")
-    search = small().set_callbacks(ProgressBar(), monitor).fit(X, y)
-    assert "100%" in capsys.readouterr().out
-    assert search.score(X, y) in [row.get("accuracy") for row in monitor.get_logs().data]
 
 
 def test_saved_searches_load_in_a_new_process(tmp_path):

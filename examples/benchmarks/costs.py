@@ -21,7 +21,11 @@ from timing import Row, best_time
 
 from sklearn_losses import LinearLossClassifier, MLPLossClassifier
 
-WINE = "from sklearn.datasets import load_wine\nfrom {} import {} as M\nM({}).fit(*load_wine(return_X_y=True))"
+WINE = """
+from sklearn.datasets import load_wine
+from {} import {} as Model
+Model({}).fit(*load_wine(return_X_y=True))
+"""
 
 
 def calls() -> Iterator[Row]:
@@ -31,15 +35,17 @@ def calls() -> Iterator[Row]:
         frame = pd.DataFrame(X[:2000]).add_prefix("x")
         linear = LinearLossClassifier(), LogisticRegression()
         networks = MLPLossClassifier(max_iter=5), MLPClassifier(max_iter=5)
+        streams = LinearLossClassifier("hinge"), SGDClassifier()
+        network_streams = MLPLossClassifier(), MLPClassifier()
         for models, train, work, method, args, goal in [
             (linear, X, "predict, one row", "predict", [X[:1]], 2),
             (linear, frame, "predict, one row of a DataFrame", "predict", [frame[:1]], 2),
             (networks, X, "MLP predict, one row", "predict", [X[:1]], 2),
             (linear, X, "predict_proba, 200,000 rows", "predict_proba", [X], 1),
             (networks, X, "MLP predict_proba, 200,000 rows", "predict_proba", [X], 1),
-            ((LinearLossClassifier("hinge"), SGDClassifier()), None, "partial_fit, 32 rows", "partial_fit", [X[:32], y[:32]], 2),
-            ((MLPLossClassifier(), MLPClassifier()), None, "MLP partial_fit, 32 rows", "partial_fit", [X[:32], y[:32]], 2),
-        ]:  # fmt: skip
+            (streams, None, "partial_fit, 32 rows", "partial_fit", [X[:32], y[:32]], 2),
+            (network_streams, None, "MLP partial_fit, 32 rows", "partial_fit", [X[:32], y[:32]], 2),
+        ]:
             for model in models:
                 if train is None:
                     model.partial_fit(*args, classes=labels)

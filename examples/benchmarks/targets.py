@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ladder import Fit, race
+from ladder import race
 from optimum import PATIENT, estimator, liblinear, ours, with_constant
 from problems import Data, bundled, load, objective, table
 from sklearn.linear_model import HuberRegressor, LogisticRegression, QuantileRegressor
@@ -65,31 +65,22 @@ def regression(data: Data) -> Iterator[Row]:
         yield Row(work + " with no penalty", mine, type(peer).__name__, theirs, 2, note)
 
 
-def multilabel(data: Data) -> Iterator[Row]:
-    for loss, peer in ("logistic", LogisticRegression), ("squared_hinge", LinearSVC):
+def multilabel(shown: Data, loss: str, peer: Any) -> Row:
+    intercept = loss == "logistic"  # LinearSVC would penalise one
+    data = shown if intercept else with_constant(shown)
 
-        def each_label(peer: Any = peer) -> Fit:
-            def fit(tol: float) -> tuple[Any, Any]:
-                model = OneVsRestClassifier(peer(tol=tol, max_iter=10**5, fit_intercept=constant))
-                parts = model.fit(data.X, data.y).estimators_
-                return [m.coef_[0] for m in parts], np.ravel([m.intercept_ for m in parts])
+    def each_label(tol: float) -> tuple[Any, Any]:
+        model = OneVsRestClassifier(peer(tol=tol, max_iter=10**5, fit_intercept=intercept))
+        parts = model.fit(data.X, data.y).estimators_
+        return [m.coef_[0] for m in parts], np.ravel([m.intercept_ for m in parts])
 
-            return fit
+    def at_once(tol: float) -> tuple[Any, Any]:
+        model = LinearLossClassifier(loss, tol=tol, fit_intercept=intercept, random_state=0)
+        return model.fit(data.X, data.y).coef_, model.intercept_
 
-        def at_once(loss: str = loss) -> Fit:
-            def fit(tol: float) -> tuple[Any, Any]:
-                model = LinearLossClassifier(loss, tol=tol, fit_intercept=constant, random_state=0)
-                return model.fit(data.X, data.y).coef_, model.intercept_
-
-            return fit
-
-        work, constant = f"{data}, {data.y.shape[1]} labels, {loss}", loss == "logistic"
-        if not constant:  # LinearSVC would penalise an intercept
-            data = with_constant(data)
-        peers = {f"OneVsRestClassifier({peer.__name__})": each_label}
-        yield race(
-            work, at_once, peers, lambda fit, loss=loss, data=data: objective(loss, data, *fit), 3
-        )
+    work = f"{shown}, {data.y.shape[1]} labels, {loss}"
+    peers = {f"OneVsRestClassifier({peer.__name__})": lambda: each_label}
+    return race(work, lambda: at_once, peers, lambda fit: objective(loss, data, *fit), 3)
 
 
 def crammer_singer(shown: Data) -> Row:
@@ -120,7 +111,8 @@ def lasso(shown: Data) -> Row:
 def run(folder: Path | None) -> Iterator[Row]:
     yield from regression(load(folder, "california"))
     for name in "yeast", "bibtex":
-        yield from multilabel(load(folder, name))
+        yield multilabel(load(folder, name), "logistic", LogisticRegression)
+        yield multilabel(load(folder, name), "squared_hinge", LinearSVC)
     news = load(folder, "news20").scaled()
     for data in bundled("digits").scaled(), table(5000, 30, 5), news:
         yield crammer_singer(data)

@@ -107,7 +107,8 @@ class Dense:
                 second[columns] += weights[rows] @ tile
             return both
 
-        return Moments.from_sums(weights.sum(), origin, *sum(in_threads(sums, self.bands())))
+        first, second = np.add.reduce(in_threads(sums, self.bands()))
+        return Moments.from_sums(weights.sum(), origin, first, second)
 
     def squared_norms(self, centre: Array, factor: Array) -> Array:
         """Each row's squared length after (x - centre) * factor."""
@@ -154,12 +155,12 @@ class Sparse:
         if self.stored * len(weights) < 2**21:  # too quick to repay loading compiled code
             return np.asfortranarray(self.X @ weights.T.astype(self.dtype, copy=False))
         scores = np.empty((len(weights), self.shape[0]), self.dtype)
-        self.by_bands("sparse_dot", np.require(weights.T, float, "CW"), scores)
+        self.by_bands("sparse_dot", np.require(weights.T, float, ["C", "W"]), scores)
         return scores.T
 
     def transposed_dot(self, slopes: Array) -> Array:
         """slopes.T @ X, of shape (k, d)."""
-        lines, shape = np.require(slopes.T, float, "CW"), (self.shape[1], slopes.shape[1])
+        lines, shape = np.require(slopes.T, float, ["C", "W"]), (self.shape[1], slopes.shape[1])
         return self.by_bands("sparse_transposed_dot", lines, sums=shape).T
 
     def take(self, rows: Array | slice) -> Any:
@@ -191,7 +192,7 @@ class Sparse:
         origin = np.zeros(self.shape[1])
         entries = slice(*self.X.indptr[(row := weights.argmax()) : row + 2])
         origin[self.X.indices[entries]] = self.X.data[entries]
-        weights, total = np.require(weights, float, "CW"), weights.sum()
+        weights, total = np.require(weights, float, ["C", "W"]), weights.sum()
         sums = self.by_bands("column_sums", weights, origin, sums=(len(origin), 3))
         first, second, present = sums.T
         absent = (total - present) * (total - present > 1e-11 * total)

@@ -104,7 +104,8 @@ class SupervisedEstimator(LossEstimator):
     ) -> Any:
         if y is None:
             raise ValueError(
-                f"{type(self).__name__} requires y{suffix} to be passed, but the target y{suffix} is None."
+                f"{type(self).__name__} requires y{suffix} to be passed, but the target "
+                f"y{suffix} is None."
             )
         if lazy and is_dask(X):
             from .cluster import read_partitions
@@ -151,7 +152,7 @@ class SupervisedEstimator(LossEstimator):
         self._check_parameters()
         if X_val is None and not (y_val is None and sample_weight_val is None):
             raise ValueError("y_val and sample_weight_val need X_val.")
-        if is_dask(X) and (self.solver not in ("auto", "lbfgs") or getattr(self, "dropout", 0)):
+        if is_dask(X) and (self.solver not in ("auto", "lbfgs") or vars(self).get("dropout")):
             setting = "dropout" if self.solver in ("auto", "lbfgs") else f"solver={self.solver!r}"
             raise ValueError(
                 f"{setting} cannot run on a Dask collection: it steps on a few rows at a time. Use "

@@ -125,7 +125,7 @@ class SparseInput:
         self.shift = (self.scaler.centre * self.scaler.factor).astype(self.dtype)
 
     def select(self, rows: Array) -> None:
-        raw = self.X[rows]
+        raw: Any = self.X[rows]
         values = (raw.data * self.scaler.factor[raw.indices]).astype(self.dtype)
         self.batch = sp.csr_array((values, raw.indices, raw.indptr), shape=raw.shape)
 

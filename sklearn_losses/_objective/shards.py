@@ -134,7 +134,9 @@ class LinearShard(Shard):
         if direction is not None:
             self.changes = self._forward(direction)
         self.slopes = None
-        weighted, values, rates = np.empty_like(self.scores), 0.0, 0.0
+        weighted = np.empty_like(self.scores)
+        values: Any = 0.0
+        rates: Any = 0.0
         for rows in self.blocks:
             scores, weights = self.scores[rows], self.samples.weights[rows]
             if self.changes is not None:

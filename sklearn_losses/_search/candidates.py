@@ -81,6 +81,18 @@ def default_alphas(model: Any, loss: Any, y: Any, sample_weight: Any) -> list[An
     return [float(f"{multiple * probe.alpha_:.6g}") for multiple in multiples]
 
 
+def columns(paths: list[tuple[Any, list[Any]]], prefix: str) -> dict[str, Any]:
+    """The entries of `cv_results_` that say what each candidate is."""
+    names = loss_names(loss for loss, _ in paths)
+    rows = [(name, loss, alpha) for name, (loss, alphas) in zip(names, paths) for alpha in alphas]
+    return {
+        "loss_name": np.array([name for name, _, _ in rows]),
+        f"param_{prefix}loss": np.fromiter((loss for _, loss, _ in rows), object),
+        f"param_{prefix}alpha": np.array([np.nan if a == "auto" else a for _, _, a in rows]),
+        "params": [{f"{prefix}alpha": alpha, f"{prefix}loss": loss} for _, loss, alpha in rows],
+    }
+
+
 def runs_to_optimum(model: Any) -> bool:
     """Whether, under a convex loss, the model ends at the same place wherever it starts."""
     return (

@@ -11,61 +11,22 @@ from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn import get_config
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
-from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array
 from .candidates import gains_from_warm_start, runs_to_optimum
+from .routing import Params, divide, last_step
 
-Params = dict[str, Any]
 Path = tuple[Any, list[Any]]  # a loss, and the alphas that one model is taken along
 # A warm start ends within `tol` of a fresh one, which can move a row across the boundary. On
 # fewer rows than this, that one row would show in the score, and fresh fits are quick anyway.
 WARM_ROWS = 2000
 # A fresh fit's last step overshoots its tolerance; a warm one may begin just inside it.
 WARM_TOL = 1e-5
-
-
-def routing_enabled() -> bool:
-    return get_config()["enable_metadata_routing"]
-
-
-def last_step(estimator: Any) -> tuple[str, Any]:
-    """The prefix of the final model's parameters, and that model."""
-    prefix = ""
-    while isinstance(estimator, Pipeline) and estimator.steps:
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    return prefix, estimator
-
-
-def _divide(pipeline: Pipeline, params: Params) -> tuple[Params, Params]:
-    """A pipeline's fit parameters as those of its transformers and those of its last step."""
-    name = pipeline.steps[-1][0]
-    if params and routing_enabled():
-        head = get_routing_for_object(pipeline[:-1]) if len(pipeline) > 1 else None
-        wanted = head.consumes("fit_transform", params) if head else ()
-        last = process_routing(pipeline, "fit", **params)[name]["fit"]
-        return {key: params[key] for key in wanted}, dict(last)
-    own = {key for key in params if key.startswith(f"{name}__")}
-    if len(pipeline) == 1 and (stray := sorted(set(params) - own)):
-        raise ValueError(f"Fit parameters {stray} name no step; write '{name}__parameter'.")
-    return (
-        {key: value for key, value in params.items() if key not in own},
-        {key.removeprefix(f"{name}__"): params[key] for key in own},
-    )
-
-
-def model_params(estimator: Any, params: Params) -> Params:
-    """The fit parameters that reach the final model."""
-    while isinstance(estimator, Pipeline):
-        estimator, params = estimator[-1], _divide(estimator, params)[1]
-    return params
 
 
 def _length(value: Any) -> int | None:
@@ -141,7 +102,7 @@ class Trial:
             shown = {side: _safe_indexing(X, rows) for side, rows in sides.items()}
             step = whole
             while isinstance(step, Pipeline):
-                head_params, params = _divide(step, params)
+                head_params, params = divide(step, params)
                 if len(step) > 1:
                     head = step[:-1]
                     fitted_on = head.fit_transform(fitted_on, targets, **head_params)

@@ -44,7 +44,7 @@ def descend(
             target = weight * table[j, 5] - slope
             size = (abs(target) - table[j, 2]) / (table[j, 5] + table[j, 3])
             table[j, 0] = (size if target > 0 else -size) if size > 0 else 0.0
-            budget -= np.intp(starts[j + 1] - starts[j]) + 8
+            budget -= int(np.intp(starts[j + 1] - starts[j])) + 8
             move = table[j, 0] - weight
             if move != 0:
                 for entry in range(starts[j], starts[j + 1]):

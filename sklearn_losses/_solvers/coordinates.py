@@ -75,7 +75,7 @@ def _direction(
     l1 = np.zeros(len(scaler.factor)) if penalty.l1 is None else penalty.l1[:-1]
     wanted, chosen = np.abs(gradient[:, :-1]) - l1, x[:, :-1] != 0
     for own, urge in zip(chosen, wanted):
-        new, room = np.flatnonzero((urge > 0) & ~own), max(np.count_nonzero(own), 256)
+        new, room = np.flatnonzero((urge > 0) & ~own), max(int(own.sum()), 256)
         own[new[np.argpartition(-urge[new], room)[:room]] if len(new) > room else new] = True
     union = np.flatnonzero(chosen.any(axis=0))
     block, centre = shard.samples.matrix.columns(union, scaler.centre[union])

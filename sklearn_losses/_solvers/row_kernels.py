@@ -23,11 +23,11 @@ from .._typing import Array
 # offsets of a loss max(scores + offsets) - t * scores, side by side; the slopes themselves.
 MARGIN, RESIDUAL, SOFTMAX, MAXIMUM, GIVEN = range(5)
 AHEAD = 4  # rows between a prefetch and its use
-helper = numba.njit(**JIT_OPTIONS, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
+helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True)
 
 
-@intrinsic
-def _prefetch(_: Any, array: Any, offset: Any) -> Any:
+def _prefetch_code(_: Any, array: Any, offset: Any) -> Any:
     """Start loading the element at a flat offset. Rows come in an order no CPU can foresee."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -38,6 +38,9 @@ def _prefetch(_: Any, array: Any, offset: Any) -> Any:
         builder.call(call, [address] + [cgutils.int32_t(flag) for flag in (0, 3, 1)])
 
     return numba.void(array, offset), generate
+
+
+_prefetch: Any = intrinsic(_prefetch_code)
 
 
 @helper

@@ -7,12 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from .._data.matrix import is_mapped, row_blocks
+from .._data.matrix import Sparse, is_mapped, row_blocks
 from .._data.samples import Samples
 from .._models.linear import LinearModel
 from .._objective.penalty import Penalty
 from .._objective.shards import LinearShard
-from .._runtime import in_threads
 from .._typing import Array
 from ..losses._calculus import Calculus, MulticlassCalculus, ScalarCalculus
 from .epochs import Shuffler
@@ -72,7 +71,7 @@ class RowLoop:
             l2, l1 = problem.penalty.l2, problem.penalty.l1
             self.strengths = np.array([l2, 0 * l2 if l1 is None else l1])
         self.sparse, self.X = matrix.sparse, matrix.X
-        if matrix.sparse:
+        if isinstance(matrix, Sparse):
             self.parts, centre = csr_parts(matrix.X), scaler.centre
             # Implicit centring squares an offset's rounding, so take a large one off the entries.
             if (far := matrix.full(np.abs(centre * scaler.factor) > (10 if primal else 0))).any():

@@ -96,7 +96,7 @@ def test_a_network_ends_where_its_objective_is_flat(activation, form):
 
 
 @pytest.mark.parametrize("solver", ["lbfgs", "sgd", "adam"])
-@pytest.mark.parametrize("loss", [bare_hinge, SoftHinge(), OwnSoftmax()], ids=str)
+@pytest.mark.parametrize("loss", [bare_hinge, SoftHinge(), OwnSoftmax()])
 def test_a_users_loss_trains_a_network(loss, solver):
     model = sl.MLPLossClassifier(loss, solver=solver, hidden_layer_sizes=(8,), random_state=0)
     assert model.fit(*XOR).score(*XOR) == 1
@@ -152,7 +152,7 @@ def test_soft_labels_recover_a_linear_teacher(loss, tol):
     teacher = softmax(scale(X) @ rng.normal(size=(5, 4)), axis=1)
     student = sl.LinearLossClassifier(loss, alpha=0, tol=tol).fit(X, teacher)
     np.testing.assert_allclose(student.predict_proba(X), teacher, atol=1e-3)
-    with pytest.raises(ValueError, match="sum of 1.*multi-label"):
+    with pytest.raises(ValueError, match=r"sum of 1.*multi-label"):
         student.fit(X, teacher > 0.2)
 
 

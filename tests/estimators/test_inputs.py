@@ -323,7 +323,6 @@ def test_unusable_weights_are_refused(setup):
         (LinearLossRegressor(losses.Quantile(1.5)), "quantile of Quantile.*got 1.5"),
         (MetricEmbedder("hinge"), "does not suit an embedding.*'triplet'"),
     ],
-    ids=str,
 )
 def test_a_wrong_choice_is_named_with_the_right_ones(model, message):
     with pytest.raises(ValueError, match=message):

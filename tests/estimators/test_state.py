@@ -7,10 +7,10 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from sklearn.callback import FitCallback
 from sklearn.exceptions import NotFittedError
 
 from sklearn_losses import losses
+from tests.callbacks import After
 from tests.setups import ESTIMATORS, SETUPS, STREAMING, SUPERVISED, assert_same, each, feed, quality
 
 
@@ -21,16 +21,8 @@ def snapshot(model):
     return {name: pickle.dumps(value) for name, value in state.items() if name != "_skl_callbacks"}
 
 
-class Interrupt(FitCallback):
-    """A callback that presses Ctrl-C after the first iteration."""
-
-    def setup(self, estimator, context):
-        pass
-
-    teardown = on_fit_task_begin = setup
-
-    def on_fit_task_end(self, estimator, context):
-        raise KeyboardInterrupt
+def interrupt():
+    raise KeyboardInterrupt
 
 
 @each(SETUPS)
@@ -43,7 +35,7 @@ def test_a_failed_or_interrupted_fit_leaves_the_model_whole(setup, warm_start):
         model.fit(np.full((40, 2), np.nan), y + 5)
     assert snapshot(model) == before
     with pytest.raises(KeyboardInterrupt):
-        model.set_callbacks(Interrupt()).fit(-X, y)
+        model.set_callbacks(After(1, interrupt)).fit(-X, y)
     assert snapshot(model) == before
 
 
@@ -52,7 +44,7 @@ def test_an_interrupted_batch_leaves_the_stream_whole(setup):
     X, y = setup.data(40)
     before = snapshot(model := feed(setup.make(), X, y))
     with pytest.raises(KeyboardInterrupt):
-        feed(model.set_callbacks(Interrupt()), -X, y)
+        feed(model.set_callbacks(After(1, interrupt)), -X, y)
     assert snapshot(model) == before
 
 

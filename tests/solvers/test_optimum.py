@@ -120,7 +120,7 @@ def test_a_users_loss_reaches_the_optimum(own, name, solver):
     assert excess(model, name, X, y) <= (1e-4 if solver == "lbfgs" else 0.02)
 
 
-@pytest.mark.parametrize("solver", ["lbfgs", "sgd", "sdca"])
+@pytest.mark.parametrize("solver", ["lbfgs", "sgd", "sdca", "cd"])
 def test_a_fit_that_stops_short_says_what_to_change(solver):
     X, y = TABLES["scaled"]
     with pytest.warns(ConvergenceWarning, match="Raise max_iter above 2"):

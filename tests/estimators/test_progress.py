@@ -1,0 +1,69 @@
+"""scikit-learn's callbacks, and the progress bar."""
+
+import inspect
+
+import joblib
+import numpy as np
+import pytest
+from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.datasets import load_iris
+
+import sklearn_losses as sl
+
+from ..callbacks import After
+
+X, y = load_iris(return_X_y=True)
+
+
+def monitor_of(scoring):
+    """Its first parameter is `scoring` in scikit-learn 1.9, and `scoring_train` in 1.10."""
+    return ScoringMonitor(**{next(iter(inspect.signature(ScoringMonitor).parameters)): scoring})
+
+
+def search_of(**options):
+    return sl.LossSearchCV(sl.LinearLossClassifier(), ["logistic", "huber"], [0.01, 1], **options)
+
+
+EVERY_SOLVER = [
+    *(sl.LinearLossClassifier(solver=solver) for solver in ("lbfgs", "sgd", "sdca", "cd")),
+    *(sl.MLPLossClassifier(solver=solver) for solver in ("lbfgs", "sgd", "adam")),
+    sl.LinearLossRegressor("absolute_error"),
+    sl.MLPLossRegressor(),
+]
+
+
+@pytest.mark.parametrize("model", [*EVERY_SOLVER, sl.MetricEmbedder()], ids=repr)
+def test_a_callback_can_stop_a_fit(model):
+    model = type(model)(**model.get_params()).set_callbacks(After(2))
+    assert model.fit(X, y).n_iter_ == 2
+
+
+@pytest.mark.parametrize("model", EVERY_SOLVER, ids=repr)
+def test_scores_are_monitored_and_progress_is_shown(model, capsys):
+    monitor = monitor_of("neg_mean_absolute_error")
+    model = type(model)(**model.get_params() | {"max_iter": 4, "tol": 0, "verbose": 1})
+    model.set_callbacks(monitor, ProgressBar()).fit(X, y)
+    log = monitor.get_logs().data_as_pandas
+    assert len(log) == 5  # each iteration, and the fitted model
+    assert -np.abs(model.predict(X) - y).mean() in [pytest.approx(v) for v in log.iloc[:, -1]]
+    assert "#" * 30 in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_stopped_search_keeps_the_finished_folds(n_jobs):
+    with joblib.parallel_config(backend="threading"):
+        search = search_of(cv=4, n_jobs=n_jobs).set_callbacks(After(2)).fit(X, y)
+    whole = search_of(cv=4).fit(X, y).cv_results_
+    expected = (whole["split0_test_score"] + whole["split1_test_score"]) / 2
+    assert search.n_splits_ == 2
+    np.testing.assert_allclose(search.cv_results_["mean_test_score"], expected)
+
+
+def test_a_search_shows_its_progress(capsys):
+    search_of(cv=3, verbose=1).fit(X, y)
+    assert "done after 3 of at most 3" in capsys.readouterr().err
+    monitor = monitor_of("accuracy")
+    search = search_of(cv=3).set_callbacks(ProgressBar(), monitor).fit(X, y)
+    assert "100%" in capsys.readouterr().out
+    assert search.score(X, y) in [row.get("accuracy") for row in monitor.get_logs().data]
