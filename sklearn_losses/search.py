@@ -171,7 +171,9 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         losses = candidates.read_losses(self.losses, model)
         if self.alphas is None:
             weights = model_params(self.estimator, fit_params).get("sample_weight")
-            paths = [(loss, candidates.default_alphas(model, loss, y, weights)) for loss in losses]
+            paths = [
+                (loss, candidates.default_alphas(model, loss, X, y, weights)) for loss in losses
+            ]
         else:
             paths = [(loss, candidates.read_alphas(self.alphas)) for loss in losses]
         table = candidates.columns(paths, prefix)

@@ -86,7 +86,8 @@ class Problem:
     def optimum(self, constant=False):
         """The objective at Clarabel's solution, or infinity if it finds none."""
         model, t, weights = self.model, self.targets, self.weights
-        centre = weights @ self.X * model.fit_intercept
+        # Wide data are sparse, and centring them would slow Clarabel tenfold.
+        centre = weights @ self.X * (model.fit_intercept and self.X.shape[1] < 1000)
         scale = np.sqrt(weights @ (self.X - centre) ** 2 + model.alpha_) + 1e-300
         # y's unit is taken out too: Clarabel's tolerances are absolute.
         unit = 1.0 if hasattr(model, "classes_") else (np.abs(t - t.mean(axis=0)).mean() or 1.0)

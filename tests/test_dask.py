@@ -1,5 +1,6 @@
 """Fits on a real cluster of two worker processes."""
 
+import gc
 import os
 import pickle
 import signal
@@ -93,6 +94,15 @@ def test_a_users_loss_with_weights_on_a_cluster(client):
     model = sl.LinearLossClassifier(lambda margin: np.maximum(1 - margin, 0) ** 2)
     model.fit(da.from_array(X, (300, -1)), da.from_array(y, 300), da.from_array(weights, 700))
     assert excess(model, "squared_hinge", X, y, weights) <= 1e-4
+
+
+def test_lazy_results_outlive_what_made_them(client):
+    X, y = table()
+    model = sl.LinearLossClassifier().fit(X, y)
+    lazy = model.loss_samples(da.from_array(X, (300, -1)), da.from_array(y, 500))
+    gc.collect()
+    client.submit(abs, 1).result()  # the scheduler has now heard of every release
+    np.testing.assert_allclose(lazy.compute(), model.loss_samples(X, y), atol=1e-9)
 
 
 def test_what_travels_does_not_grow_with_the_rows(client):

@@ -27,7 +27,7 @@ from tests.setups import (
     quality,
 )
 
-NEAR = {"lbfgs": 1e-4, "sdca": 1e-4, "sgd": 2e-2}  # to the optimum, at the default tol
+NEAR = {"lbfgs": 1e-4, "sdca": 1e-4, "cd": 1e-4, "sgd": 2e-2}  # to the optimum, at the default tol
 # Dual ascent cannot rescale columns. On unscaled data it is slow, and says so.
 ANY_UNITS = [setup for setup in SETUPS if setup.solver != "sdca"]
 may_stop_short = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

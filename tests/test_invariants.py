@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from tests.reference import MARGIN, RESIDUAL, Problem
 from tests.setups import LINEAR, SETUPS, SUPERVISED, Setup, assert_same, contents, each, quality
 
-TOLERANCE = {"lbfgs": 1e-4, "sdca": 1e-4, "sgd": 2e-2}
+TOLERANCE = {"lbfgs": 1e-4, "sdca": 1e-4, "cd": 1e-4, "sgd": 2e-2}
 FORMS = [np.array, np.asfortranarray, sp.csr_array, sp.csc_matrix, pd.DataFrame]
 seeded = settings(
     max_examples=5, derandomize=True, deadline=None, database=None, phases=[Phase.generate]

@@ -224,7 +224,7 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         remedy = f"Raise max_iter above {self.n_iter_}, or raise tol or alpha"
         if result.status is Status.STALLED:
             remedy = "Raise tol or alpha, or use float64 data"
-        elif self._linear and self.solver_ != "lbfgs":
+        if self._linear and self.solver_ != "lbfgs":
             remedy += ", or use solver='lbfgs'"
         warnings.warn(
             f"{type(self).__name__} with loss {self.loss_!r} did not converge: solver "

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import Tags
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
 from .._data.samples import Dataset, Samples
@@ -83,9 +83,11 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         return LabelCoding(classes, multilabel, loss, factors), calculus
 
     def _task(self, data: Dataset, resumed: bool) -> Task:
-        data = data.map(_flattened)
+        width, dtype = data.total(_describe)[0]
+        if width == (1,) and isinstance(self._loss(), MulticlassLoss):
+            column_or_1d([[0]], warn=True)  # scikit-learn's warning, where y has one output
+        data, ndim = data.map(_flattened), 1 + (width > (1,))
         tally = data.total(Tally.of)
-        ndim, dtype = data.total(_describe)[0]
         # A class whose rows all weigh zero is as absent as if they had been dropped.
         kept = (tally.weights > 0) | (ndim == 2)
         classes, totals, n_rows = tally.labels[kept], tally.weights[kept], data.shape[0]
@@ -280,8 +282,8 @@ def _weight_right(samples: Samples, model: Classifier) -> tuple[float, float]:
     return weight * accuracy_score(samples.targets, labels, sample_weight=samples.weights), weight
 
 
-def _describe(samples: Samples) -> list[tuple[int, np.dtype]]:
-    return [(samples.targets.ndim, samples.targets.dtype)]
+def _describe(samples: Samples) -> list[tuple[tuple[int, ...], np.dtype]]:
+    return [(samples.targets.shape[1:], samples.targets.dtype)]
 
 
 def _count_rows(samples: Samples) -> int:

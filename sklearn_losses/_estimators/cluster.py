@@ -92,8 +92,13 @@ def _aligned(values: Any, lengths: list[int], read: Callable[..., Array], name: 
             for i in sources
             if found[i]
         ]
-        aligned.append(dask.delayed(np.concatenate)(pieces) if len(pieces) > 1 else pieces[0])
+        aligned.append(dask.delayed(_joined)(*pieces) if len(pieces) > 1 else pieces[0])
     return aligned
+
+
+def _joined(*pieces: Array) -> Array:
+    """Not from a list: Dask would drop its hold on the blocks that the pieces are cut from."""
+    return np.concatenate(pieces)
 
 
 def _labels(block: Any, y: Array, weights: Array | None = None) -> Labels:

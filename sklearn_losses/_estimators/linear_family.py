@@ -97,6 +97,8 @@ class LinearFamily(SupervisedEstimator):
                 "or residual loss, cross-entropy or the multi-class hinge. Use solver='lbfgs' or "
                 "'auto'."
             )
+        if self.solver == "cd" and not (l1 or l2):
+            raise ValueError("solver='cd' needs alpha > 0. Use solver='lbfgs' or 'auto'.")
         if self.solver != "auto":
             return self.solver
         d, sparse = data.shape[1], data.matrix.sparse
@@ -136,8 +138,10 @@ class LinearFamily(SupervisedEstimator):
 
     def _cd(self, task: Task, l2: float, l1: float) -> tuple[LinearModel, Any, int]:
         model, penalty, start = self._model(task, l2, l1)
-        shard, (tol, max_iter) = task.data.attach(LinearShard, task.calculus, model), self._limits()
-        return model, partial(descend, shard, penalty, start, tol, max_iter), max_iter
+        shard = task.data.attach(LinearShard, task.calculus, model)
+        patience = 1000 if task.calculus.kinked else 100
+        solve = partial(descend, shard, penalty, start)
+        return self._backed_by_lbfgs(task, l2, l1, model, solve, patience)
 
     def _sgd(self, task: Task, l2: float, l1: float) -> tuple[LinearModel, Any, int]:
         from .._data.distinct import distinct_rows, even_visits
@@ -180,7 +184,9 @@ class LinearFamily(SupervisedEstimator):
         # The typical row, which a few long ones must not outweigh, without its constant columns.
         lengths = matrix.squared_norms(centre, 1.0 * (moments.variance > 0))[rows]
         logs = np.log2(lengths + 1e-2 * moments.variance.sum() + 1e-200)
-        mobility = 2.0 ** round(np.einsum("i,i", logs, weights) + math.log2(MOBILITY))
+        typical = np.einsum("i,i", logs, weights) + math.log2(MOBILITY)
+        # However short the rows, the loss must pull on the bias harder than its centre does.
+        mobility = 2.0 ** round(max(typical, math.log2(50 * l2)))
         levels = moments.mean * (moments.variance == 0)
         if matrix.sparse and not self.fit_intercept and np.abs(levels).max() ** 2 > mobility:
             constant = (column := int(np.abs(levels).argmax())), float(levels[column])
@@ -188,32 +194,36 @@ class LinearFamily(SupervisedEstimator):
         model = LinearModel(scaler, task.n_outputs, self.fit_intercept * math.sqrt(mobility))
         penalty = Penalty(l2 * model.penalty_factor())
         problem = RowProblem(samples, rows, weights / weights.mean(), task.calculus, model, penalty)
-        stepper, (tol, max_iter) = (
-            DualAscent(problem, l2, task.seed, mobility, constant),
-            self._limits(),
+        solve = partial(
+            run_epochs, DualAscent(problem, l2, task.seed, mobility, constant), Cycles(1, 1)
         )
-        dual = partial(run_epochs, stepper, Cycles(1, 1), tol)
-        if self.solver == "sdca" or not tol or max_iter <= 300:
-            return model, partial(dual, max_iter), max_iter
+        return self._backed_by_lbfgs(task, l2, l1, model, solve, 300)
+
+    def _backed_by_lbfgs(
+        self, task: Task, l2: float, l1: float, model: LinearModel, begin: Any, patience: int
+    ) -> tuple[LinearModel, Any, int]:
+        """Under "auto", L-BFGS goes on where `begin` has not converged in `patience` iterations."""
+        tol, max_iter = self._limits()
+        if self.solver != "auto" or not tol or max_iter <= patience:
+            return model, partial(begin, tol, max_iter), max_iter
 
         def solve(monitor: Monitor | None) -> Result:
-            """Hand a problem on which SDCA crawls over to L-BFGS."""
-            first = dual(300, monitor)
-            if first.status is not Status.EXHAUSTED:
+            first = begin(tol, patience, monitor)
+            if first.status in (Status.CONVERGED, Status.STOPPED):
                 return first
             self.solver_, task.resumed = "lbfgs", False
             scaled, penalty, _ = self._model(task, l2, l1)
             assert task.moments is not None
             start = scaled.load(model.export(first.params))
             objective = LinearObjective(
-                samples, task.calculus, scaled, task.moments, penalty, start
+                task.data, task.calculus, scaled, task.moments, penalty, start
             )
-            watch = monitor and (
-                lambda current: monitor(lambda: model.load(scaled.export(current())))
-            )
-            second = minimise(objective, tol, max_iter - 300, watch)
-            return Result(
-                model.load(scaled.export(second.params)), second.status, first.curve + second.curve
-            )
+
+            def unscaled(params: Array) -> Array:
+                return model.load(scaled.export(params))
+
+            watch = monitor and (lambda current: monitor(lambda: unscaled(current())))
+            second = minimise(objective, tol, max_iter - len(first.curve), watch)
+            return Result(unscaled(second.params), second.status, first.curve + second.curve)
 
         return model, solve, max_iter

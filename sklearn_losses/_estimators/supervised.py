@@ -276,7 +276,14 @@ class SupervisedEstimator(LossEstimator):
         """
         params = self._start(model, task.calculus.unit, task.offset)
         before = {} if self._linear and task.stream is None else vars(self).get("_stream", {})
-        if "largest" in before and np.abs(params).max() > 2 * before["largest"] + 0.5:
+        if "largest" not in before:
+            return params
+        # A network whose first weights shrink is slow to learn again; a linear model is not.
+        known = before["factor"] > 0
+        shrunk = not self._linear and 2 * np.count_nonzero(
+            model.scaler.factor[known] > 1.5 * before["factor"][known]
+        ) > np.count_nonzero(known)
+        if shrunk or np.abs(params).max() > 2 * before["largest"] + 0.5:
             model = replace(model, scaler=Scaler(before["centre"], before["factor"]))
             return self._start(model, before["unit"], before["offset"])
         return params

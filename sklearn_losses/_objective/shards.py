@@ -161,6 +161,15 @@ class LinearShard(Shard):
             self.scores = moved
         return gradient
 
+    def tangent(self, shares: Array) -> float:
+        """At the kept scores, the loss's tangent whose slopes are `shares` of the present ones."""
+        total = 0.0
+        for rows, weights in self._pieces():
+            scores = self.scores[rows].astype(float, copy=False)
+            slopes = shares * self._loss(rows, scores)[1]
+            total += weights @ self.calculus.tangents(self.samples.targets[rows], slopes, scores)
+        return float(total)
+
     def _curvature(self, rows: slice | Array, caution: Array) -> tuple[Array, Array | None]:
         """The diagonal of each row's Hessian in its scores, and its coupling, both weighted."""
         targets, weights = self.samples.targets[rows], self.samples.weights[rows][:, None]

@@ -63,17 +63,18 @@ def read_alphas(alphas: Any) -> list[float]:
     return [float(alpha) for alpha in found]
 
 
-def default_alphas(model: Any, loss: Any, y: Any, sample_weight: Any) -> list[Any]:
+def default_alphas(model: Any, loss: Any, X: Any, y: Any, sample_weight: Any) -> list[Any]:
     """Multiples of the `alpha_` that "auto" gives this loss.
 
-    A linear model's depends on the targets and weights only, so one step on a blank column finds
-    it. A network's is up to ten times as large on more columns, which its multiples allow for.
+    It depends on the targets and weights, and for a network on the number of columns up to 15, so
+    one step on blank columns finds it.
     """
     probe = clone(model).set_params(
         loss=loss, alpha="auto", solver="auto", max_iter=1, tol=0, early_stopping=False, verbose=0
     )
+    width = 1 if is_linear(model) else min(math.prod(getattr(X, "shape", (0, 15))[1:]), 15)
     try:
-        probe.set_callbacks().fit(np.zeros((np.shape(y)[0], 1)), y, sample_weight)
+        probe.set_callbacks().fit(np.zeros((np.shape(y)[0], width)), y, sample_weight)
     except Exception:  # the fits on the folds meet the same fault, and report it
         return ["auto"]
     multiples = LINEAR_MULTIPLES if is_linear(model) else NETWORK_MULTIPLES

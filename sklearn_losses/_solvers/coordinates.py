@@ -6,6 +6,8 @@ A kink in the loss is smoothed as it is for L-BFGS; the penalty's is not.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from .._objective.penalty import Penalty
@@ -47,9 +49,14 @@ def descend(
         if monitor and monitor(x.copy):
             return Result(x, Status.STOPPED, curve)
         target, remaining = tol * max(abs(true), floor), _remaining(gains, step)
-        if tol and remaining + true - value <= target:
+        close = bool(tol) and remaining + true - value <= target / (1 + kinked)
+        # Small gains can also mean a crawl. The duality gap tells, though it is about the square
+        # root of the true distance.
+        if close and _gap(shard, penalty, x, gradient, true) <= target / math.sqrt(tol):
             return Result(x, Status.CONVERGED, curve)
-        if kinked and true - value > target / 2 and remaining <= 0.3 * shift:
+        if tol and len(gains) > 3 and max(gains[-3:]) <= 1e-14 * abs(value):
+            return Result(x, Status.STALLED, curve)
+        if kinked and (close or true - value > target / 4) and remaining <= 0.3 * shift:
             shard.tighten(max(0.7 * shard.smoothing, 1e-3))
             loss, gradient = shard.evaluate(None)
             value, gains = loss.sum() + penalty.value(x), []
@@ -62,6 +69,28 @@ def _remaining(gains: list[float], step: float) -> float:
         return np.inf if gains[-1] > 0 else 0.0
     ratio = min(gains[-1] / gains[-2], 0.98) if gains[-2] > 0 and step == 1 else 0.98
     return gains[-1] * max(3 * ratio / (1 - ratio), 0.5)
+
+
+def _gap(shard: LinearShard, penalty: Penalty, x: Array, gradient: Array, value: float) -> float:
+    """How far `value` is above a lower bound: the loss's tangent plus the penalty, at its minimum.
+
+    Under L1 alone there is one only once the slopes are shrunk to what the penalty can hold.
+    """
+    if not shard.calculus.convex:
+        return 0.0
+    slopes, l2 = gradient[:, :-1], penalty.l2[:-1]
+    l1 = 0 * l2 if penalty.l1 is None else penalty.l1[:-1]
+    urges = np.abs(slopes) / (l1 + 1e-300)
+    shrunk = 1 / urges.max(axis=None if shard.calculus.coupled else 1, initial=1)
+    bounds = []
+    for share in [shrunk, 1.0][: 1 + l2.any()]:
+        shares = np.broadcast_to(share, len(x))
+        excess = np.maximum(shares[:, None] * np.abs(slopes) - (1 + 1e-12) * l1, 0)
+        change = np.vecdot(slopes, x[:, :-1]) + np.abs(gradient[:, -1])
+        bounds.append(
+            shard.tangent(shares) - shares @ change - (excess**2 / (2 * l2 + 1e-300)).sum()
+        )
+    return float(value - max(bounds))
 
 
 def _direction(

@@ -68,6 +68,7 @@ class ScalarCalculus:
     coupled = False
     shift_invariant = False
 
+    @np.errstate(over="ignore")  # a steep loss is infinite at the far probes
     def __init__(self, loss: Loss, unit: float = 1.0) -> None:
         self.loss, self.unit, self.height = loss, unit, 1.0
         self.residual = isinstance(loss, ResidualLoss)

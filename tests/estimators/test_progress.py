@@ -5,6 +5,7 @@ import inspect
 import joblib
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.callback import ProgressBar, ScoringMonitor
 from sklearn.datasets import load_iris
 
@@ -58,6 +59,13 @@ def test_a_stopped_search_keeps_the_finished_folds(n_jobs):
     expected = (whole["split0_test_score"] + whole["split1_test_score"]) / 2
     assert search.n_splits_ == 2
     np.testing.assert_allclose(search.cv_results_["mean_test_score"], expected)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_weighted_fit_reports_to_callbacks_that_take_no_weights(routing):
+    with config_context(enable_metadata_routing=routing):
+        model = sl.LinearLossClassifier().set_callbacks(After(2)).fit(X, y, 1.0 + y)
+    assert model.n_iter_ == 2
 
 
 def test_a_search_shows_its_progress(capsys):

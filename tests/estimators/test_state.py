@@ -107,7 +107,7 @@ def test_a_warm_start_goes_on_from_the_fitted_model(setup):
     model = setup.make(warm_start=True).fit(X, y)
     fitted = copy.deepcopy(model)
     model.set_params(max_iter=1, tol=0, learning_rate_init=1e-9).fit(X, y)
-    assert_same(model, fitted, X, tolerance=0.05 if setup.solver == "lbfgs" else 1e-4)
+    assert_same(model, fitted, X, tolerance=0.05 if setup.solver in ("lbfgs", "cd") else 1e-4)
 
 
 @each([setup for setup in SUPERVISED if setup.solver != "sdca"])

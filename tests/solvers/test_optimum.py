@@ -129,6 +129,16 @@ def test_a_fit_that_stops_short_says_what_to_change(solver):
     assert (model.n_iter_, len(model.loss_curve_), model.solver_) == (7, 7, solver)
 
 
+@pytest.mark.parametrize("seed", [11, 112, 184])
+def test_coordinate_descent_that_crawls_warns_or_hands_over(seed):
+    model, X, y, weights = sweep.random_problem(seed)
+    X = sp.hstack([sp.csr_array(X), sp.csr_array((len(y), 300))], "csr")
+    with pytest.warns(ConvergenceWarning, match="use solver='lbfgs'"):
+        model.set_params(solver="cd", l1_ratio=model.l1_ratio or 1, max_iter=200).fit(X, y, weights)
+    model.set_params(solver="auto", max_iter=None).fit(X, y, weights)
+    assert excess(model, model.loss, X, y, weights) <= 1e-4
+
+
 def test_a_warm_start_at_the_optimum_stays_there():
     X, y = TABLES["unscaled"]
     model = sl.LinearLossClassifier(warm_start=True).fit(X, y)
