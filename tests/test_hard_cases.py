@@ -200,7 +200,7 @@ def test_probabilities_of_far_rows(setup, classes):
 
 
 @may_stop_short
-@each(ANY_UNITS)
+@each([setup for setup in ANY_UNITS if setup.solver != "cd"])  # which refuses alpha=0
 def test_no_penalty_on_separable_data(setup):
     X, _ = setup.data(60)
     X[:, 0] += 2 * np.sign(X[:, 0])

@@ -36,7 +36,7 @@ class Progress:
         self.total = total
         if self.listened:
             self.context = self.about["estimator"]._init_callback_context(max_subtasks=total)
-            self.context.call_on_fit_task_begin(**self.about)
+            self._report(self.context.call_on_fit_task_begin)
 
     def step(
         self, attributes: Callable[[], dict[str, Any]] | None, name: str = "iteration"
@@ -47,15 +47,25 @@ class Progress:
             self._draw(self.done / self.total, f"{self.done}/{self.total}")
         if not self.listened:
             return False
-        task = self.context.subcontext(task_name=name).call_on_fit_task_begin(**self.about)
-        return task.call_on_fit_task_end(**self.about, reconstruction_attributes=attributes)
+        task = self.context.subcontext(task_name=name)
+        self._report(task.call_on_fit_task_begin)
+        return self._report(task.call_on_fit_task_end, reconstruction_attributes=attributes)
 
     def end(self) -> None:
         """Report that the estimator is fitted."""
         if self.verbose:
             self._draw(1, f"done after {self.done} of at most {self.total}\n")
         if self.listened:
-            self.context.call_on_fit_task_end(**self.about, reconstruction_attributes={})
+            self._report(self.context.call_on_fit_task_end, reconstruction_attributes={})
+
+    def _report(self, hook: Callable[..., Any], **more: Any) -> Any:
+        try:
+            return hook(**self.about, **more)
+        except TypeError as error:
+            # Under metadata routing, scikit-learn 1.10 refuses weights that no callback requests.
+            if "not routed" not in str(error):
+                raise
+        return hook(**self.about | {"metadata": None}, **more)
 
     def _draw(self, share: float, text: str) -> None:
         self.drawn = time.monotonic()

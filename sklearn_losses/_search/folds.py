@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-import warnings
 from collections.abc import Generator, Mapping
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -178,9 +179,9 @@ class Trial:
             while parts := list(islice(results, per_fold)):
                 yield [outcome for part in parts for outcome in part]
         finally:
-            with warnings.catch_warnings():  # joblib warns of the tasks that a stop leaves unused
-                warnings.filterwarnings("ignore", category=UserWarning, module="joblib")
-                getattr(results, "close", lambda: None)()
+            if isinstance(results, Generator):  # closing it would warn of the tasks left unused
+                with suppress(CancelledError):
+                    results.throw(CancelledError)
 
 
 def accuracy(model: Any, X: Any, y: Any) -> float:

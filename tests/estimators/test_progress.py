@@ -21,6 +21,11 @@ def monitor_of(scoring):
     return ScoringMonitor(**{next(iter(inspect.signature(ScoringMonitor).parameters)): scoring})
 
 
+def scores_of(monitor, name):
+    log = monitor.get_logs()
+    return [row[name] for row in getattr(log, "train_scores", None) or log.data if name in row]
+
+
 def search_of(**options):
     return sl.LossSearchCV(sl.LinearLossClassifier(), ["logistic", "huber"], [0.01, 1], **options)
 
@@ -44,9 +49,9 @@ def test_scores_are_monitored_and_progress_is_shown(model, capsys):
     monitor = monitor_of("neg_mean_absolute_error")
     model = type(model)(**model.get_params() | {"max_iter": 4, "tol": 0, "verbose": 1})
     model.set_callbacks(monitor, ProgressBar()).fit(X, y)
-    log = monitor.get_logs().data_as_pandas
+    log = scores_of(monitor, "neg_mean_absolute_error")
     assert len(log) == 5  # each iteration, and the fitted model
-    assert -np.abs(model.predict(X) - y).mean() in [pytest.approx(v) for v in log.iloc[:, -1]]
+    assert -np.abs(model.predict(X) - y).mean() in [pytest.approx(v) for v in log]
     assert "#" * 30 in capsys.readouterr().err
 
 
@@ -74,4 +79,4 @@ def test_a_search_shows_its_progress(capsys):
     monitor = monitor_of("accuracy")
     search = search_of(cv=3).set_callbacks(ProgressBar(), monitor).fit(X, y)
     assert "100%" in capsys.readouterr().out
-    assert search.score(X, y) in [row.get("accuracy") for row in monitor.get_logs().data]
+    assert search.score(X, y) in scores_of(monitor, "accuracy")
