@@ -26,12 +26,16 @@ Labels = tuple[Any, Array, Array]  # what stands in for the block of X, or None;
 
 def each(function: Callable[..., Any], *columns: list[Any]) -> list[Any]:
     """A lazy call of `function` on each partition's item of `columns`."""
-    task = dask.delayed(_quietly, pure=False)
+    task = dask.delayed(_on_worker, pure=False)
     shared = dask.delayed(function, pure=False, traverse=False)
     return [task(shared, *items) for items in zip(*columns)]
 
 
-def _quietly(function: Callable[..., Any], *items: Any) -> Any:
+def _on_worker(function: Callable[..., Any], *items: Any) -> Any:
+    # Dask has its workers return freed memory to the system at once, so each short-lived array
+    # would fault its pages in anew, at three times the cost of the arithmetic. The gaps between
+    # these live arrays cannot be returned, and are too narrow for long-lived arrays to fill.
+    _fences = [np.empty(120_000, np.uint8) for _ in range(96)][15::16]
     with np.errstate(all="ignore"):  # as in the fit that asks
         return function(*items)
 
