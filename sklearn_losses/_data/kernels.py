@@ -143,6 +143,21 @@ def squared_norms(
 
 
 @kernel
+def scale_entries(
+    values: Array, columns: Array, starts: Array, low: int, high: int, scaling: Array, out: Array,
+    overlaps: Array,
+) -> None:  # fmt: skip
+    """out = (x - a) * b, and each row's sum of out * c, with (a, b, c) in `scaling`."""
+    for i in range(low, high):
+        total = 0.0
+        for entry in range(starts[i], starts[i + 1]):
+            column = columns[entry]
+            out[entry] = (values[entry] - scaling[column, 0]) * scaling[column, 1]
+            total += out[entry] * scaling[column, 2]
+        overlaps[i] = total
+
+
+@kernel
 def gather_scaled(X: Array, rows: Array, centre: Array, factor: Array, out: Array) -> None:
     """out[:, :d] = (X[rows] - centre) * factor."""
     for i in range(len(rows)):

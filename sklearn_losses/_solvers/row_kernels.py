@@ -40,7 +40,47 @@ def _prefetch_code(_: Any, array: Any, offset: Any) -> Any:
     return numba.void(array, offset), generate
 
 
+def _vector_code(_: Any, to: Any, at: Any, scale: Any, of: Any, start: Any, n: Any) -> Any:
+    """`_add_scaled` for a literal number of float64 elements, as one vector operation."""
+    types = to, at, scale, of, start, n
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        width, lane = n.literal_value, cgutils.int32_t
+        vector = ir.VectorType(ir.DoubleType(), width)
+        target, source = (
+            builder.bitcast(
+                builder.gep(
+                    context.make_array(types[i])(context, builder, args[i]).data, [args[i + 1]]
+                ),
+                vector.as_pointer(),
+            )
+            for i in (0, 3)
+        )
+        first = builder.insert_element(vector(None), args[2], lane(0))
+        scale = builder.shuffle_vector(first, first, ir.VectorType(lane, width)(None))
+        change = builder.fmul(scale, builder.load(source, align=8), flags=["contract"])
+        total = builder.fadd(builder.load(target, align=8), change, flags=["contract"])
+        builder.store(total, target, align=8)
+
+    return numba.void(*types), generate
+
+
 _prefetch: Any = intrinsic(_prefetch_code)
+_vector: Any = intrinsic(prefer_literal=True)(_vector_code)
+
+
+@helper
+def _add_scaled(target: Array, at: int, scale: float, source: Array, start: int, n: int) -> None:
+    """target[at:][:n] += scale * source[start:][:n]. For the few classes of a row, a plain loop
+    spends most of its time on choosing how to vectorise."""
+    for k in range(0, n - 7, 8):
+        _vector(target, at + k, scale, source, start + k, 8)
+    if n & 4:
+        _vector(target, at + (n & -8), scale, source, start + (n & -8), 4)
+    if n & 2:
+        _vector(target, at + (n & -4), scale, source, start + (n & -4), 2)
+    if n & 1:
+        _vector(target, at + n - 1, scale, source, start + n - 1, 1)
 
 
 @helper
@@ -116,9 +156,11 @@ def _slopes(
 
 
 @helper
-def _penalised(weight: float, threshold: float, keep: float) -> float:
-    size = abs(weight) - threshold
-    return (size if weight > 0 else -size) * keep if size > 1e-30 else 0.0
+def _shrunk(weight: float, threshold: float) -> float:
+    """The proximal step of L1. It also flushes weights that would become denormal."""
+    threshold += 1e-30
+    below = weight if weight < threshold else threshold
+    return weight - (below if below > -threshold else -threshold)
 
 
 @kernel
@@ -164,33 +206,57 @@ def sweep_dense(
                     row[j] = 1 / (1 + owed * penalty[0, j])
                 for k in range(n_outputs):
                     for j in range(d):
-                        params[k, j] = _penalised(params[k, j], owed * penalty[1, j], row[j])
+                        params[k, j] = _shrunk(params[k, j], owed * penalty[1, j]) * row[j]
                 owed = 0.0
+
+
+@helper
+def _settle(flat: Array, penalty: Array, owed: float, lag: Array, lean: Array) -> None:
+    """Fold the lag into the weights, apply the penalty that is owed, and renew `lean`."""
+    l2, l1, centre, n = penalty[0], penalty[1], penalty[2], len(lag)
+    if n == 1:  # vectorised along the columns; below, along the outputs
+        total, behind = 0.0, lag[0]
+        for j in range(len(l2)):
+            flat[j] = _shrunk(flat[j] + behind * centre[j], owed * l1[j]) / (1 + owed * l2[j])
+            total += centre[j] * flat[j]
+        lean[0], lag[0] = total, 0.0
+        return
+    for k in range(n):
+        lean[k] = 0.0
+    for j in range(len(l2)):
+        _add_scaled(flat, j * n, centre[j], lag, 0, n)
+        if l1[j]:
+            for k in range(j * n, j * n + n):
+                flat[k] = _shrunk(flat[k], owed * l1[j])
+        _add_scaled(flat, j * n, 1 / (1 + owed * l2[j]) - 1, flat, j * n, n)
+        _add_scaled(lean, 0, centre[j], flat, j * n, n)
+    for k in range(n):
+        lag[k] = 0.0
 
 
 @kernel
 def sweep_sparse(
     values: Array, columns: Array, starts: Array, pull: float, rows: Array, steps: Array,
     rule: int, table: Array, targets: Array, scores: Array, duals: Array | None, params: Array,
-    constant: float, scaling: Array | None, penalty: Any,
+    constant: float, overlaps: Any, penalty: Array | None,
 ) -> None:  # fmt: skip
-    """`sweep_dense` for CSR rows, with `params` as (d + 1, k). The intercept counts `constant`
-    times in a score, and moves as if its column held `pull`.
+    """`sweep_dense` for CSR rows that are already scaled, with `params` as (d + 1, k). The
+    intercept counts `constant` times in a score, and moves as if its column held `pull`.
 
-    `scaling` (d, 2) holds each column's factor and scaled centre c. Centring would touch every
-    weight, so the true weights are `params + lag * c`, and `lean` is their product with c.
-    The penalty is applied, and the lag folded in, each time the rows have cost as much as that.
+    The third row of `penalty` holds the scaled centre c, and `overlaps` each row's product with
+    it. Centring would touch every weight, so the true weights are `params + lag * c`, and `lean`
+    is their product with c. The penalty is applied, and the lag folded in, once the rows have
+    cost as much as that and enough of it is owed to matter.
     """
     d, n_outputs = len(params) - 1, params.shape[1]
     flat, work = params.reshape(params.size), np.zeros((5, n_outputs))
     old, change, sums, lag, lean = work[0], work[1], work[2], work[3], work[4]
-    row = np.zeros((1, d))[0]
-    owed, seen, spread = 0.0, 0, 0.0
-    if scaling is not None:
+    owed, seen, spread, overlap, stiffness = 0.0, 0, 0.0, 0.0, 0.0
+    if penalty is not None:
         for j in range(d):
-            spread += scaling[j, 1] ** 2
-            for k in range(n_outputs):
-                lean[k] += scaling[j, 1] * params[j, k]
+            spread += penalty[2, j] * penalty[2, j]
+            stiffness += (penalty[0, j] + penalty[1, j]) / d
+        _settle(flat, penalty, 0.0, lag, lean)
     for i in range(len(rows)):
         if i + AHEAD < len(rows):
             _prefetch(starts, rows[i + AHEAD])
@@ -201,23 +267,20 @@ def sweep_sparse(
                 _prefetch(columns, j)
         first, last = starts[rows[i]], starts[rows[i] + 1]
         entries, where = values[first:last], columns[first:last]
-        length, overlap, score = 0.0, 0.0, 0.0
+        length, score = 0.0, 0.0
         for e in range(len(where)):
             value = np.float64(entries[e])
-            if scaling is not None:
-                value *= scaling[where[e], 0]
-                overlap += value * scaling[where[e], 1]
-                row[e] = value
             length += value * value
             if n_outputs == 1:
                 score += value * flat[where[e]]
+        if penalty is not None:
+            overlap = overlaps[rows[i]]
         for k in range(n_outputs):
             sums[k] = score + constant * params[d, k] + lag[k] * overlap - lean[k]
         if n_outputs > 1:
             for e in range(len(where)):
-                value, column = entries[e] if scaling is None else row[e], where[e]
-                for k in range(n_outputs):
-                    sums[k] += value * params[column, k]
+                at = np.intp(where[e]) * n_outputs
+                _add_scaled(sums, 0, np.float64(entries[e]), flat, at, n_outputs)
         for k in range(n_outputs):
             scores[i, k] = sums[k]
             if duals is not None:
@@ -225,40 +288,31 @@ def sweep_sparse(
         length = abs(length - 2 * overlap + spread) + constant * pull
         _slopes(rule, table, i, steps[i] * length, targets, scores, old, change)
 
-        moving = 0
+        moving, last_moving = 0, 0
         for k in range(n_outputs):
             change[k] = change[k] if abs(change[k]) > 1e-12 else 0.0
-            moving += change[k] != 0
+            if change[k] != 0:
+                moving, last_moving = moving + 1, k
             if duals is not None:
                 duals[i, k] += change[k]
             change[k] *= steps[i]
             params[d, k] -= change[k] * pull
             lag[k] += change[k]
             lean[k] -= change[k] * (overlap - spread)
-        if moving > 3:
+        if moving > 1:
             for e in range(len(where)):
-                value, column = entries[e] if scaling is None else row[e], where[e]
-                for k in range(n_outputs):
-                    params[column, k] -= value * change[k]
+                at = np.intp(where[e]) * n_outputs
+                _add_scaled(flat, at, -np.float64(entries[e]), change, 0, n_outputs)
         elif moving:
-            for k in range(n_outputs):
-                move = change[k]
-                if move != 0:
-                    for e in range(len(where)):
-                        params[where[e], k] -= move * (entries[e] if scaling is None else row[e])
+            move = change[last_moving]
+            for e in range(len(where)):
+                params[where[e], last_moving] -= move * entries[e]
 
-        if scaling is not None:
+        if penalty is not None:
             owed, seen = owed + steps[i], seen + len(where) + 8
-            if seen > 4 * d or i == len(rows) - 1:
-                for k in range(n_outputs):
-                    lean[k] = 0.0
-                for j in range(d):
-                    centre, keep = scaling[j, 1], 1 / (1 + owed * penalty[0, j])
-                    for k in range(n_outputs):
-                        params[j, k] = _penalised(
-                            params[j, k] + lag[k] * centre, owed * penalty[1, j], keep
-                        )
-                        lean[k] += centre * params[j, k]
-                for k in range(n_outputs):
-                    lag[k] = 0.0
-                owed, seen = 0.0, 0
+            if (seen > 4 * d and owed * stiffness > 0.04) or i == len(rows) - 1:
+                # As much again is paid ahead, so that the weights are right on average.
+                ahead_by = min(owed, steps[i + 1 :].sum() / 2) if owed > 0 else 0.0
+                owed = max(owed, 0.0) + ahead_by
+                _settle(flat, penalty, owed, lag, lean)
+                owed, seen = -ahead_by, 0

@@ -69,16 +69,21 @@ class RowLoop:
         self.strengths = self.scaling = None
         if primal:
             l2, l1 = problem.penalty.l2, problem.penalty.l1
-            self.strengths = np.array([l2, 0 * l2 if l1 is None else l1])
+            self.strengths = np.array([l2, 0 * l2 if l1 is None else l1, 0 * l2])[:, :-1].copy()
         self.sparse, self.X = matrix.sparse, matrix.X
         if isinstance(matrix, Sparse):
             self.parts, centre = csr_parts(matrix.X), scaler.centre
             # Implicit centring squares an offset's rounding, so take a large one off the entries.
-            if (far := matrix.full(np.abs(centre * scaler.factor) > (10 if primal else 0))).any():
-                entries = matrix.X.data - (centre * far)[matrix.X.indices]
-                self.parts, centre = (read_only(entries), *self.parts[1:]), centre * ~far
-            if primal:
-                self.scaling = np.column_stack([scaler.factor, centre * scaler.factor])
+            far = matrix.full(np.abs(centre * scaler.factor) > (10 if primal else 0))
+            if primal or far.any():
+                entries, overlaps = np.empty_like(self.parts[0]), np.empty(matrix.shape[0])
+                scaling = np.column_stack(
+                    [centre * far, scaler.factor, centre * ~far * scaler.factor]
+                )
+                matrix.by_bands("scale_entries", scaling, entries, overlaps)
+                self.parts = read_only(entries), *self.parts[1:]
+                if self.strengths is not None:
+                    self.strengths[2], self.scaling = scaling[:, 2], overlaps
         else:
             self.scaling = np.array([scaler.centre, scaler.factor])
             if not (is_mapped(self.X) or self.X.nbytes > 2**27):
