@@ -38,6 +38,7 @@ class Objective:
     convex = False
     has_hessian = False  # whether `renew(target)` gives a Hessian, and so Newton steps
     scaled = False  # whether a step of 1 along the preconditioned gradient is about right
+    foreseen = False  # whether the last step was about as long as the preconditioner proposed
     shift, last_shift = 0.0, np.inf
 
     def __init__(self, shard: Any, penalty: Penalty, x: Array, kinked: bool) -> None:
@@ -185,6 +186,7 @@ class LinearObjective(Objective):
         super().advance(steps)
         self.inverse.count_iteration()
         if self.smoothing:
+            self.foreseen = bool(np.abs(steps - 1).mean() < 0.3)
             change = np.minimum(np.maximum(1 / (steps + 1e-9), 0.25), 10)
             self.caution = self.caution * np.where(steps > 0, change, 1)
 
@@ -215,10 +217,13 @@ class LinearObjective(Objective):
         return self.inverse.kind != DIAGONAL
 
     def bound(self) -> float:
-        """The duality gap, |gradient|^2 / (2 * alpha), counting the intercept as the most weakly
-        penalised of weights: it has no penalty, but the curvature of every row."""
+        """The duality gap, |gradient|^2 / (2 * alpha). An intercept has no penalty and, for a rare
+        class, little curvature: it counts as the weakest weight, or as a short way to go."""
         l2 = self.penalty.l2
         weakest = l2.min(where=l2 > 0, initial=np.inf)
         if not self.convex or weakest == np.inf:
             return np.inf
-        return float((self.gradient**2 / np.maximum(l2, weakest)).sum() / 2)
+        sizes = np.abs(self.gradient)
+        return float(
+            (sizes * np.maximum(sizes / np.maximum(l2, weakest), 0.5 * (l2 == 0))).sum() / 2
+        )

@@ -36,7 +36,10 @@ def minimise(objective: Objective, tol: float, max_iter: int, monitor: Monitor |
         value, size = float(objective.values.sum()), max(abs(true), objective.floor)
         target, gap = tol * size, true - value
         remaining, tighten = objective.bound() if gains else np.inf, False
-        if remaining + gap > target or not tol:
+        if gains and gap > target and objective.foreseen and objective.scaled:
+            # Ask the preconditioner in hand, as a new one would not outlive the smoothing.
+            tighten = _descent(objective, pairs)[2] <= INNER * objective.shift / 2
+        if not tighten and (remaining + gap > target or not tol):
             if objective.renew() and objective.scaled:
                 pairs.clear()
             direction, slopes, decrement = _descent(objective, pairs)

@@ -148,7 +148,7 @@ def test_a_warm_start_at_the_optimum_stays_there():
 
 
 # The later seeds once ended far above the optimum.
-@pytest.mark.parametrize("seed", [*range(40), 55, 324, 542, 595, 704])
+@pytest.mark.parametrize("seed", [*range(40), 55, 324, 542, 595, 704, 2955])
 def test_random_hard_problems(seed):
     outcome = sweep.run(seed)[1]
     assert not outcome.startswith("FAILED")
