@@ -104,9 +104,10 @@ class LinearFamily(SupervisedEstimator):
         d, sparse = data.shape[1], data.matrix.sparse
         if l1 and d > (200 if sparse else 1000):
             return "cd"
-        wide = sparse and d > 1000 and data.matrix.stored > 2**15
-        if not (dual and wide) or self.early_stopping or (task.resumed and self.max_iter):
+        if not dual or self.early_stopping or (task.resumed and self.max_iter):
             return "lbfgs"
+        if not (sparse and d > 1000 and data.matrix.stored > 2**15):
+            return "sdca" if self._few_support_rows(task, data, l2) else "lbfgs"
         # SDCA needs about as many epochs as one row's step can move its own score. They are short
         # where most rows have no slope, which is also where L-BFGS most needs a Hessian.
         task.moments = moments = self._moments(data)
@@ -114,6 +115,20 @@ class LinearFamily(SupervisedEstimator):
         if not calculus.goes_flat:
             return "sdca" if reach < 12 else "lbfgs"
         return "sdca" if reach < 300 or not affordable(task.n_outputs, d + 1) else "lbfgs"
+
+    def _few_support_rows(self, task: Task, data: Samples, l2: float) -> bool:
+        """Whether a kink that couples the classes is likely to hold few rows, for the many weights.
+
+        L-BFGS then needs many large Hessians, while SDCA's epochs are short.
+        """
+        size = task.n_outputs * (data.shape[1] + 1)
+        if not (task.calculus.coupled and task.calculus.kinked and size > 300):
+            return False
+        from .._data.distinct import distinct_rows
+
+        task.moments, n = self._moments(data), len(distinct_rows(data)[0])
+        reach = task.moments.variance.sum() / (n * l2)
+        return reach < 5000 and (n < 5 * size or not affordable(1, size))
 
     def _limits(self) -> tuple[float, int]:
         return TOL if self.tol is None else self.tol, self.max_iter or 10_000

@@ -42,12 +42,12 @@ class RowProblem:
         """The smallest objective that a relative tolerance refers to."""
         return 1e-7 * abs(self.value(np.zeros(self.model.shape)))
 
-    def lanes(self) -> list[slice]:
+    def lanes(self, apart: bool) -> list[slice]:
         """Groups of outputs that threads can train apart. They depend on the problem alone."""
         k = self.model.n_outputs
         if self.calculus.coupled or k == 1 or self.samples.matrix.stored * k < 2**20:
             return [slice(0, k)]
-        return row_blocks(k, 1, -(-k // (2 * -(-k // 32))), least=1)
+        return row_blocks(k, 1, 1 if apart else -(-k // (2 * -(-k // 32))), least=1)
 
 
 class RowLoop:
@@ -97,6 +97,13 @@ class RowLoop:
         """Between (outputs, d + 1) and the kernel's layout, as a view."""
         return params.T if self.sparse else params
 
+    def terms(self, targets: Array) -> Array:
+        """Targets as `sweep` takes them."""
+        calculus = self.problem.calculus
+        if isinstance(calculus, MulticlassCalculus) and self.rule != self.kernels.GIVEN:
+            return np.ascontiguousarray(calculus.link_terms(targets, self.problem.model.n_outputs))
+        return targets
+
     def sweep(
         self, params: Array, rows: Array, steps: Array, targets: Array, duals: Array | None = None
     ) -> Array:
@@ -104,8 +111,6 @@ class RowLoop:
         calculus, k = self.problem.calculus, len(self.flip(params))
         scores = np.zeros((len(rows), k))
         if self.rule != self.kernels.GIVEN:
-            if isinstance(calculus, MulticlassCalculus):
-                targets = calculus.link_terms(targets, k)
             self._run(params, rows, steps, np.ascontiguousarray(targets, float), scores, duals)
             return scores
         # Any other loss of all the scores gives its slopes in NumPy, a few rows at a time.
@@ -146,7 +151,11 @@ class RowLoop:
 class Lane:
     """Some of the outputs, with their own parameters, targets and row order."""
 
-    duals: Array  # under dual ascent, each row's slopes
+    # Under dual ascent: each row's slopes, and its targets as the loop takes them; the loss and
+    # the motion of the last full sweep.
+    duals: Array
+    terms: Array
+    loss, motion = 0.0, np.inf
 
     def __init__(self, loop: RowLoop, outputs: slice, start: Array, seed: int) -> None:
         targets = loop.problem.samples.targets
@@ -159,7 +168,9 @@ class Lane:
 class RowSolver:
     def __init__(self, problem: RowProblem, start: Array, seed: int, primal: bool) -> None:
         self.problem, self.loop = problem, RowLoop(problem, primal)
-        self.lanes = [Lane(self.loop, outputs, start, seed) for outputs in problem.lanes()]
+        # Dual ascent skips rows whose slopes stay put, and few do so for many outputs at once.
+        groups = problem.lanes(apart=not primal and problem.calculus.goes_flat)
+        self.lanes = [Lane(self.loop, outputs, start, seed) for outputs in groups]
 
     def solution(self) -> Array:
         return np.concatenate([self.loop.flip(lane.params) for lane in self.lanes])

@@ -33,6 +33,7 @@ class DualAscent(RowSolver):
             self.loop.constant, self.loop.pull = 1.0, mobility - constant[1] ** 2
         for lane in self.lanes:
             lane.duals = np.zeros((len(problem.rows), len(self.loop.flip(lane.params))))
+            lane.terms = self.loop.terms(lane.targets)
         self.steps = problem.weights / (alpha * len(problem.rows))
         self.value, self.motion, self.gap_per_motion = np.inf, np.inf, 0.05
 
@@ -44,20 +45,23 @@ class DualAscent(RowSolver):
         return params
 
     def epoch(self, first: float, last: float) -> float:
-        loss, self.motion = np.sum(in_threads(self._sweeps, self.lanes), axis=0)
+        # Outputs that have all but settled wait for the others.
+        least = 0.3 * self.motion / len(self.lanes)
+        in_threads(self._sweeps, [lane for lane in self.lanes if lane.motion >= least])
+        loss, self.motion = np.sum([(lane.loss, lane.motion) for lane in self.lanes], axis=0)
         weights = self.solution()[:, :-1]
         self.value = loss + self.alpha / 2 * np.einsum("ij,ij", weights, weights)
         return float(self.value)
 
-    def _sweeps(self, lane: Lane) -> tuple[float, float]:
-        """One sweep over all rows, then up to twice the work on those that moved."""
+    def _sweeps(self, lane: Lane) -> None:
+        """One sweep over all rows, then up to four times the work on those that moved."""
         n = len(self.problem.rows)
         visits, loss, motion = self._sweep(lane, np.arange(n), measure=True)
-        budget, recent = 2 * n, motion
-        while 0 < len(visits) < 0.7 * n and budget > 0 and recent > 0.02 * motion:
-            budget -= len(visits) + 100
+        budget, recent = 4 * n, motion
+        while 0 < len(visits) < 0.7 * n and budget > 0 and recent > 0.01 * motion:
+            budget -= len(visits) + 300
             visits, _, recent = self._sweep(lane, visits, measure=False)
-        return loss / n, motion / n
+        lane.loss, lane.motion = loss / n, motion / n
 
     def _sweep(self, lane: Lane, visits: Array, measure: bool) -> tuple[Array, float, float]:
         """The visits whose slopes moved, the loss met, and the weighted squares of the moves."""
@@ -66,15 +70,15 @@ class DualAscent(RowSolver):
         for cut in row_blocks(len(order), 1, self.loop.piece):
             piece = order[cut]
             rows, before = problem.rows[piece], lane.duals.take(piece, axis=0)
-            targets, after = lane.targets.take(rows, axis=0), before.copy()
-            scores = self.loop.sweep(lane.params, rows, self.steps[piece], targets, after)
+            terms, after = lane.terms.take(rows, axis=0), before.copy()
+            scores = self.loop.sweep(lane.params, rows, self.steps[piece], terms, after)
             lane.duals[piece] = after
             before -= after
             sizes, weights = np.einsum("ij,ij->i", before, before), problem.weights[piece]
             motion += np.einsum("i,i", sizes, weights)
             moved.append(piece[sizes > 0])
             if measure:
-                loss += self.loss_met(targets, scores, weights)
+                loss += self.loss_met(lane.targets.take(rows, axis=0), scores, weights)
         if self.loop.constant:
             self.loop.flip(lane.params)[:, -1] += self._drift(lane) / self.loop.constant
         return np.concatenate(moved), loss, motion

@@ -3,11 +3,17 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine, make_classification
+from sklearn.datasets import (
+    load_breast_cancer,
+    load_diabetes,
+    load_digits,
+    load_wine,
+    make_classification,
+)
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import normalize, scale
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 
 import sklearn_losses as sl
 
@@ -85,6 +91,22 @@ def test_wide_sparse_data(loss, classes, options):
     X, y = words(300, 3200, classes)
     model = sl.LinearLossClassifier(loss, alpha=1e-3, random_state=0, **options).fit(X, y)
     assert excess(model, loss, X, y) <= 1e-4
+
+
+def test_the_multiclass_hinge_on_many_weights():
+    X, y = (part[:200] for part in load_digits(return_X_y=True))
+    model = sl.LinearLossClassifier("multiclass_hinge", random_state=0).fit(X := scale(X), y)
+    assert model.solver_ == "sdca"
+    assert excess(model, "multiclass_hinge", X, y) <= 1e-4
+
+
+def test_many_outputs_on_text_each_reach_their_optimum():
+    X, y = words(1200, 1500, classes=12)
+    model = sl.LinearLossClassifier("squared_hinge", fit_intercept=False, random_state=0).fit(X, y)
+    peer = LinearSVC(fit_intercept=False, tol=1e-9).fit(X.toarray(), y)
+    value = Problem(model, "squared_hinge", X, y).objective
+    assert model.solver_ == "sdca"
+    assert value(model.coef_, 0.0) <= value(peer.coef_, 0.0) * (1 + 1e-4)
 
 
 @pytest.mark.parametrize("solver", ["auto", "lbfgs", "sdca"])
