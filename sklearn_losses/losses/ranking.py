@@ -144,6 +144,10 @@ def unit_rows(points: Array) -> tuple[Array, Array]:
 class Contrastive(RankingLoss):
     """The mean distance d of similar pairs, plus the mean of max(0, margin - d) over the others.
 
+    SGD and Adam share the whole push among the dissimilar pairs that are still within the margin,
+    as mining does. Under the true gradient, which L-BFGS follows, the push fades as pairs leave
+    the margin, and the pull then merges the classes that are hardest to part.
+
     Parameters
     ----------
     margin : float, default=1.0
@@ -176,6 +180,15 @@ class Contrastive(RankingLoss):
         values, slopes = np.empty(len(distances)), np.empty_like(distances)
         contrastive(distances, positive, negative, numbers, values, slopes)
         return values, slopes
+
+    @staticmethod
+    def value_and_descent(
+        distances: Array, positive: Array, negative: Array, margin: float
+    ) -> tuple[Array, Array]:
+        close = negative & (distances < margin)
+        values, slopes = Contrastive.value_and_derivative(distances, positive, close, margin)
+        push = np.vecdot(close, margin - distances)
+        return values + (_share(negative) - _share(close)) * push, slopes
 
 
 def _share(mask: Array) -> float:

@@ -104,6 +104,21 @@ def test_stochastic_circle_gradient_holds_its_weights_constant():
     assert np.vdot(gradient, nudge) == pytest.approx(change / 2, rel=1e-5)
 
 
+def test_stochastic_contrastive_gradient_shares_the_push_among_close_pairs():
+    loss, (y, points, nudge) = losses.Contrastive(2.0), problem(0)
+    pairs = [(i, j) for i in range(len(y)) for j in range(i)]
+    close = [(i, j) for i, j in pairs if y[i] != y[j] and math.dist(points[i], points[j]) < 2]
+
+    def mined(at):
+        pull = mean([math.dist(at[i], at[j]) for i, j in pairs if y[i] == y[j]])
+        return pull + mean([2 - math.dist(at[i], at[j]) for i, j in close])
+
+    value, gradient = trained(loss, y, points, exact=False)
+    assert value == pytest.approx(looped(loss, y, points))
+    change = mined(points + nudge) - mined(points - nudge)
+    assert np.vdot(gradient, nudge) == pytest.approx(change / 2, rel=1e-5)
+
+
 def test_proxy_circle_matches_loops():
     y, points, _ = problem(1)
     vectors = np.random.default_rng(0).normal(size=(4, 3))
