@@ -10,10 +10,11 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_diabetes, load_iris, load_wine
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
-from sklearn_losses import LinearLossClassifier
+from sklearn_losses import LinearLossClassifier, MLPLossClassifier
 from tests.reference import excess
 from tests.setups import (
     CLASSIFIERS,
@@ -268,3 +269,10 @@ def test_a_constant_target_is_predicted(setup, loss):
         X = setup.data(n)[0]
         model = setup.make(loss=loss).fit(X, np.full(n, constant))
         assert_allclose(model.predict(X), constant, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("solver", ["adam", "sgd"])
+def test_a_network_that_a_rate_ruins_says_so(solver):
+    model = MLPLossClassifier(solver=solver, learning_rate_init=1e6, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="Lower learning_rate_init"):
+        model.fit(*load_wine(return_X_y=True))

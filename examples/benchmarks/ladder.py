@@ -26,33 +26,39 @@ def _descend(entrant: Entrant, value: Callable[[Any], float], goal: float, pipe:
     for tol in TOLERANCES:
         start = time.perf_counter()
         result = fit(tol)
-        seconds = time.perf_counter() - start
-        if value(result) <= goal:
-            pipe.send(seconds)
+        seconds, reached = time.perf_counter() - start, value(result)
+        pipe.send((seconds, reached))
+        if reached <= goal:
             if seconds < 1:
-                pipe.send(best_time(lambda tol=tol: fit(tol), 0.3)[0])
+                pipe.send((best_time(lambda tol=tol: fit(tol), 0.3)[0], reached))
             return
-        pipe.send(None)
 
 
-def time_to(goal: float, entrant: Entrant, value: Callable[[Any], float], limit: float) -> float:
-    """Seconds, or infinity if a fit takes longer than `limit` first. It runs in a child process,
-    as a solver in C cannot be interrupted."""
+def climb(
+    goal: float, entrant: Entrant, value: Callable[[Any], float], limit: float
+) -> list[tuple[float, float]]:
+    """Seconds and objective at each tolerance, until `goal` or a fit that takes over `limit`. It
+    runs in a child process, as a solver in C cannot be interrupted."""
     context = multiprocessing.get_context("fork")
     inbox, outbox = context.Pipe(duplex=False)
     child = context.Process(target=_descend, args=(entrant, value, goal, outbox))
     child.start()
     outbox.close()
-    times, patience = [float("inf")], limit + 20  # imports and compilation come first
+    points, patience = [], limit + 20  # imports and compilation come first
     try:
         while inbox.poll(patience):
-            times.append(inbox.recv() or float("inf"))
+            points.append(inbox.recv())
             patience = limit + 1
     except EOFError:
         pass
     child.kill()
     child.join()
-    return min(times)
+    return points[1:]
+
+
+def time_to(goal: float, entrant: Entrant, value: Callable[[Any], float], limit: float) -> float:
+    points = climb(goal, entrant, value, limit)
+    return min((seconds for seconds, reached in points if reached <= goal), default=float("inf"))
 
 
 def race(

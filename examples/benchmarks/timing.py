@@ -23,9 +23,12 @@ class Row:
 
     def __str__(self) -> str:
         ratio = self.theirs / self.ours
-        times = f"{1e3 * self.ours:,.4g} | {self.peer} | {1e3 * self.theirs:,.4g}"
-        verdict = f"{ratio:.1f}x | {self.goal:g}x{'' if ratio >= self.goal else ' MISSED'}"
-        return f"| {self.work} | {times} | {verdict} | {self.note} |".replace("e+0", "e")
+        ours, theirs = (
+            f"{t:,.0f}" if t >= 100 else f"{t:.3g}" for t in (1e3 * self.ours, 1e3 * self.theirs)
+        )
+        times = f"{ours} | {self.peer} | {theirs}"
+        verdict = f"{ratio:.{1 + (ratio < 3)}f}x | {self.goal:g}x{'' if ratio >= self.goal else ' MISSED'}"
+        return f"| {self.work} | {times} | {verdict} | {self.note} |"
 
 
 def best_time(call: Callable[[], T], seconds: float = 1.0, most: int = 200) -> tuple[float, T]:

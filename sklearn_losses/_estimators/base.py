@@ -224,6 +224,8 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         remedy = f"Raise max_iter above {self.n_iter_}, or raise tol or alpha"
         if result.status is Status.STALLED:
             remedy = "Raise tol or alpha, or use float64 data"
+        elif result.status is Status.DIVERGED:
+            remedy = "Lower learning_rate_init, or leave it at 'auto'"
         if self._linear and self.solver_ != "lbfgs":
             remedy += ", or use solver='lbfgs'"
         warnings.warn(

@@ -180,19 +180,20 @@ class Embedder(NetworkFamily):
         if self.solver_ == "lbfgs":
             shard = RankingShard(passes, batches, rng)
             return self._lbfgs_plan(network, shard, start, self.alpha_, False)
-        stepper = self._descent(network, samples.matrix, batches, start, self.alpha_, rng)
-        stepper.passes = passes
-        if isinstance(self.learning_rate_init, str):
-            stepper.rate = self._rate(below)
+        stepper = self._descent(passes, batches, start, self.alpha_, rng)
         return self._epochs_plan(stepper, min(max(math.ceil(STEPS / batches.count), 10), 200))
 
-    def _rate(self, network: Network) -> float:
+    def _adam_rate(self, network: Network) -> float:
         """Measured on digits and faces. A linear map of distances generalises best if it stays
         near its start; losses of cosines saturate, and need longer steps to get past that."""
-        if self.solver_ == "sgd":
-            return 0.1
-        rate = 0.15 if self.loss_.metric == "cosine" else 0.06 if network.sizes[2:] else 0.02
-        return rate / math.sqrt(max(network.sizes[:-1]))
+        rate = (
+            0.15
+            if self.loss_.metric == "cosine"
+            else 0.06
+            if len(network.sizes) > 2 + self.loss_.proxies
+            else 0.02
+        )
+        return rate / math.sqrt(max(network.sizes[: -2 if self.loss_.proxies else -1]))
 
     def _initial(self, network: Network, rng: np.random.Generator) -> Array:
         """The last layer starts orthogonal, so that it distorts no distance until the data ask it

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._data.matrix import Matrix
 from .._data.moments import Scaler, coarse
 from .._data.samples import Samples
 from .._models.linear import Layers
@@ -74,23 +73,15 @@ class NetworkFamily(LossEstimator):
         return Plan(network, partial(minimise, objective, tol, max_iter), max_iter, network.dtype)
 
     def _descent(
-        self,
-        network: Network,
-        matrix: Matrix,
-        batches: Batches,
-        start: Array,
-        alpha: float,
-        rng: np.random.Generator,
+        self, passes: Passes, batches: Batches, start: Array, alpha: float, rng: np.random.Generator
     ) -> MinibatchDescent:
         rate = self.learning_rate_init
         if isinstance(rate, str):
-            rate = (
-                min(0.01, 0.1 / math.sqrt(max(network.sizes[:-1])))
-                if self.solver_ == "adam"
-                else 0.1
-            )
-        passes = Passes(network, matrix, self.dropout)
+            rate = self._adam_rate(passes.network) if self.solver_ == "adam" else 0.1
         return MinibatchDescent(self.solver_, passes, batches, start, alpha, rate, rng)
+
+    def _adam_rate(self, network: Network) -> float:
+        return min(0.01, 0.1 / math.sqrt(max(network.sizes[:-1])))
 
     def _epochs_plan(self, stepper: MinibatchDescent, epochs: int) -> Plan:
         """One cycle of `epochs`; with a larger `max_iter`, longer ones while they still gain."""
@@ -100,6 +91,8 @@ class NetworkFamily(LossEstimator):
             result = run_epochs(stepper, Cycles(epochs, 2), tol, max_iter, monitor)
             if result.status is Status.EXHAUSTED and max_iter >= epochs:
                 result.status = Status.CONVERGED
+            if self.learning_rate_init != "auto" and result.curve[-1] > 2 * abs(stepper.initial):
+                result.status = Status.DIVERGED
             return result
 
         return Plan(stepper.passes.network, solve, max_iter, stepper.params.dtype)
@@ -137,7 +130,9 @@ class SupervisedNetwork(NetworkFamily, SupervisedEstimator):
         else:
             assert isinstance(data, Samples)
             batches = TargetBatches(data, rows, weights, calculus, batch)
-            stepper = self._descent(network, data.matrix, batches, start, alpha, rng)
+            stepper = self._descent(
+                Passes(network, data.matrix, self.dropout), batches, start, alpha, rng
+            )
             if stream is None:
                 plan = self._epochs_plan(stepper, min(30 + 2000 // batches.count, 500))
             else:

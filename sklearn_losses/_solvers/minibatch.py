@@ -24,30 +24,20 @@ class MinibatchDescent:
         alpha: float,
         rate: float,
         rng: np.random.Generator,
-        state: Array | None = None,
-        steps: int = 0,
     ) -> None:
         from . import batch_kernels
 
-        self.kernels, self.update = (
-            batch_kernels,
-            self._adam if method == "adam" else self._momentum,
-        )
-        self.passes, self.batches, self.alpha, self.rate, self.rng = (
-            passes,
-            batches,
-            alpha,
-            rate,
-            rng,
-        )
+        self.kernels, self.rate, self.rng = batch_kernels, rate, rng
+        self.update = self._adam if method == "adam" else self._momentum
+        self.passes, self.batches, self.alpha = passes, batches, alpha
         self.params, self.gradient, network = params, np.empty_like(params), passes.network
-        self.state = np.zeros((2, params.size), params.dtype) if state is None else state
-        self.steps = steps
+        self.state, self.steps = np.zeros((2, params.size), params.dtype), 0
         self.layers, self.gradients = network.layers(params), network.layers(self.gradient)
         spans = zip(pairwise(network.bounds), network.sizes[1:])
         self.spans = np.array([(start, stop - width, stop) for (start, stop), width in spans])
         self.curve: list[float] = []
         self.best = np.inf
+        self.initial = np.inf  # the objective on the first batch, before any step
 
     def solution(self) -> Array:
         return self.params.copy()
@@ -58,15 +48,19 @@ class MinibatchDescent:
             loss, slopes = self.batches.loss(
                 self.passes.forward(self.layers, rows, self.rng), about
             )
+            if not self.steps:
+                self.initial = loss + self._penalty()
             if abs(loss) > 1e4:  # an exponential loss could overflow Adam's squares
                 slopes = slopes * min(1, 1e4 / np.abs(slopes).max())
             self.passes.backward(self.layers, slopes, self.gradients)
             self.steps += 1
             self.update(self.rate * (first + (last - first) * i / count))
             total += loss
-        squares = sum(float(np.vdot(layer[:-1], layer[:-1])) for layer in self.layers)
-        self.curve.append(total / count + self.alpha / 2 * squares)
+        self.curve.append(total / count + self._penalty())
         return self.curve[-1]
+
+    def _penalty(self) -> float:
+        return self.alpha / 2 * sum(float(np.vdot(layer[:-1], layer[:-1])) for layer in self.layers)
 
     def _adam(self, rate: float) -> None:
         rate *= math.sqrt(1 - 0.999**self.steps) / (1 - 0.9**self.steps)

@@ -16,6 +16,7 @@ class Status(Enum):
     CONVERGED = "converged"
     STOPPED = "stopped on request"
     EXHAUSTED = "ran out of iterations"
+    DIVERGED = "ended worse than it began"
     STALLED = "could make no more progress"
 
 
