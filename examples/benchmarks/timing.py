@@ -27,7 +27,8 @@ class Row:
             f"{t:,.0f}" if t >= 100 else f"{t:.3g}" for t in (1e3 * self.ours, 1e3 * self.theirs)
         )
         times = f"{ours} | {self.peer} | {theirs}"
-        verdict = f"{ratio:.{1 + (ratio < 3)}f}x | {self.goal:g}x{'' if ratio >= self.goal else ' MISSED'}"
+        missed = "" if ratio >= self.goal else " MISSED"
+        verdict = f"{ratio:.{1 + (ratio < 3)}f}x | {self.goal:g}x{missed}"
         return f"| {self.work} | {times} | {verdict} | {self.note} |"
 
 

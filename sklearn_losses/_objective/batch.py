@@ -112,6 +112,10 @@ class Objective:
         """How far the smoothed value can be above its minimum."""
         return np.inf
 
+    def cheaper_to_iterate(self, shortfall: float) -> bool:
+        """Whether `bound` should fall by this factor for less than the best Hessian costs."""
+        return False
+
 
 class LinearObjective(Objective):
     """Newton's method does not see a kink until a row is inside it, and would overshoot. So rows
@@ -227,3 +231,8 @@ class LinearObjective(Objective):
         return float(
             (sizes * np.maximum(sizes / np.maximum(l2, weakest), 0.5 * (l2 == 0))).sum() / 2
         )
+
+    def cheaper_to_iterate(self, shortfall: float) -> bool:
+        inverse = self.inverse
+        needed = 3 * np.log2(max(shortfall, 2)) * inverse.iteration  # with renewals on the way
+        return not self.smoothing and max(needed, inverse.spent) < inverse.costs[inverse.best]

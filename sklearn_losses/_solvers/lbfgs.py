@@ -46,9 +46,12 @@ def minimise(objective: Objective, tol: float, max_iter: int, monitor: Monitor |
             guess = max(decrement, _recent(gains, objective))
             # Near a perfect fit, rows about to lose their curvature hide most of what is left.
             doubt = 1.0 if stuck else max(1.0, 1e5 * objective.floor / (size + 1e-300))
+            near = 2 * doubt * decrement + gap <= target >= min(promised, guess)
             if not objective.has_hessian:
                 remaining = min(remaining, guess, 100 * decrement if stuck > 2 else np.inf)
-            elif stuck or 2 * doubt * decrement + gap <= target >= min(promised, guess):
+            elif stuck or (
+                near and not objective.cheaper_to_iterate(remaining / (target + 1e-300))
+            ):
                 # Only a present Hessian can tell: rows may have lost the curvature they had.
                 if objective.smoothing or not objective.newton:
                     pairs.clear()

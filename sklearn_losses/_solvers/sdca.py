@@ -58,7 +58,7 @@ class DualAscent(RowSolver):
         n = len(self.problem.rows)
         visits, loss, motion = self._sweep(lane, np.arange(n), measure=True)
         budget, recent = 4 * n, motion
-        while 0 < len(visits) < 0.7 * n and budget > 0 and recent > 0.01 * motion:
+        while 0 < len(visits) < 0.7 * n and budget > 0 and recent > 0.02 * motion:
             budget -= len(visits) + 300
             visits, _, recent = self._sweep(lane, visits, measure=False)
         lane.loss, lane.motion = loss / n, motion / n
