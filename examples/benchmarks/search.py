@@ -28,9 +28,9 @@ def problems(folder: Path | None) -> Iterator[tuple[str, np.ndarray, np.ndarray]
     yield "generated", *make_classification(4000, 30, n_informative=15, random_state=0)
     if folder is not None and (file := folder / "adult.npz").exists():
         with np.load(file) as data:
-            yield "adult", data["X"], data["y"]
+            yield "adult", data["X"][:10_000], data["y"][:10_000]  # LinearSVC is slow on more
     else:
-        yield "generated", *make_classification(20_000, 50, n_informative=25, random_state=0)
+        yield "generated", *make_classification(10_000, 50, n_informative=25, random_state=0)
 
 
 def compare(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:

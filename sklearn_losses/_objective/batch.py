@@ -187,8 +187,11 @@ class LinearObjective(Objective):
 
     def advance(self, steps: Array) -> None:
         self._probed = self._trial, self.shard.advance(steps)
+        before = self.values.sum()
         super().advance(steps)
         self.inverse.count_iteration()
+        if not self.smoothing and steps.max() < 0.2 and self.values.sum() > (1 - 1e-5) * before:
+            self.inverse.sample_more()  # a crawl: the sample has missed the rows of a rare column
         if self.smoothing:
             self.foreseen = bool(np.abs(steps - 1).mean() < 0.3)
             change = np.minimum(np.maximum(1 / (steps + 1e-9), 0.25), 10)

@@ -80,6 +80,9 @@ class Preconditioner:
         self.spent += self.iteration
         self.idle += self.iteration
 
+    def sample_more(self) -> None:
+        self.sizes[self.kind] = min(2 * self.sizes[self.kind], 2**20)
+
     def due(self) -> int | None:
         """The kind to compute now, if any."""
         kind = max([self.kind, *(i for i, cost in enumerate(self.costs) if cost <= self.spent)])

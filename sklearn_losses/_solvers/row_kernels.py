@@ -31,8 +31,7 @@ def _prefetch_code(_: Any, array: Any, offset: Any) -> Any:
     """Start loading the element at a flat offset. Rows come in an order no CPU can foresee."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        address = _address(context, builder, array, *args, cgutils.int8_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type] + [cgutils.int32_t] * 3)
         call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(call, [address] + [cgutils.int32_t(flag) for flag in (0, 3, 1)])
@@ -40,32 +39,47 @@ def _prefetch_code(_: Any, array: Any, offset: Any) -> Any:
     return numba.void(array, offset), generate
 
 
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, to: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), to.as_pointer())
+
+
 def _vector_code(_: Any, to: Any, at: Any, scale: Any, of: Any, start: Any, n: Any) -> Any:
     """`_add_scaled` for a literal number of float64 elements, as one vector operation."""
-    types = to, at, scale, of, start, n
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        width, lane = n.literal_value, cgutils.int32_t
-        vector = ir.VectorType(ir.DoubleType(), width)
-        target, source = (
-            builder.bitcast(
-                builder.gep(
-                    context.make_array(types[i])(context, builder, args[i]).data, [args[i + 1]]
-                ),
-                vector.as_pointer(),
-            )
-            for i in (0, 3)
-        )
+        vector, lane = ir.VectorType(ir.DoubleType(), n.literal_value), cgutils.int32_t
+        target = _address(context, builder, to, *args[:2], vector)
+        source = _address(context, builder, of, *args[3:5], vector)
         first = builder.insert_element(vector(None), args[2], lane(0))
-        scale = builder.shuffle_vector(first, first, ir.VectorType(lane, width)(None))
-        change = builder.fmul(scale, builder.load(source, align=8), flags=["contract"])
+        spread = builder.shuffle_vector(first, first, ir.VectorType(lane, vector.count)(None))
+        change = builder.fmul(spread, builder.load(source, align=8), flags=["contract"])
         total = builder.fadd(builder.load(target, align=8), change, flags=["contract"])
         builder.store(total, target, align=8)
 
-    return numba.void(*types), generate
+    return numba.void(to, at, scale, of, start, n), generate
+
+
+def _dot_code(_: Any, left: Any, at: Any, right: Any, n: Any) -> Any:
+    """The product of left[at:] and right over n float64 elements, for a multiple n of eight."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, fast = ir.VectorType(ir.DoubleType(), 8), ["contract", "reassoc"]
+        sums, index = cgutils.alloca_once_value(builder, vector(None)), args[3].type
+        with cgutils.for_range_slice(builder, index(0), args[3], index(8)) as (j, _):
+            a = _address(context, builder, left, args[0], builder.add(args[1], j), vector)
+            b = _address(context, builder, right, args[2], j, vector)
+            terms = builder.fmul(builder.load(a, align=8), builder.load(b, align=8), flags=fast)
+            builder.store(builder.fadd(builder.load(sums), terms, flags=fast), sums)
+        kind = ir.FunctionType(vector.element, [vector.element, vector])
+        add = cgutils.get_or_insert_function(builder.module, kind, "llvm.vector.reduce.fadd.v8f64")
+        return builder.call(add, [vector.element(0), builder.load(sums)], fastmath=fast)
+
+    return numba.float64(left, at, right, n), generate
 
 
 _prefetch: Any = intrinsic(_prefetch_code)
+_dot: Any = intrinsic(_dot_code)
 _vector: Any = intrinsic(prefer_literal=True)(_vector_code)
 
 
@@ -175,7 +189,7 @@ def sweep_dense(
     n_outputs, d = len(params), X.shape[1]
     work = np.zeros((2, n_outputs))
     old, change, row = work[0], work[1], np.zeros((1, d + 1))[0]
-    row[d], owed = constant, 0.0
+    row[d], owed, whole = constant, 0.0, (d + 1) & -8
     for i in range(len(rows)):
         if i + AHEAD < len(rows):
             for j in range(0, d + 7 if d < 128 else 128, 8):
@@ -185,8 +199,8 @@ def sweep_dense(
             row[j] = (X[source, j] - scaling[0, j]) * scaling[1, j]
             length += row[j] * row[j]
         for k in range(n_outputs):
-            score = 0.0
-            for j in range(d + 1):
+            score = _dot(params, k * (d + 1), row, whole)
+            for j in range(np.uintp(whole), np.uintp(d + 1)):
                 score += params[k, j] * row[j]
             scores[i, k] = score
             if duals is not None:
@@ -194,9 +208,7 @@ def sweep_dense(
         _slopes(rule, table, i, steps[i] * length, targets, scores, old, change)
         for k in range(n_outputs):
             if abs(change[k]) > 1e-12:
-                move = steps[i] * change[k]
-                for j in range(d + 1):
-                    params[k, j] -= move * row[j]
+                _add_scaled(params, k * (d + 1), -steps[i] * change[k], row, 0, d + 1)
                 if duals is not None:
                     duals[i, k] += change[k]
         if penalty is not None:

@@ -151,10 +151,8 @@ class RowLoop:
 class Lane:
     """Some of the outputs, with their own parameters, targets and row order."""
 
-    # Under dual ascent: each row's slopes, and its targets as the loop takes them; the loss and
-    # the motion of the last full sweep.
+    # Under dual ascent: each row's slopes; the loss and the motion of the last full sweep.
     duals: Array
-    terms: Array
     loss, motion = 0.0, np.inf
 
     def __init__(self, loop: RowLoop, outputs: slice, start: Array, seed: int) -> None:
@@ -163,6 +161,7 @@ class Lane:
         self.targets = np.ascontiguousarray(
             targets if loop.problem.calculus.coupled else targets[:, outputs]
         )
+        self.terms = loop.terms(self.targets)
 
 
 class RowSolver:

@@ -33,7 +33,6 @@ class DualAscent(RowSolver):
             self.loop.constant, self.loop.pull = 1.0, mobility - constant[1] ** 2
         for lane in self.lanes:
             lane.duals = np.zeros((len(problem.rows), len(self.loop.flip(lane.params))))
-            lane.terms = self.loop.terms(lane.targets)
         self.steps = problem.weights / (alpha * len(problem.rows))
         self.value, self.motion, self.gap_per_motion = np.inf, np.inf, 0.05
 

@@ -51,7 +51,8 @@ class ProximalSGD(RowSolver):
                 rates = times * (self.rate * (last - first) / n) + self.rate * first
                 rates /= 1 + (times + self.done) * self.decay
             targets = lane.targets.take(rows, axis=0)
-            scores = self.loop.sweep(lane.params, rows, rates * weights, self.loop.terms(targets))
+            terms = targets if lane.terms is lane.targets else lane.terms.take(rows, axis=0)
+            scores = self.loop.sweep(lane.params, rows, rates * weights, terms)
             loss += self.loss_met(targets, scores, weights)
         return loss / n
 
