@@ -13,7 +13,7 @@ from matplotlib import pyplot as plt
 from optimum import ours, peers, with_constant
 from problems import LOSSES, load, objective
 
-SECONDS, FLOOR = 8, 1e-6
+SECONDS, FLOOR = 3, 1e-6
 COLOURS = ("#E69F00", "#009E73", "#CC79A7", "#56B4E9")
 
 
@@ -21,7 +21,9 @@ def main(picture: str, folder: str | None = None) -> None:
     warnings.simplefilter("ignore")  # peers stop short at loose tolerances
     shown = load(Path(folder) if folder else None, "adult").scaled()
     data = with_constant(shown)
-    figure, panels = plt.subplots(1, 3, figsize=(12, 4.6), sharey=True, layout="constrained")
+    figure, panels = plt.subplots(
+        1, 3, figsize=(11, 5), sharex=True, sharey=True, layout="constrained"
+    )
     for ax, loss in zip(panels, LOSSES):
         value = partial(objective, loss, data)
         optimum = value(ours(data, loss)()(1e-9))
@@ -41,7 +43,7 @@ def main(picture: str, folder: str | None = None) -> None:
             ax.loglog(*curves[name], f"{marker}--", color=colour, ms=4, label=name)
         ax.axhline(GAP, color="grey", lw=0.8)
         ax.set(title=loss, xlabel="seconds")
-        ax.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
+        ax.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.16))
     panels[0].set_ylabel("objective above the optimum, relative")
     figure.suptitle(str(shown))
     figure.savefig(picture, dpi=100)

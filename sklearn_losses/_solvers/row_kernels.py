@@ -31,7 +31,7 @@ def _prefetch_code(_: Any, array: Any, offset: Any) -> Any:
     """Start loading the element at a flat offset. Rows come in an order no CPU can foresee."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, array, *args, cgutils.int8_t)
+        address = _address(context, builder, array, args[0], args[1], cgutils.int8_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type] + [cgutils.int32_t] * 3)
         call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(call, [address] + [cgutils.int32_t(flag) for flag in (0, 3, 1)])
@@ -49,8 +49,8 @@ def _vector_code(_: Any, to: Any, at: Any, scale: Any, of: Any, start: Any, n: A
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         vector, lane = ir.VectorType(ir.DoubleType(), n.literal_value), cgutils.int32_t
-        target = _address(context, builder, to, *args[:2], vector)
-        source = _address(context, builder, of, *args[3:5], vector)
+        target = _address(context, builder, to, args[0], args[1], vector)
+        source = _address(context, builder, of, args[3], args[4], vector)
         first = builder.insert_element(vector(None), args[2], lane(0))
         spread = builder.shuffle_vector(first, first, ir.VectorType(lane, vector.count)(None))
         change = builder.fmul(spread, builder.load(source, align=8), flags=["contract"])
