@@ -10,6 +10,8 @@ EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.stem)
 def test_example_runs_and_leaves_no_files(script, tmp_path, monkeypatch, capsys):
+    if "import dask" in script.read_text(encoding="utf-8"):
+        pytest.importorskip("distributed")  # an extra
     matplotlib.use("Agg")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [str(script)])
