@@ -31,6 +31,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on first use, and keep it on disk where that is possible.
 
     Numba hashes only a kernel's own file, so its helpers must live in that file too.
+    A loop over neighbouring elements may store or sum, but not both. For one that stores, LLVM
+    picks vector or scalar code by how far apart the arrays lie in memory, and the two sum in
+    different orders: one seed would give several models.
     Import a module of kernels where it is used: importing Numba takes longer than a small fit.
     """
     import numba

@@ -45,6 +45,35 @@ for setup in SETUPS:
     except KeyboardInterrupt:
         print(setup, (model.raw_predict(X) == before).all())
 """
+# The first line printed shows whether the options took effect: that loop both stores and sums.
+DIGESTS = """
+import hashlib, sys
+import llvmlite.binding, numba, numpy as np, scipy.sparse as sp
+
+for option in sys.argv[1:]:
+    llvmlite.binding.set_option("", option)
+from sklearn_losses._runtime import JIT_OPTIONS
+from tests.setups import SETUPS
+
+@numba.njit(**JIT_OPTIONS)
+def copy_and_sum(source, target):
+    total = 0.0
+    for i in range(len(source)):
+        target[i] = source[i]
+        total += target[i]
+    return total
+
+print(copy_and_sum(np.random.default_rng(0).normal(size=9999), np.empty(9999)))
+for setup in SETUPS:
+    losses = ["hinge", "cross_entropy", "multiclass_hinge"]
+    if setup.embedder or setup.regressor:
+        losses = ["triplet", "contrastive", "circle"] if setup.embedder else ["huber"]
+    X, y = setup.data(300, 71, classes=37)
+    for loss in losses:
+        for form in (np.array, sp.csr_array):
+            scores = setup.brief(loss=loss, max_iter=2).fit(form(X), y).raw_predict(X)
+            print(setup, loss, form.__name__, hashlib.sha256(scores.tobytes()).hexdigest())
+"""
 KERNEL = """
 from sklearn_losses._runtime import kernel
 
@@ -67,6 +96,15 @@ def test_fits_in_threads_equal_fits_in_turn():
 
 def test_a_forked_child_fits_as_its_parent_did():
     assert run_python("-c", FORK, OPENBLAS_NUM_THREADS="2").strip() == "0"
+
+
+def test_a_fit_does_not_depend_on_where_its_arrays_lie_in_memory(tmp_path):
+    """A compiled loop runs as scalar code if its arrays are close. Here every such loop does."""
+    options = ["-vectorize-memory-check-threshold=0", "-runtime-memory-check-threshold=0"]
+    scalar = run_python("-c", DIGESTS, *options, NUMBA_CACHE_DIR=str(tmp_path)).splitlines()
+    vector = run_python("-c", DIGESTS).splitlines()
+    assert scalar[0] != vector[0]
+    assert scalar[1:] == vector[1:]
 
 
 def test_ctrl_c_stops_an_endless_fit_and_leaves_the_earlier_model():

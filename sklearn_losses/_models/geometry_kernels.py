@@ -33,5 +33,6 @@ def divide_and_sum(
             ratio = ratio if below[j] > zero else zero
             row[j] = ratio
             by_column[j] += ratio
-            total += ratio
+        for j in range(len(row)):
+            total += row[j]
         by_row[i] = total

@@ -79,8 +79,17 @@ def _dot_code(_: Any, left: Any, at: Any, right: Any, n: Any) -> Any:
 
 
 _prefetch: Any = intrinsic(_prefetch_code)
-_dot: Any = intrinsic(_dot_code)
+_dot_of_eights: Any = intrinsic(_dot_code)
 _vector: Any = intrinsic(prefer_literal=True)(_vector_code)
+
+
+@helper
+def _dot(left: Array, at: int, right: Array, n: int) -> float:
+    """The product of left[at:][:n] and right[:n]."""
+    total = _dot_of_eights(left, at, right, n & -8)
+    for j in range(np.uintp(n & -8), np.uintp(n)):
+        total += left[np.uintp(at) + j] * right[j]
+    return total
 
 
 @helper
@@ -187,22 +196,19 @@ def sweep_dense(
     `scaling` holds the centres and factors of the columns, `penalty` their L2 and L1 strengths.
     """
     n_outputs, d = len(params), X.shape[1]
-    work = np.zeros((2, n_outputs))
+    flat, work = params.reshape(params.size), np.zeros((2, n_outputs))
     old, change, row = work[0], work[1], np.zeros((1, d + 1))[0]
-    row[d], owed, whole = constant, 0.0, (d + 1) & -8
+    row[d], owed = constant, 0.0
     for i in range(len(rows)):
         if i + AHEAD < len(rows):
             for j in range(0, d + 7 if d < 128 else 128, 8):
                 _prefetch(X, rows[i + AHEAD] * d + j)
-        source, length = rows[i], constant * constant
+        source = rows[i]
         for j in range(d):
             row[j] = (X[source, j] - scaling[0, j]) * scaling[1, j]
-            length += row[j] * row[j]
+        length = _dot(row, 0, row, d + 1)
         for k in range(n_outputs):
-            score = _dot(params, k * (d + 1), row, whole)
-            for j in range(np.uintp(whole), np.uintp(d + 1)):
-                score += params[k, j] * row[j]
-            scores[i, k] = score
+            scores[i, k] = _dot(flat, k * (d + 1), row, d + 1)
             if duals is not None:
                 old[k] = duals[i, k]
         _slopes(rule, table, i, steps[i] * length, targets, scores, old, change)
@@ -227,11 +233,10 @@ def _settle(flat: Array, penalty: Array, owed: float, lag: Array, lean: Array) -
     """Fold the lag into the weights, apply the penalty that is owed, and renew `lean`."""
     l2, l1, centre, n = penalty[0], penalty[1], penalty[2], len(lag)
     if n == 1:  # vectorised along the columns; below, along the outputs
-        total, behind = 0.0, lag[0]
+        behind = lag[0]
         for j in range(len(l2)):
             flat[j] = _shrunk(flat[j] + behind * centre[j], owed * l1[j]) / (1 + owed * l2[j])
-            total += centre[j] * flat[j]
-        lean[0], lag[0] = total, 0.0
+        lean[0], lag[0] = _dot(flat, 0, centre, len(centre)), 0.0
         return
     for k in range(n):
         lean[k] = 0.0

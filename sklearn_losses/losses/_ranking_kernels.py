@@ -19,11 +19,9 @@ def contrastive(
     for a in range(len(distances)):
         row, near, far, slopes, total = distances[a], positive[a], negative[a], out[a], zero
         for j in range(len(row)):
-            distance = row[j]
-            inward = pull if near[j] else zero
-            outward = push if far[j] & (distance < margin) else zero
-            total += inward * distance + outward * (margin - distance)
-            slopes[j] = inward - outward
+            slopes[j] = (pull if near[j] else zero) - (push if far[j] & (row[j] < margin) else zero)
+        for j in range(len(row)):
+            total += slopes[j] * (row[j] - (margin if far[j] else zero))
         values[a] = total
 
 
