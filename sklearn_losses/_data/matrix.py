@@ -183,9 +183,11 @@ class Sparse:
 
     def full(self, candidates: Array) -> Array:
         """Which of the columns in this mask have an entry in every row."""
-        if not candidates.any():
-            return candidates
-        return candidates & (np.bincount(self.X.indices, minlength=self.shape[1]) == self.shape[0])
+        return candidates & self._full if candidates.any() else candidates
+
+    @cached_property
+    def _full(self) -> Array:
+        return np.bincount(self.X.indices, minlength=self.shape[1]) == self.shape[0]
 
     def moments(self, weights: Array) -> Moments:
         # Deviations from the heaviest row keep their digits, and are zero in a constant column.

@@ -113,7 +113,8 @@ class Objective:
         return np.inf
 
     def cheaper_to_iterate(self, shortfall: float) -> bool:
-        """Whether `bound` should fall by this factor for less than the best Hessian costs."""
+        """Whether to go on rather than ask the best Hessian: the last is too recent, or `bound`
+        should fall by this factor for less than one costs."""
         return False
 
 
@@ -192,7 +193,7 @@ class LinearObjective(Objective):
         self.inverse.count_iteration()
         if not self.smoothing and steps.max() < 0.2 and self.values.sum() > (1 - 1e-5) * before:
             self.inverse.sample_more()  # a crawl: the sample has missed the rows of a rare column
-        if self.smoothing:
+        if self.smoothing and self.scaled:  # a diagonal's steps say nothing of the caution
             self.foreseen = bool(np.abs(steps - 1).mean() < 0.3)
             change = np.minimum(np.maximum(1 / (steps + 1e-9), 0.25), 10)
             self.caution = self.caution * np.where(steps > 0, change, 1)
@@ -204,7 +205,7 @@ class LinearObjective(Objective):
         # Where there is no curvature, this keeps a step within a thousand times the size of x.
         sizes = np.vecdot(self.gradient, self.gradient) / (1 + np.vecdot(self.x, self.x))
         damping = 1e-3 * np.sqrt(sizes)[:, None] + 1e-100
-        self.caution = np.minimum(self.caution, np.abs(self.values) + 1e-300)
+        self.caution = np.minimum(self.caution, 0.1 * np.abs(self.values) + 1e-300)
         caution = (
             self.caution if target is None else np.minimum(self.caution, 10 * target / len(self.x))
         )
@@ -237,5 +238,7 @@ class LinearObjective(Objective):
 
     def cheaper_to_iterate(self, shortfall: float) -> bool:
         inverse = self.inverse
+        if inverse.young:
+            return True
         needed = 3 * np.log2(max(shortfall, 2)) * inverse.iteration  # with renewals on the way
         return not self.smoothing and max(needed, inverse.spent) < inverse.costs[inverse.best]

@@ -51,22 +51,24 @@ class RowSampler:
 
     def draw(self, curvature: Array, size: int) -> tuple[Array, Array | float]:
         """Rows, and the factor by which each stands for its copies and for those left out."""
-        if self.lengths is None or np.count_nonzero(curvature) <= size:
+        if self.lengths is None or np.count_nonzero(curvature > 0) <= size:
             return np.flatnonzero(curvature), 1.0
         own = importance = curvature[self.order] * self.lengths
         if self.starts is not None:
             importance = np.add.reduceat(own, self.starts)
-            if np.count_nonzero(importance) <= size:
+            if np.count_nonzero(importance > 0) <= size:
                 return np.flatnonzero(curvature), 1.0
         # A row is drawn at most once, so a few dominant ones leave the other draws to the rest.
-        spacing = importance.sum() / size
-        for _ in range(8):
-            sure = importance >= spacing
-            rest = (importance @ ~sure) / max(size - np.count_nonzero(sure), 1)
-            if not 0 < rest < 0.7 * spacing:
-                break
-            spacing = rest
-        running = np.cumsum(np.minimum(importance, spacing))
+        capped, spacing = importance, importance.sum() / size
+        if importance.max() > spacing:
+            for _ in range(8):
+                sure = importance >= spacing
+                rest = (importance @ ~sure) / max(size - np.count_nonzero(sure), 1)
+                if not 0 < rest < 0.7 * spacing:
+                    break
+                spacing = rest
+            capped = np.minimum(importance, spacing)
+        running = np.cumsum(capped)
         hits = np.searchsorted(running, np.arange(0.4142 * spacing, running[-1], spacing))
         factors = np.maximum(importance[hits], spacing)
         hits = hits if self.starts is None else self.starts[hits]

@@ -29,16 +29,22 @@ def affordable(count: int, side: int) -> bool:
     return side <= MAX_SIDE and count * side**2 <= MAX_ENTRIES
 
 
-def _inverse_root(matrices: Array) -> Array:
-    """inv(cholesky(matrices)), mostly by matrix products, which NumPy does many times faster."""
+def _inverse_root(matrices: Array, root: Array) -> Array:
+    """inv(cholesky(matrices)), mostly by matrix products, which NumPy does many times faster.
+
+    It is written to the lower triangle of `root`, which starts at zero.
+    """
     size = matrices.shape[-1]
     if size <= 48:
-        return np.linalg.inv(np.linalg.cholesky(matrices))
-    half, root = size // 2, np.zeros_like(matrices)
-    top = root[:, :half, :half] = _inverse_root(matrices[:, :half, :half])
+        root[:] = np.linalg.inv(np.linalg.cholesky(matrices))
+        return root
+    half = size // 2
+    top = _inverse_root(matrices[:, :half, :half], root[:, :half, :half])
     side = matrices[:, half:, :half] @ top.mT
-    bottom = root[:, half:, half:] = _inverse_root(matrices[:, half:, half:] - side @ side.mT)
-    root[:, half:, :half] = -(bottom @ (side @ top))
+    rest = side @ side.mT
+    np.subtract(matrices[:, half:, half:], rest, out=rest)
+    bottom = _inverse_root(rest, root[:, half:, half:])
+    np.matmul(bottom, side @ -top, out=root[:, half:, :half])
     return root
 
 
@@ -76,6 +82,11 @@ class Preconditioner:
     def best(self) -> int:
         return len(self.costs) - 1
 
+    @property
+    def young(self) -> bool:
+        """Whether the best kind is in use, and has served for a small part of what it cost."""
+        return self.kind == self.best and 0 < self.idle < self.costs[-1] / 4 - self.iteration
+
     def count_iteration(self) -> None:
         self.spent += self.iteration
         self.idle += self.iteration
@@ -86,7 +97,8 @@ class Preconditioner:
     def due(self) -> int | None:
         """The kind to compute now, if any."""
         kind = max([self.kind, *(i for i, cost in enumerate(self.costs) if cost <= self.spent)])
-        return kind if kind > self.kind or 2 * self.idle >= self.costs[kind] else None
+        paid = self.idle > 0 and self.idle + self.iteration >= self.costs[kind]
+        return kind if kind > self.kind or paid else None
 
     def renew(self, kind: int, diagonal: Array, caution: Array) -> None:
         """Compute the kind asked for, with `diagonal` (outputs, width) added to the Hessian."""
@@ -107,7 +119,7 @@ class Preconditioner:
         for jitter in 1e-13, 1e-10, 1e-7, 1e-4, 1e-1, side:  # against rounding, as little as works
             diagonals *= 1 + jitter
             with suppress(np.linalg.LinAlgError):
-                self.root = _inverse_root(hessian)
+                self.root = _inverse_root(hessian, np.zeros(hessian.shape))
                 return
         self.renew(DIAGONAL, diagonal, caution)
 

@@ -113,7 +113,7 @@ def _descent(objective: Objective, pairs: deque[Pair]) -> tuple[Array, Array, fl
         shares.append(inverse * np.vecdot(step, direction))
         direction -= shares[-1][:, None] * change
     direction = objective.precondition(direction)
-    if pairs:
+    if pairs and not objective.scaled:  # rescaling a Hessian would hide how much is left
         _, change, inverse = pairs[-1]
         stiffness = inverse * np.vecdot(change, objective.precondition(change))
         direction /= np.where(stiffness > 0, stiffness, 1)[:, None]
