@@ -186,14 +186,9 @@ class Embedder(NetworkFamily):
     def _adam_rate(self, network: Network) -> float:
         """Measured on digits and faces. A linear map of distances generalises best if it stays
         near its start; losses of cosines saturate, and need longer steps to get past that."""
-        rate = (
-            0.15
-            if self.loss_.metric == "cosine"
-            else 0.06
-            if len(network.sizes) > 2 + self.loss_.proxies
-            else 0.02
-        )
-        return rate / math.sqrt(max(network.sizes[: -2 if self.loss_.proxies else -1]))
+        *inputs, _ = network.sizes[:-1] if self.loss_.proxies else network.sizes
+        rate = 0.06 if len(inputs) > 1 else 0.02
+        return (0.15 if self.loss_.metric == "cosine" else rate) / math.sqrt(max(inputs))
 
     def _initial(self, network: Network, rng: np.random.Generator) -> Array:
         """The last layer starts orthogonal, so that it distorts no distance until the data ask it

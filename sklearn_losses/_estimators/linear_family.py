@@ -124,9 +124,7 @@ class LinearFamily(SupervisedEstimator):
         size = task.n_outputs * (data.shape[1] + 1)
         if not (task.calculus.coupled and task.calculus.kinked and size > 300):
             return False
-        from .._data.distinct import distinct_rows
-
-        task.moments, n = self._moments(data), len(distinct_rows(data)[0])
+        task.moments, n = self._moments(data), len(task.distinct[0])
         reach = task.moments.variance.sum() / (n * l2)
         return reach < 5000 and (n < 5 * size or not affordable(1, size))
 
@@ -159,7 +157,7 @@ class LinearFamily(SupervisedEstimator):
         return self._backed_by_lbfgs(task, l2, l1, model, solve, patience)
 
     def _sgd(self, task: Task, l2: float, l1: float) -> tuple[LinearModel, Any, int]:
-        from .._data.distinct import distinct_rows, even_visits
+        from .._data.distinct import even_visits
 
         samples, stream = task.data, task.stream
         assert isinstance(samples, Samples)
@@ -171,7 +169,7 @@ class LinearFamily(SupervisedEstimator):
         rate = 1.0 if isinstance(self.learning_rate_init, str) else self.learning_rate_init
         rate *= RATE / (task.calculus.typical_slope * length)
         if stream is None:
-            rows, weights = even_visits(*distinct_rows(samples))
+            rows, weights = even_visits(*task.distinct)
             first = min(max(math.ceil(2**17 / len(rows)), 2), 50)
             tol, max_iter = SGD_TOL if self.tol is None else self.tol, self.max_iter or 256 * first
             rate, clock = rate * math.sqrt(length / (length + len(rows))), None
@@ -187,15 +185,13 @@ class LinearFamily(SupervisedEstimator):
         return model, partial(run_epochs, stepper, Cycles(first, 2), tol, max_iter), max_iter
 
     def _sdca(self, task: Task, l2: float, l1: float) -> tuple[LinearModel, Any, int]:
-        from .._data.distinct import distinct_rows
-
         samples, d = task.data, task.data.shape[1]
         assert isinstance(samples, Samples)
         task.moments = moments = task.moments or self._moments(samples)
         centre, constant = Scaler.standardising(moments, self.fit_intercept).coarse().centre, None
         if isinstance(matrix := samples.matrix, Sparse):
             centre = centre * matrix.full(moments.variance < centre**2)  # the others stay sparse
-        rows, weights = distinct_rows(samples)
+        rows, weights = task.distinct
         # The typical row, which a few long ones must not outweigh, without its constant columns.
         lengths = matrix.squared_norms(centre, 1.0 * (moments.variance > 0))[rows]
         logs = np.log2(lengths + 1e-2 * moments.variance.sum() + 1e-200)

@@ -100,7 +100,7 @@ class NetworkFamily(LossEstimator):
 
 class SupervisedNetwork(NetworkFamily, SupervisedEstimator):
     def _plan(self, task: Task) -> Plan:
-        from .._data.distinct import distinct_rows, even_visits
+        from .._data.distinct import even_visits
 
         data, stream, calculus = task.data, task.stream, task.calculus
         task.moments = task.moments or self._moments(data)
@@ -111,7 +111,7 @@ class SupervisedNetwork(NetworkFamily, SupervisedEstimator):
         self.solver_, rows, weights = "lbfgs", np.arange(0), np.ones(0)
         if isinstance(data, Samples):
             if stream is None:
-                rows, weights = even_visits(*distinct_rows(data))
+                rows, weights = even_visits(*task.distinct)
             else:
                 rows = data.weights.nonzero()[0]
                 weights = data.weights[rows] * len(rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +38,14 @@ class Task:
     seed: int = 0
     moments: Moments | None = None
     stream: dict[str, Any] | None = None  # under `partial_fit`, what earlier calls left
+
+    @cached_property
+    def distinct(self) -> tuple[Array, Array]:
+        """`distinct_rows` of data in memory, once their weights are final."""
+        from .._data.distinct import distinct_rows
+
+        assert isinstance(self.data, Samples)
+        return distinct_rows(self.data)
 
 
 def can_stream(estimator: Any) -> bool:

@@ -25,11 +25,7 @@ class Penalty:
 
     def value(self, x: Array) -> float:
         # Not by BLAS, whose idle threads would spin on the cores that a row solver needs.
-        smooth = (
-            np.einsum("ij,ij,j", x, x, self.l2) / 2
-            if x.size > 5000
-            else np.vdot(self.l2 * x, x) / 2
-        )
+        smooth = np.einsum("ij,ij,j", x, x, self.l2) / 2
         return float(smooth if self.l1 is None else smooth + (self.l1 * np.abs(x)).sum())
 
     def _signs(self, x: Array, smoothing: float) -> Array:

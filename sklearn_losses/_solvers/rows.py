@@ -66,7 +66,7 @@ class RowLoop:
         elif calculus.convex:
             self.rule = kernels.SOFTMAX if calculus.softmax_link else kernels.MAXIMUM
         self.constant = self.pull = problem.model.constant
-        self.strengths = self.scaling = None
+        self.strengths = self.overlaps = None
         if primal:
             l2, l1 = problem.penalty.l2, problem.penalty.l1
             self.strengths = np.array([l2, 0 * l2 if l1 is None else l1, 0 * l2])[:, :-1].copy()
@@ -83,7 +83,7 @@ class RowLoop:
                 matrix.by_bands("scale_entries", scaling, entries, overlaps)
                 self.parts = read_only(entries), *self.parts[1:]
                 if self.strengths is not None:
-                    self.strengths[2], self.scaling = scaling[:, 2], overlaps
+                    self.strengths[2], self.overlaps = scaling[:, 2], overlaps
         else:
             self.scaling = np.array([scaler.centre, scaler.factor])
             if not (is_mapped(self.X) or self.X.nbytes > 2**27):
@@ -137,8 +137,8 @@ class RowLoop:
         scores: Array,
         duals: Array | None,
     ) -> None:
-        rest = (steps, self.rule, self.table, targets, scores, duals, params)
-        model = (self.constant, self.scaling, self.strengths)
+        rest = (steps, self.rule, self.table, targets, scores, duals, params, self.constant)
+        model = (self.overlaps if self.sparse else self.scaling, self.strengths)
         if self.sparse:
             self.kernels.sweep_sparse(*self.parts, self.pull, rows, *rest, *model)
         elif self.X.flags.c_contiguous:
