@@ -114,8 +114,11 @@ def _table_slope(table: Array, point: float, reach: float) -> float:
         half = span >> 1
         low += half * (table[low + half, 0] + reach * table[low + half, 1] <= point)
         span -= half
-    slope, rise = table[low, 1], table[low + 1, 1] - table[low, 1]
+    rise = table[low + 1, 1] - table[low, 1]
     run = table[low + 1, 0] - table[low, 0] + reach * rise
+    # From the end with the smaller slope: under a weak penalty, a tiny one needs all its digits.
+    low += abs(table[low + 1, 1]) < abs(table[low, 1])
+    slope = table[low, 1]
     return slope + rise * (point - table[low, 0] - reach * slope) / run if run > 0 else slope
 
 
@@ -179,6 +182,12 @@ def _slopes(
 
 
 @helper
+def _matters(change: float, reach: float) -> bool:
+    """Whether a change of slope is more than rounding, in itself or in the score that it moves."""
+    return abs(change) * (1 + reach) > 1e-12
+
+
+@helper
 def _shrunk(weight: float, threshold: float) -> float:
     """The proximal step of L1. It also flushes weights that would become denormal."""
     threshold += 1e-30
@@ -211,9 +220,10 @@ def sweep_dense(
             scores[i, k] = _dot(flat, k * (d + 1), row, d + 1)
             if duals is not None:
                 old[k] = duals[i, k]
-        _slopes(rule, table, i, steps[i] * length, targets, scores, old, change)
+        reach = steps[i] * length
+        _slopes(rule, table, i, reach, targets, scores, old, change)
         for k in range(n_outputs):
-            if abs(change[k]) > 1e-12:
+            if _matters(change[k], reach):
                 _add_scaled(params, k * (d + 1), -steps[i] * change[k], row, 0, d + 1)
                 if duals is not None:
                     duals[i, k] += change[k]
@@ -302,12 +312,12 @@ def sweep_sparse(
             scores[i, k] = sums[k]
             if duals is not None:
                 old[k] = duals[i, k]
-        length = abs(length - 2 * overlap + spread) + constant * pull
-        _slopes(rule, table, i, steps[i] * length, targets, scores, old, change)
+        reach = steps[i] * (abs(length - 2 * overlap + spread) + constant * pull)
+        _slopes(rule, table, i, reach, targets, scores, old, change)
 
         moving, last_moving = 0, 0
         for k in range(n_outputs):
-            change[k] = change[k] if abs(change[k]) > 1e-12 else 0.0
+            change[k] = change[k] if _matters(change[k], reach) else 0.0
             if change[k] != 0:
                 moving, last_moving = moving + 1, k
             if duals is not None:
