@@ -103,6 +103,7 @@ def problems(folder: Path | None) -> Iterator[Data]:
     yield text(30_000, 100_000, 2).scaled()
     yield table(1_000_000, 10)
     yield table(20_000, 100, 50)
+    yield table(1000, 5000).scaled()
     yield load(folder, "fashion", 10_000).scaled()
 
 

@@ -106,6 +106,10 @@ class LinearFamily(SupervisedEstimator):
             return "cd"
         if not dual or self.early_stopping or (task.resumed and self.max_iter):
             return "lbfgs"
+        # Rows that are fewer than the columns overlap little, which suits a step for each row.
+        wide = d > 100 and data.shape[0] <= 4 * d  # else not worth counting the distinct ones
+        if calculus.goes_flat and wide and len(task.distinct[0]) <= d:
+            return "sdca"
         if not (sparse and d > 1000 and data.matrix.stored > 2**15):
             return "sdca" if self._few_support_rows(task, data, l2) else "lbfgs"
         # SDCA needs about as many epochs as one row's step can move its own score. They are short

@@ -17,7 +17,7 @@ from .._typing import Array
 from ..losses._calculus import Calculus
 from .penalty import Penalty
 from .preconditioner import DIAGONAL, Preconditioner
-from .shards import LinearShard
+from .shards import STRETCH, LinearShard
 
 LEAST_SMOOTHING = 1e-7
 FAST = 0.1  # multipliers whose shifts shrink faster than this need no less smoothing
@@ -44,8 +44,8 @@ class Objective:
     def __init__(self, shard: Any, penalty: Penalty, x: Array, kinked: bool) -> None:
         self.shard, self.penalty, self.x, self.kinked = shard, penalty, x, kinked
         self.smoothing = self._first_smoothing() if kinked or penalty.l1 is not None else 0.0
-        if self.smoothing:
-            shard.tighten(self.smoothing)
+        if kinked:
+            shard.smooth(self.smoothing)
         self._settle(*shard.evaluate(x))
         self.floor = 0.1 * abs(self.true_value())
 
@@ -77,8 +77,13 @@ class Objective:
         if self.shift > FAST * self.last_shift:
             self.smoothing = max(self.smoothing * self.shrink, LEAST_SMOOTHING)
         self.last_shift = self.shift
-        self.shard.tighten(self.smoothing)
+        if self.kinked:
+            self.shard.tighten(self.smoothing)
         self._settle(*self.shard.evaluate(self.x))
+
+    def loosen(self) -> bool:
+        """Begin again with more smoothing, if the problem has shown that it needs it."""
+        return False
 
     def aim(self, direction: Array) -> None:
         self.direction = direction
@@ -125,6 +130,7 @@ class LinearObjective(Objective):
 
     flatness = 0.2
     shrink = 0.4
+    loosened = stretched = False
 
     def __init__(
         self,
@@ -154,6 +160,8 @@ class LinearObjective(Objective):
         )
         self.has_hessian = self.inverse.best != DIAGONAL
         self.caution = np.full(len(x), 0.03)
+        may_loosen = calculus.convex and calculus.goes_flat and penalty.l1 is None
+        self.loosest = max(self.smoothing, 2.0) if may_loosen else np.inf
 
     def _first_smoothing(self) -> float:
         """Smooth enough that most rows have curvature at zero scores."""
@@ -165,6 +173,17 @@ class LinearObjective(Objective):
         rows = x.reshape(self.model.shape)
         return (rows - rows.sum(axis=0) / len(rows)).reshape(x.shape)
 
+    def true_value(self) -> float:
+        """The objective at `x` or, once loosened, at `STRETCH * x` if that is lower."""
+        value = other = super().true_value()
+        if self.loosened:
+            other = self.shard.stretched_loss() + self.penalty.value(STRETCH * self.x)
+        self.stretched = other < value
+        return min(value, other)
+
+    def solution(self) -> Array:
+        return STRETCH * self.x if self.stretched else super().solution()
+
     def solution_value(self) -> float:
         if self.penalty.l1 is None:
             return self.true_value()
@@ -174,6 +193,22 @@ class LinearObjective(Objective):
     def tighten(self) -> None:
         super().tighten()
         self.inverse.idle = np.inf
+
+    def loosen(self) -> bool:
+        """Where a weak penalty is most of the objective, the rows all but separate. The loss is
+        then a wall, and each step would end at the next row that meets it. A smoothing near
+        1 / penalty makes the loss as soft as the penalty, whether or not it has a kink."""
+        loss = float(self._losses.sum())
+        penalty = float(self.values.sum()) - loss
+        wanted = len(self.x) / max(penalty, self.floor, 1e-100)
+        if not (2 * penalty > abs(loss) and wanted > 10 * self.loosest):
+            return False
+        self.smoothing = self.loosest = wanted
+        self.kinked = self.loosened = True
+        self.last_shift = self.inverse.idle = np.inf
+        self.shard.smooth(wanted)
+        self._settle(*self.shard.evaluate(self.x))
+        return True
 
     def aim(self, direction: Array) -> None:
         self.direction, self._unsent = direction, [direction]

@@ -19,6 +19,10 @@ from .._typing import Array
 from ..losses._calculus import Calculus
 from .hessian import RowSampler, sampled_hessian
 
+# Where rows separate, a hinge's last tiny violations of the margin outweigh a weak penalty and are
+# slow to remove. Longer weights remove them all, for 0.4 of the default tolerance.
+STRETCH = 1 + 2e-5
+
 
 class Shard:
     """The weighted loss of kept scores. A kink is replaced by its augmented Lagrangian,
@@ -47,7 +51,7 @@ class Shard:
     def _loss(self, rows: slice | Array, scores: Array) -> tuple[Array, Array]:
         """Values (rows, blocks) and slopes (rows, outputs), before weights."""
         calculus, targets, step = self.calculus, self.samples.targets[rows], self.smoothing
-        if not (step and calculus.kinked):
+        if not step:
             return calculus.value_and_slope(targets, scores)
         shifted = self._shifted(rows, scores)
         point = calculus.prox(targets, shifted, step)
@@ -84,14 +88,17 @@ class Shard:
             shift += (weights @ (moved * moved)).sum()
         return float(loss), float(shift) / (2 * step)
 
+    def smooth(self, smoothing: float) -> int:
+        """Begin at this smoothing, with no multipliers."""
+        self.smoothing, self.multipliers = smoothing, None
+        return 0
+
     def tighten(self, smoothing: float) -> int:
         """Take the present slopes as multipliers, and change the smoothing."""
-        if self.smoothing and self.calculus.kinked:
-            multipliers = np.empty(self.scores.shape, order="F")
-            for rows in self.blocks:
-                multipliers[rows] = self._loss(rows, self.scores[rows])[1]
-            self.multipliers = multipliers
-        self.smoothing = smoothing
+        multipliers = np.empty(self.scores.shape, order="F")
+        for rows in self.blocks:
+            multipliers[rows] = self._loss(rows, self.scores[rows])[1]
+        self.smoothing, self.multipliers = smoothing, multipliers
         return 0
 
 
@@ -121,6 +128,10 @@ class LinearShard(Shard):
 
     def loss_at(self, params: Array) -> float:
         return self._true_loss(self._forward(params))
+
+    def stretched_loss(self) -> float:
+        """The loss of `STRETCH` times the kept scores."""
+        return self._true_loss(STRETCH * self.scores)
 
     def evaluate(self, params: Array | None) -> tuple[Array, Array]:
         """Each block's loss, and the gradient: at `params`, or again at the kept scores."""
@@ -174,7 +185,7 @@ class LinearShard(Shard):
         """The diagonal of each row's Hessian in its scores, and its coupling, both weighted."""
         targets, weights = self.samples.targets[rows], self.samples.weights[rows][:, None]
         scores = self._shifted(rows, self.scores[rows])
-        if self.smoothing and self.calculus.kinked:
+        if self.smoothing:
             diagonal, coupling = self.calculus.envelope_curvature(
                 targets, scores, self.smoothing, caution
             )
@@ -244,11 +255,11 @@ class NetworkShard(Shard):
             np.empty(params.size, network.dtype),
         )
         value, gradient = np.zeros(1), np.zeros(params.size)
-        if self.calculus.kinked:
+        if self.smoothing:
             self.scores = np.zeros((self.samples.shape[0], network.sizes[-1]), order="F")
         for rows, weights in self.batches:
             scores = self.passes.forward(layers, rows).astype(float, copy=False)
-            if self.calculus.kinked:
+            if self.smoothing:
                 self.scores[rows] = scores
             losses, slopes = self._loss(rows, scores)
             value += (weights @ losses).sum()

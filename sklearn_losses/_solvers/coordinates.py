@@ -26,7 +26,7 @@ def descend(
     monitor: Monitor | None,
 ) -> Result:
     floor, kinked = 1e-7 * abs(shard.loss_at(0 * x)), shard.calculus.kinked
-    shard.tighten(1.0 if kinked else 0.0)
+    shard.smooth(1.0 if kinked else 0.0)
     loss, gradient = shard.evaluate(x)
     value, caution = loss.sum() + penalty.value(x), 0.1
     curve: list[float] = []

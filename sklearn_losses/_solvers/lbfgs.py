@@ -1,7 +1,7 @@
 """Preconditioned L-BFGS (Nocedal and Wright, algorithm 7.4), for independent blocks at once.
 
 With a Hessian renewed at every iteration it is Newton's method. Kinks are smoothed by the
-objective; this loop decides when to smooth them less.
+objective; this loop decides when to smooth them less, or more.
 """
 
 from __future__ import annotations
@@ -67,8 +67,10 @@ def minimise(objective: Objective, tol: float, max_iter: int, monitor: Monitor |
             tighten = True  # setting small weights to zero would cost too much
         if len(curve) == max_iter:
             break
-        if tighten:
-            objective.tighten()
+        loosened = bool(gains) and objective.loosen()
+        if tighten or loosened:
+            if not loosened:
+                objective.tighten()
             pairs.clear()
             gains, promised, stuck, true = [], np.inf, 0, objective.true_value()
             continue

@@ -138,23 +138,29 @@ def _slopes(
         for k in range(len(out)):
             out[k] = targets[i, k]
     elif rule == MAXIMUM:
-        # The slope plus t is a projection on the simplex, whose level rises to its place.
-        level, count, inverse = -np.inf, len(out) + 1, 1 / (reach + 1e-100)
+        # The slope plus t is a projection on the simplex, whose level rises to its place. t is
+        # kept apart, as it would round away a tiny slope.
+        top, level, count, inverse = -np.inf, -np.inf, len(out) + 1, 1 / (reach + 1e-100)
         for k in range(len(out)):
-            out[k] = (scores[i, k] + targets[i, len(out) + k]) * inverse + old[k] + targets[i, k]
-            level = out[k] if out[k] > level else level
-        top, level = level, -1.0
+            out[k] = (scores[i, k] + targets[i, len(out) + k]) * inverse + old[k]
+            top = out[k] if out[k] > top else top
+        for k in range(len(out)):
+            out[k] -= top
+            least = out[k] if targets[i, k] == 1 else out[k] + targets[i, k] - 1
+            level = least if least > level else level
         while True:
             total, above = 0.0, 0
             for k in range(len(out)):
-                if out[k] - top > level:
-                    total, above = total + (out[k] - top), above + 1
+                if out[k] - level > -targets[i, k]:
+                    total, above = total + out[k], above + 1
+                else:
+                    total -= targets[i, k]
             if not 0 < above < count:
                 break
-            level, count = (total - 1) / above, above
+            level, count = total / above, above
         for k in range(len(out)):
-            share = out[k] - top - level
-            out[k] = (share if share > 0 else 0.0) - targets[i, k] - old[k]
+            slope = out[k] - level
+            out[k] = (slope if slope > -targets[i, k] else -targets[i, k]) - old[k]
     elif rule == SOFTMAX:
         top, total, mean, square, length, largest = scores[i, 0], 0.0, 0.0, 0.0, 1e-300, 0.0
         for k in range(len(out)):

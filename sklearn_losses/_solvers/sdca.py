@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._data.matrix import row_blocks
+from .._objective.shards import STRETCH
 from .._runtime import in_threads
 from .._typing import Array
 from .rows import Lane, RowProblem, RowSolver
@@ -35,13 +36,14 @@ class DualAscent(RowSolver):
             lane.duals = np.zeros((len(problem.rows), len(self.loop.flip(lane.params))))
         self.steps = problem.weights / (alpha * len(problem.rows))
         self.value, self.motion, self.gap_per_motion = np.inf, np.inf, 0.05
+        self.stretched = False
 
     def solution(self) -> Array:
         params = super().solution()
         if self.column:
             params[:, self.column[0]] += params[:, -1] / self.column[1]
             params[:, -1] = 0
-        return params
+        return STRETCH * params if self.stretched else params
 
     def epoch(self, first: float, last: float) -> float:
         # Outputs that have all but settled wait for the others.
@@ -97,15 +99,20 @@ class DualAscent(RowSolver):
         params, calculus, n = self.solution(), problem.calculus, len(problem.rows)
         duals = np.hstack([lane.duals for lane in self.lanes])
         scores = problem.shard.design.forward(params)
-        loss = gap = 0.0
+        loss = gap = stretched = 0.0
         for cut in row_blocks(n, duals.shape[1]):
             rows, weights = problem.rows[cut], problem.weights[cut] / n
             targets, met = problem.samples.targets[rows], scores[rows].astype(float)
             losses = calculus.value(targets, met).sum(axis=1)
             loss += np.einsum("i,i", weights, losses)
+            stretched += np.einsum("i,ij->", weights, calculus.value(targets, STRETCH * met))
             gap += np.einsum("i,i", weights, losses - calculus.tangents(targets, duals[cut], met))
         if self.loop.constant:  # allow the bias 100 more moves like its last
             drift = np.concatenate([self._drift(lane) for lane in self.lanes])
             gap += 100 * self.alpha * (drift @ drift) / self.mobility
-        self.gap_per_motion = 0.7 * gap / (self.motion + 1e-300)
-        return gap <= tol * max(abs(loss + problem.penalty.value(params)), problem.floor)
+        penalty = problem.penalty.value(params)
+        saving = max(loss - stretched - (STRETCH**2 - 1) * penalty, 0.0)
+        self.gap_per_motion = 0.7 * (gap - saving) / (self.motion + 1e-300)
+        done = gap - saving <= tol * max(abs(loss + penalty - saving), problem.floor)
+        self.stretched = done and saving > 0
+        return done

@@ -29,8 +29,13 @@ class SlopeTable:
 
     @cached_property
     def pairs(self) -> Array:
-        """Knots and slopes side by side, as the compiled loop reads them."""
-        return np.column_stack([self.knots, self.slopes])
+        """Knots and slopes side by side, as the compiled loop reads them. There is a knot where
+        the slope passes zero, so that a tiny slope is no difference of large ones."""
+        pairs = np.column_stack([self.knots, self.slopes])
+        after = np.flatnonzero(self.slopes[:-1] * self.slopes[1:] < 0) + 1
+        left, right = pairs[after - 1], pairs[after]
+        zeros = left + (right - left) * (left[:, 1:] / (left[:, 1:] - right[:, 1:]))
+        return np.insert(pairs, after, zeros * [1, 0], axis=0)
 
     @cached_property
     def steepness(self) -> tuple[float, float]:

@@ -113,17 +113,16 @@ class MulticlassHinge(MulticlassLoss):
 
     @staticmethod
     def prox(y: Array, scores: Array, step: float) -> Array:
-        # Lift the true score by `step`, then cut a total of `step` off the top: a projection on
-        # the simplex. The cut's level rises to its place in at most k rounds (Michelot, 1986).
+        # Cut the scores to one level, so that the cuts sum to zero: the true score may rise by
+        # `step`, the others only fall. The level reaches its place in k rounds (Michelot, 1986).
         raised, true = _with_margin(y, scores)
-        raised += step * true
-        top = raised.max(axis=1, keepdims=True)
-        raised -= top
-        level = np.full_like(top, -step)
+        raised -= raised.max(axis=1, keepdims=True)
+        least = -step * true
+        level = (raised - (least + step)).max(axis=1, keepdims=True)
         for _ in range(scores.shape[1]):
-            excess = np.maximum(raised - level, 0)
-            surplus = excess.sum(axis=1, keepdims=True) - step
-            if surplus.max() <= 1e-12 * step:
+            cuts = np.maximum(raised - level, least)
+            surplus = cuts.sum(axis=1, keepdims=True)
+            if surplus.max() <= 1e-12 * min(step, 1):
                 break
-            level += surplus / (excess > 0).sum(axis=1, keepdims=True)
-        return scores + step * true - excess
+            level += surplus / (cuts > least).sum(axis=1, keepdims=True)
+        return scores - cuts

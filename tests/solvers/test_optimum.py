@@ -93,6 +93,19 @@ def test_wide_sparse_data(loss, classes, options):
     assert excess(model, loss, X, y) <= 1e-4
 
 
+@pytest.mark.parametrize("solver", ["auto", "lbfgs"])
+@pytest.mark.parametrize("unit", [1, 1000])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "multiclass_hinge", "absolute_error"])
+def test_fewer_rows_than_columns_under_a_weak_penalty(loss, unit, solver):
+    rng = np.random.default_rng(0)
+    X, y = unit * rng.normal(size=(90, 180)), np.arange(90) % 3
+    kind = sl.LinearLossRegressor if loss in RESIDUAL else sl.LinearLossClassifier
+    max_iter = 100 if solver == "lbfgs" else None  # a crawl under "auto" shows in `solver_`
+    model = kind(loss, solver=solver, max_iter=max_iter, random_state=0).fit(X, y)
+    assert model.solver_ == ("sdca" if solver == "auto" else solver)
+    assert excess(model, loss, X, y) <= 1e-4
+
+
 def test_the_multiclass_hinge_on_many_weights():
     X, y = (part[:200] for part in load_digits(return_X_y=True))
     model = sl.LinearLossClassifier("multiclass_hinge", random_state=0).fit(X := scale(X), y)
