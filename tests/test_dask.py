@@ -198,6 +198,13 @@ def test_linear_regression_with_two_outputs(serial, loss):
     assert model.score(lazy_X, lazy_y) == pytest.approx(r2_score(y, model.predict(X)))
 
 
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_separable_rows_under_a_weak_penalty(serial, loss):
+    X, y = 1000 * np.random.default_rng(0).normal(size=(60, 120)), np.arange(60) % 2
+    model = sl.LinearLossClassifier(loss, max_iter=100).fit(da.from_array(X, (30, -1)), y)
+    assert excess(model, loss, X, y) <= 1e-4
+
+
 def test_networks_learn_what_no_line_can(serial):
     X = np.random.default_rng(0).normal(size=(400, 2)).astype(np.float32) * 100
     y, lazy = X[:, 0] * X[:, 1], da.from_array(X, (150, -1))
