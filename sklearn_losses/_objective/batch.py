@@ -226,7 +226,8 @@ class LinearObjective(Objective):
         before = self.values.sum()
         super().advance(steps)
         self.inverse.count_iteration()
-        if not self.smoothing and steps.max() < 0.2 and self.values.sum() > (1 - 1e-5) * before:
+        short = 0.01 if self.smoothing else 0.2  # kinks shorten steps too
+        if steps.max() < short and self.values.sum() > (1 - 1e-5) * before:
             self.inverse.sample_more()  # a crawl: the sample has missed the rows of a rare column
         if self.smoothing and self.scaled:  # a diagonal's steps say nothing of the caution
             self.foreseen = bool(np.abs(steps - 1).mean() < 0.3)

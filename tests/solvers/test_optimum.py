@@ -82,6 +82,16 @@ def test_more_rows_than_the_hessian_samples(loss):
     assert excess(sl.LinearLossClassifier(loss).fit(X, y), loss, X, y) <= 1e-4
 
 
+def test_l1_does_not_crawl_on_rare_categories():
+    rng = np.random.default_rng(0)
+    codes = np.minimum(rng.geometric(0.3, (6000, 3)), 20)
+    X = np.hstack([codes[:, [j]] == np.arange(1, 21) for j in range(3)])
+    y = X @ rng.normal(size=60) + rng.normal(size=6000) > 0
+    X = scale(np.hstack([X, rng.normal(size=(6000, 1))]))
+    model = sl.LinearLossClassifier(l1_ratio=1, tol=1e-6, max_iter=60).fit(X, y)
+    assert excess(model, "logistic", X, y) <= 1e-5
+
+
 @pytest.mark.parametrize("options", [{}, {"solver": "lbfgs"}, {"l1_ratio": 1}], ids=str)
 @pytest.mark.parametrize(
     ("loss", "classes"),
