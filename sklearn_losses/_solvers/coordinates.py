@@ -56,7 +56,8 @@ def descend(
             return Result(x, Status.CONVERGED, curve)
         if tol and len(gains) > 3 and max(gains[-3:]) <= 1e-14 * abs(value):
             return Result(x, Status.STALLED, curve)
-        if kinked and (close or true - value > target / 4) and remaining <= 0.3 * shift:
+        solved = remaining <= max(0.3 * shift, 0.02 * target)
+        if kinked and (close or true - value > target / 4) and solved:
             shard.tighten(max(0.7 * shard.smoothing, 1e-3))
             loss, gradient = shard.evaluate(None)
             value, gains = loss.sum() + penalty.value(x), []

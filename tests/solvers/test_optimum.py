@@ -116,6 +116,14 @@ def test_fewer_rows_than_columns_under_a_weak_penalty(loss, unit, solver):
     assert excess(model, loss, X, y) <= 1e-4
 
 
+def test_l1_hinge_on_wide_dense_data():
+    rng = np.random.default_rng(0)
+    X, y = scale(rng.normal(size=(120, 1500))), rng.integers(2, size=120)
+    model = sl.LinearLossClassifier("hinge", l1_ratio=1, max_iter=65).fit(X, y)
+    assert model.solver_ == "cd"
+    assert excess(model, "hinge", X, y) <= 1e-4
+
+
 def test_the_multiclass_hinge_on_many_weights():
     X, y = (part[:200] for part in load_digits(return_X_y=True))
     model = sl.LinearLossClassifier("multiclass_hinge", random_state=0).fit(X := scale(X), y)
