@@ -68,9 +68,9 @@ def minimise(objective: Objective, tol: float, max_iter: int, monitor: Monitor |
         if len(curve) == max_iter:
             break
         loosened = bool(gains) and objective.loosen()
-        if tighten or loosened:
-            if not loosened:
-                objective.tighten()
+        if tighten and not loosened:
+            objective.tighten()
+        if tighten or loosened:  # the objective has changed
             pairs.clear()
             gains, promised, stuck, true = [], np.inf, 0, objective.true_value()
             continue
