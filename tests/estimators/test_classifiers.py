@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import (
@@ -54,6 +55,61 @@ def test_probabilities_are_calibrated(loss, shape, classes):
         for each in (model, LogisticRegression(), CalibratedClassifierCV(model))
     )
     assert ours <= 1.3 * max(peers)
+
+
+def least_log_loss(model, X, y):
+    """The log loss under the best of all multipliers of the scores, found by SciPy."""
+    scores = model.raw_predict(X)
+    if scores.shape[1] == 1:
+        scores = np.hstack([0 * scores, scores])
+
+    def at(log_multiplier):
+        return log_loss(y, softmax(np.exp(log_multiplier) * scores, axis=1))
+
+    return minimize_scalar(at, bounds=(-4, 4)).fun
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "huber"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_other_multiplier_gives_much_better_probabilities(kind, loss, streamed, classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 4))
+    y = (3 * X[:, :classes] + rng.gumbel(size=(6000, classes))).argmax(axis=1)
+    model = kind(loss, random_state=0)
+    if kind is sl.MLPLossClassifier:
+        model.set_params(hidden_layer_sizes=(8,))
+    if streamed:
+        for rows in np.split(np.arange(4000), 40):
+            model.partial_fit(X[rows], y[rows], classes=range(classes))
+    else:
+        model.fit(X[:4000], y[:4000])
+    X, y = X[4000:], y[4000:]
+    slack = 1.03 if streamed else 1.02  # a stream's multiplier trails a model that is still moving
+    assert log_loss(y, model.predict_proba(X)) <= slack * least_log_loss(model, X, y)
+
+
+@pytest.mark.parametrize("solver", ["sgd", "adam"])
+def test_a_stochastic_solver_penalises_a_network_as_lbfgs_does(solver):
+    X, y = load_iris(return_X_y=True)
+    options = {"hidden_layer_sizes": (4,), "activation": "tanh", "alpha": 0.05, "random_state": 0}
+
+    def objective(model):
+        first, last = model.coefs_
+        squares = ((first * X.std(axis=0)[:, None]) ** 2).sum() + (last**2).sum()
+        return log_loss(y, model.predict_proba(X)) + 0.05 / 2 * squares
+
+    best = sl.MLPLossClassifier(solver="lbfgs", tol=1e-6, **options).fit(X, y)
+    model = sl.MLPLossClassifier(solver=solver, **options).fit(X, y)
+    assert objective(model) <= 1.05 * objective(best)
+
+
+def test_dropout_leaves_the_mean_output_as_it_is():
+    """Units that survive are scaled by 1 / (1 - p), since all of them take part in `predict`."""
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    model = sl.MLPLossRegressor(dropout=0.5, alpha=0, random_state=0).fit(X, X[:, 0])
+    assert np.polyfit(X[:, 0], model.predict(X), 1)[0] == pytest.approx(1, abs=0.1)
 
 
 def test_a_network_of_22_parameters_solves_xor_and_a_line_does_not():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.datasets import load_breast_cancer, load_wine, make_classification
+from sklearn.linear_model import Lasso
 from sklearn.model_selection import cross_val_score
 
 import sklearn_losses as sl
@@ -42,6 +43,25 @@ def test_sgd_regression_with_l1(loss):
     y = 500 + 100 * X[:, 2] + 1e3 * np.random.default_rng(0).standard_t(4, 5000)
     model = sl.LinearLossRegressor(loss, solver="sgd", l1_ratio=0.5, random_state=0).fit(X, y)
     assert above_optimum(model, loss, X, y) <= 0.02
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+@pytest.mark.parametrize("streamed", [False, True])
+def test_sgd_nears_the_lassos_objective_under_a_strong_l1_penalty(streamed, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 10)) * (rng.random((4000, 10)) < 0.5)
+    y = X @ np.linspace(0, 1, 10) + rng.normal(size=4000)
+    model = sl.LinearLossRegressor(solver="sgd", alpha=0.2, l1_ratio=1, random_state=0)
+    if streamed:
+        for rows in np.split(np.arange(4000), 20):
+            model.partial_fit(form(X[rows]), y[rows])
+    else:
+        model.fit(form(X), y)
+
+    def objective(fitted):
+        return np.mean((y - fitted.predict(X)) ** 2) / 2 + 0.2 * np.abs(fitted.coef_).sum()
+
+    assert objective(model) <= 1.03 * objective(Lasso(0.2).fit(X, y))
 
 
 @pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
