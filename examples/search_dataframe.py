@@ -31,7 +31,7 @@ pipeline = Pipeline([("columns", columns), ("model", LinearLossClassifier())])
 
 # One call judges each loss at its own best alpha.
 search = LossSearchCV(pipeline, cv=3, scoring="neg_log_loss").fit(X, y)
-print(search.summary_.to_string(float_format="{:.4g}".format), end="\n\n")
+print(search.summary_, end="\n\n")
 
 # The loss is an ordinary parameter, so GridSearchCV can search it, and the loss's own parameters.
 grid = [

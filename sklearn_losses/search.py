@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import closing
 from copy import deepcopy
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
@@ -27,8 +27,21 @@ from sklearn.utils.validation import check_is_fitted
 from ._estimators.base import Versioned, all_or_nothing
 from ._estimators.progress import CallbackSupportMixin, Progress
 from ._search import candidates, results
-from ._search.folds import Trial, accuracy, plain_labels
-from ._search.routing import Params, last_step, model_params, routing_enabled, takes_weights
+from ._search.comparison import split_scores, standard_error
+from ._search.constant import constant_scores
+from ._search.folds import Split, Trial, plain_labels
+from ._search.schedule import Schedule
+from ._search.scoring import (
+    SINGLE,
+    Metric,
+    Scorer,
+    is_several,
+    neg_loss,
+    read_scorers,
+    single_name,
+    takes_weights,
+)
+from ._search.wrappers import Params, find_model
 from ._typing import Array
 from .linear import LinearLossClassifier, LinearLossRegressor
 from .mlp import MLPLossClassifier, MLPLossRegressor
@@ -48,24 +61,29 @@ def _refitted_has(method: str) -> Callable[[Any], bool]:
 class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
     """Cross-validate losses, each at its own best `alpha`, and refit the winner.
 
-    It scores as `GridSearchCV` over `loss` and `alpha` does, with less work: a pipeline's
-    transformers are fitted once per fold, on its training rows, and from 2,000 such rows a linear
-    model with a smooth convex loss starts each alpha from the solution of the one before.
+    It scores as `GridSearchCV` over `loss` and `alpha` does, with less work: the candidates share
+    a pipeline's transformers, which are fitted on each fold's training rows, and a linear model's
+    alphas are fitted as one path.
 
     Parameters
     ----------
     estimator : estimator
-        A classifier or regressor of this package, or a `Pipeline` that ends in one.
+        A classifier or regressor of this package, alone or in any nest of `Pipeline`s
+        (imbalanced-learn's too) and `TransformedTargetRegressor`s.
     losses : list of str, Loss or callable, default=None
         `None` is "logistic", "hinge", "squared_hinge" and "huber" for a classifier, and
-        "squared_error", "huber" and "absolute_error" for a regressor.
+        "squared_error", "huber" and "absolute_error" for a regressor. A regressor that was given
+        any other loss, such as a quantile, keeps it, and only its alpha is searched.
     alphas : list of float, default=None
-        `None` is what `alpha="auto"` comes to for each loss, times the powers of ten from 1000 to
-        0.001 for a linear model, and from 100 to 0.1 for an MLP. The earlier candidate wins a tie.
+        `None` is powers of ten times what `alpha="auto"` comes to: for a linear model, from a
+        constant model to a nearly unpenalised one; for an MLP, from 100 to 0.1. A loss's range
+        then widens while its score is best, and still rising, at an end. The earlier candidate
+        wins a tie, but among one loss's default alphas, that with the lowest held-out loss.
     cv : int, splitter or iterable of splits, default=None
         As in `GridSearchCV`. `None` is five folds, stratified for a classifier.
     scoring : str, callable, list or dict, default=None
-        As in `GridSearchCV`. `None` is accuracy for a classifier and R² for a regressor.
+        As in `GridSearchCV`. `None` is accuracy for a classifier and R² for a regressor,
+        but for a regressor that keeps its loss, minus the mean of that loss.
     n_jobs : int, default=None
         The number of joblib workers.
     refit : bool, str or callable, default=True
@@ -82,7 +100,7 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
     ----------
     cv_results_ : dict of arrays
         The keys of `GridSearchCV`, and "loss_name". Candidates are in order of loss, then alpha.
-        Fit times leave out the preprocessing.
+        Fit times leave out the shared preprocessing.
     best_params_ : dict
     best_score_ : float
     best_index_ : int
@@ -93,7 +111,16 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
     metric_ : str
         The metric that ranks candidates, as it is named in `cv_results_`: "score" if there is
         one; of several, the one that `refit` names, or else the first.
-    scorer_ : callable
+    constant_score_ : float
+        The mean score, by that metric, of a model that ignores X. NaN if it cannot be scored.
+    row_losses_ : ndarray of shape (n_samples,)
+        Each row's loss under the best candidate while the row was held out, without weights. It
+        is the mean if several folds held the row out, and NaN if none did or if the model had not
+        met its class. The largest point to wrong labels.
+    scorer_ : callable or dict
+        With a list or dict as `scoring`, a scorer for each metric.
+    multimetric_ : bool
+        Whether `scoring` named or returned several metrics.
     n_splits_ : int
         The number of folds that were scored. A callback's request to stop leaves out the rest.
     classes_ : ndarray of shape (n_classes,)
@@ -161,60 +188,55 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         -------
         self
         """
-        prefix, model = last_step(self.estimator)
+        model, prefix, _ = find_model(self.estimator)
         self._check(model, X, y)
         X, y = indexable(X, y)
-        targets, scorer = plain_labels(y), check_scoring(self.estimator, self.scoring)
-        fit_params, split_params, score_params = self._route(
-            scorer, prefix, params | _given(sample_weight=sample_weight, groups=groups)
-        )
         losses = candidates.read_losses(self.losses, model)
-        if self.alphas is None:
-            weights = model_params(self.estimator, fit_params).get("sample_weight")
-            paths = [
-                (loss, candidates.default_alphas(model, loss, X, y, weights)) for loss in losses
-            ]
-        else:
-            paths = [(loss, candidates.read_alphas(self.alphas)) for loss in losses]
-        table = candidates.columns(paths, prefix)
-        if not candidates.runs_to_optimum(model):  # each candidate can then be a task of its own
-            paths = [(loss, [alpha]) for loss, alphas in paths for alpha in alphas]
+        alphas = None if self.alphas is None else candidates.read_alphas(self.alphas)
+        scorers = read_scorers(self.estimator, self.scoring)
+        if self.scoring is None and candidates.keeps_own_loss(self.losses, model):
+            scorers = {SINGLE: neg_loss}
+        params |= _given(sample_weight=sample_weight, groups=groups)
+        splits = self._splits(X, plain_labels(y), scorers, params)
 
-        cv = check_cv(self.cv, targets, classifier=is_classifier(model))
-        splits = [
-            (X, targets, fit_params, score_params, train, test)
-            for train, test in cv.split(X, targets, **split_params)
-        ]
-        if not splits:
-            raise ValueError(f"cv={self.cv!r} gave no splits. Pass a number, splitter or list.")
-        by_accuracy = self.scoring == "accuracy" or (
-            self.scoring is None and type(model).score is LinearLossClassifier.score
-        )
-        trial = Trial(
-            self.estimator,
-            accuracy if by_accuracy and not score_params else scorer,
-            self._scores_whole(score_params),
-            self.return_train_score,
-            self.error_score == "raise",
-        )
-        folds, progress = [], Progress(self, X, y, sample_weight)
+        raises = self.error_score == "raise"
+        trial = Trial(self.estimator, self.return_train_score, raises, self.n_jobs)
+        schedule = Schedule(trial, splits, losses, alphas)
+        progress = Progress(self, X, y, sample_weight)
         progress.begin(len(splits))
-        with closing(trial.run(paths, splits, self.n_jobs)) as outcomes:
-            for fold in outcomes:
-                folds.append(fold)
-                if progress.step(None, "fold"):
-                    break
-        results.report_failures(folds, self.error_score)
-        self.cv_results_ = table | results.tabulate(folds, self.error_score)
-        self.scorer_, self.n_splits_, self._prefix = scorer, len(folds), prefix
-        self._choose(results.metric_names(folds))
+        finished = schedule.run(stop=lambda: progress.step(None, "fold"))
+        outcomes = results.outcomes_of(schedule.candidates)
+        results.require_a_score(outcomes)
+        metrics = results.metric_names(list(scorers), outcomes)
+        self.metric_ = self._metric(metrics)
+        if alphas is None and finished:
+            schedule.widen(self.metric_)
+
+        tried = schedule.candidates
+        splits = splits[: len(tried[0].outcomes)]
+        results.report_failures(results.outcomes_of(tried), self.error_score)
+        sides = ["test", "train"] if self.return_train_score else ["test"]
+        self.cv_results_ = results.tabulate(tried, prefix, sides, metrics, self.error_score)
+        self.scorer_ = scorers if is_several(self.scoring) else scorers[SINGLE]
+        self.multimetric_ = is_several(self.scoring) or any(o.returned_dict for o in outcomes)
+        self.n_splits_, self._prefix = len(splits), prefix
+        self._metric_names = self._name_metrics(metrics)
+        self._test_to_train = sum(len(s.test) for s in splits) / sum(len(s.train) for s in splits)
+        # A default range starts at a nearly constant model, whose probabilities say nothing even
+        # where its accuracy ties with the best. The held-out loss tells the two apart.
+        self._rank_losses(results.held_out_losses(tried) if alphas is None else None)
+        self._choose()
+        self.row_losses_ = results.row_losses(tried[self.best_index_], splits, np.shape(y)[0])
+        constant = constant_scores(self.estimator, losses, splits, self.metric_)
+        self.constant_score_ = float(constant.mean())
+        self._warn_if_uninformative(constant)
 
         for name in ("best_estimator_", "refit_time_"):
             self.__dict__.pop(name, None)
         if self.refit:
             best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
             start = time.perf_counter()
-            self.best_estimator_ = best.fit(X, y, **fit_params)
+            self.best_estimator_ = best.fit(X, y, **splits[0].params)
             self.refit_time_ = time.perf_counter() - start
         progress.end()
         return self
@@ -224,7 +246,8 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         rules = {
             "estimator": (
                 isinstance(model, _MODELS),
-                f"one of {', '.join(m.__name__ for m in _MODELS)}, or a Pipeline that ends in one",
+                f"one of {', '.join(m.__name__ for m in _MODELS)}, or a TransformedTargetRegressor "
+                "or Pipeline that ends in one",
             ),
             "n_jobs": (isinstance(self.n_jobs, Integral | None), "None or an integer"),
             "refit": (
@@ -244,7 +267,7 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
                     f"The {name!r} parameter of LossSearchCV must be {expected}; "
                     f"got {getattr(self, name)!r}."
                 )
-        if isinstance(self.scoring, list | tuple | set | dict):
+        if is_several(self.scoring):
             self._metric(list(self.scoring))
         if y is None:
             raise ValueError("LossSearchCV requires y to be passed, but the target y is None.")
@@ -254,35 +277,62 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
                 "joblib.parallel_config(backend='dask') the cluster then shares the fits."
             )
 
-    def _route(self, scorer: Any, prefix: str, params: Params) -> tuple[Params, Params, Params]:
-        """The parameters of the estimator's `fit`, of the splitter and of the scorer."""
-        if routing_enabled():
+    def _splits(self, X: Any, y: Any, scorers: dict[str, Scorer], params: Params) -> list[Split]:
+        """The folds, each with the parameters of the estimator's `fit` and of the scorers."""
+        if _routing_enabled():
             routed = process_routing(self, "fit", **params)
-            return (
-                dict(routed.estimator.fit),
-                dict(routed.splitter.split),
-                dict(routed.scorer.score),
+            fit_params, split_params = dict(routed.estimator.fit), routed.splitter.split
+            score_params = self._divide_among_scorers(routed.scorer.score)
+        else:
+            fit_params, split_params = params, {"groups": params.pop("groups", None)}
+            score_params = {name: {} for name in scorers}
+            if (weights := fit_params.pop("sample_weight", None)) is not None:
+                fit_params[f"{find_model(self.estimator)[2]}sample_weight"] = weights
+                score_params = self._weigh_scorers(scorers, weights)
+        metrics = {
+            name: Metric.of(self.estimator, self._scoring_of(name), scorer, score_params[name])
+            for name, scorer in scorers.items()
+        }
+        pairwise = get_tags(self.estimator).input_tags.pairwise
+        if pairwise and np.shape(X) != (np.shape(y)[0],) * 2:
+            raise ValueError(
+                "The estimator takes a precomputed kernel, so X must be a square matrix; got shape "
+                f"{np.shape(X)}."
             )
-        groups, weights = params.pop("groups", None), params.pop("sample_weight", None)
-        if weights is None:
-            return params, {"groups": groups}, {}
-        params[f"{prefix}sample_weight"] = weights
-        if self.scoring is None or takes_weights(scorer):
-            return params, {"groups": groups}, {"sample_weight": weights}
-        warnings.warn(
-            f"scoring={self.scoring!r} takes no sample_weight, so the fits are weighted and the "
-            "scores are not. Use a scorer that takes it.",
-            UserWarning,
-            stacklevel=5,
-        )
-        return params, {"groups": groups}, {}
+        cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        splits = [
+            Split(X, y, fit_params, metrics, _indices(train), _indices(test), pairwise)
+            for train, test in cv.split(X, y, **split_params)
+        ]
+        if not splits:
+            raise ValueError(f"cv={self.cv!r} gave no splits. Pass a number, splitter or list.")
+        return splits
 
-    def _scores_whole(self, score_params: Params) -> bool:
-        """scikit-learn's scorers only ask for predictions. Another may look at anything."""
-        if self.scoring is None:
-            return routing_enabled() and bool(score_params)  # the pipeline resolves aliases
-        scorers = self.scoring.values() if isinstance(self.scoring, dict) else [self.scoring]
-        return any(callable(s) and not type(s).__module__.startswith("sklearn.") for s in scorers)
+    def _scoring_of(self, metric: str) -> Any:
+        if isinstance(self.scoring, dict):
+            return self.scoring[metric]
+        return metric if is_several(self.scoring) else self.scoring
+
+    def _divide_among_scorers(self, params: Params) -> dict[str, Params]:
+        """Under metadata routing, what each metric's scorer requests."""
+        if not is_several(self.scoring):
+            return {SINGLE: dict(params)}
+        routed = process_routing(check_scoring(self.estimator, self.scoring), "score", **params)
+        return {name: dict(routed[name].score) for name in self.scoring}
+
+    def _weigh_scorers(self, scorers: dict[str, Scorer], weights: Any) -> dict[str, Params]:
+        params: dict[str, Params] = {name: {} for name in scorers}
+        for name, scorer in scorers.items():
+            if takes_weights(scorer):
+                params[name]["sample_weight"] = weights
+            else:
+                warnings.warn(
+                    f"The scoring {self._scoring_of(name)!r} takes no sample_weight, so the fits "
+                    "are weighted and its scores are not. Use a scorer that takes it.",
+                    UserWarning,
+                    stacklevel=6,
+                )
+        return params
 
     def _metric(self, metrics: list[str]) -> str:
         if isinstance(self.refit, str) and self.refit in metrics:
@@ -294,25 +344,73 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
             f"got {self.refit!r}."
         )
 
-    def _choose(self, metrics: list[str]) -> None:
-        table, self.metric_ = self.cv_results_, self._metric(metrics)
-        ranks = table[f"rank_test_{self.metric_}"]
-        index = self.refit(table) if callable(self.refit) else ranks.argmin()
-        if not (isinstance(index, Integral) and 0 <= int(index) < len(ranks)):
-            raise ValueError(f"refit must return an index below {len(ranks)}; got {index!r}.")
+    def _name_metrics(self, metrics: list[str]) -> dict[str, str]:
+        """What `summary_` and the plot call each metric of `cv_results_`."""
+        if self.multimetric_ or isinstance(self.scorer_, dict):
+            return {metric: metric for metric in metrics}
+        return {SINGLE: single_name(self.estimator, self.scoring, self.scorer_)}
+
+    def _rank_losses(self, tie_breaks: Array | None) -> None:
+        names, ranks = self.cv_results_["loss_name"], self.cv_results_[f"rank_test_{self.metric_}"]
+        self._best_of_each_loss = results.best_of_each_loss(names, ranks, tie_breaks)
+
+    def _choose(self) -> None:
+        table, count = self.cv_results_, len(self.cv_results_["params"])
+        index = self.refit(table) if callable(self.refit) else self._best_of_each_loss[0]
+        if not (isinstance(index, Integral) and 0 <= int(index) < count):
+            raise ValueError(f"refit must return an index below {count}; got {index!r}.")
         self.best_index_ = int(index)
         self.best_params_ = table["params"][index]
         self.best_score_ = float(table[f"mean_test_{self.metric_}"][index])
 
+    def _warn_if_uninformative(self, constant: Array) -> None:
+        """Warn if no score could choose a candidate, or none is clear of the constant model's."""
+        table, name = self.cv_results_, self._metric_names[self.metric_]
+        scores = split_scores(table, self.metric_, self.n_splits_)[self._best_of_each_loss[0]]
+        gains = scores - constant
+        if np.isnan(scores.mean()):
+            message = (
+                f"Every candidate's mean test {name} is NaN, so the choice is arbitrary. "
+                "Check that each fold has enough rows, and every class, for the scorer."
+            )
+        elif gains.mean() <= np.nan_to_num(standard_error(gains, self._test_to_train)):
+            message = (
+                f"Nothing beat the constant model by more than chance: the best {name} is "
+                f"{scores.mean():.4g}, and a model that ignores X gets {constant.mean():.4g}. "
+            )
+            if is_classifier(self) and name == "accuracy":
+                message += (
+                    "If a class is rare, accuracy hides what a model learns of it: use "
+                    "scoring='neg_log_loss' or 'roc_auc' ('roc_auc_ovr' for many classes)."
+                )
+            else:
+                message += "X may say little about y to this model, or alphas may be too strong."
+        else:
+            return
+        warnings.warn(message, UserWarning, stacklevel=5)
+
     @property
     def summary_(self) -> Any:
-        """A DataFrame with a row for each loss, best first.
+        """A DataFrame with a row for each loss at its best alpha, best first.
 
-        Its columns are `best_alpha`; `mean_score` and `std_score` over the folds at that alpha;
-        and `fit_time`, the mean seconds of a fit with that loss.
+        Its columns are `best_alpha`; `mean_score` and `std_score` over the folds; `fit_time`, the
+        mean seconds of a fit with that loss; the mean of each metric, under its name; `gain`, the
+        mean score less `constant_score_`; `p_value`, of a paired t-test against the first row on
+        the folds' scores; and `distinguishable`, whether that is below 0.05.
         """
+        from ._search.summary import summarise_losses
+
         check_is_fitted(self)
-        return results.summarise_losses(self.cv_results_, self._prefix, self.metric_)
+        return summarise_losses(
+            self.cv_results_,
+            self._best_of_each_loss,
+            prefix=self._prefix,
+            metric=self.metric_,
+            metric_names=self._metric_names,
+            n_splits=self.n_splits_,
+            test_to_train=self._test_to_train,
+            constant_score=self.constant_score_,
+        )
 
     def _best(self) -> Any:
         check_is_fitted(self, "best_estimator_")
@@ -354,9 +452,12 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """Return the score of `best_estimator_` by the metric that chose it."""
         best, params = self._best(), params | _given(sample_weight=sample_weight)
-        if routing_enabled():
-            params = process_routing(self, "score", **params).scorer.score
-        score = self.scorer_(best, X, plain_labels(y), **params)
+        key = self.metric_ if isinstance(self.scorer_, dict) else SINGLE
+        scorer = self.scorer_[key] if isinstance(self.scorer_, dict) else self.scorer_
+        if _routing_enabled():
+            routed = process_routing(self, "score", **params)
+            params = self._divide_among_scorers(routed.scorer.score)[key]
+        score = Metric(scorer, params)(best, X, plain_labels(y))
         return score[self.metric_] if isinstance(score, dict) else score
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -375,11 +476,24 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
             .add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
         )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "cv_results_" in state and "multimetric_" not in state:
+            # Format 1 kept neither the constant model's score, the folds' sizes nor row losses.
+            ranks = [key for key in self.cv_results_ if key.startswith("rank_test_")]
+            metrics = [key.removeprefix("rank_test_") for key in ranks]
+            self.multimetric_ = metrics != [SINGLE]
+            if is_several(self.scoring):
+                self.scorer_ = read_scorers(self.estimator, self.scoring)
+            self._metric_names = self._name_metrics(metrics)
+            self._rank_losses(None)
+            self.constant_score_, self._test_to_train = np.nan, 1 / max(self.n_splits_ - 1, 1)
+
     def __sklearn_is_fitted__(self) -> bool:
         return "cv_results_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
-        tags, model = super().__sklearn_tags__(), last_step(self.estimator)[1]
+        tags, model = super().__sklearn_tags__(), find_model(self.estimator)[0]
         if isinstance(model, _MODELS):
             inner = deepcopy(get_tags(model))
             tags.estimator_type, tags.target_tags = inner.estimator_type, inner.target_tags
@@ -390,3 +504,12 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
 
 def _given(**params: Any) -> Params:
     return {name: value for name, value in params.items() if value is not None}
+
+
+def _indices(rows: Any) -> Array:
+    rows = np.asarray(rows)
+    return np.flatnonzero(rows) if rows.dtype == bool else rows
+
+
+def _routing_enabled() -> bool:
+    return get_config()["enable_metadata_routing"]

@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -9,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_blobs
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -23,6 +25,8 @@ from sklearn_losses import (
     losses,
     plot,
 )
+from tests.search.setups import Doubler
+from tests.setups import ROOT
 
 matplotlib.use("Agg")
 X, y = make_blobs(120, centers=2, cluster_std=2.0, random_state=0)
@@ -129,11 +133,67 @@ def test_search_scores(ax, alphas, scale):
     plot.search_scores(search, ax=ax)
     for line, scores in zip(ax.lines, search.cv_results_["mean_test_score"].reshape(2, 3)):
         assert line.get_xydata().tolist() == sorted(map(list, zip(alphas, scores)))
-    assert [entry.split(":")[0] for entry in legend(ax)] == ["huber", "_smooth"]
+    names = [entry.split(":")[0] for entry in legend(ax)]
+    assert names == ["_smooth", "huber", "constant model"] == [*search.summary_.index, names[-1]]
     assert (ax.get_xscale(), ax.get_ylabel()) == (scale, "cross-validated roc_auc")
     figure = plot.margins(search, X, y).figure
     assert figure is plt.gcf()
     plt.close(figure)
+
+
+@pytest.mark.parametrize(
+    ("scoring", "refit"),
+    [("neg_log_loss", True), ({"error": "neg_log_loss", "f1": "f1"}, "error")],
+)
+def test_search_scores_show_errors_as_errors(ax, scoring, refit):
+    search = LossSearchCV(LinearLossClassifier(), ["logistic"], cv=2, scoring=scoring, refit=refit)
+    curve, constant = plot.search_scores(search.fit(X, y), ax=ax).lines
+    assert min(curve.get_ydata()) == -search.best_score_
+    assert constant.get_ydata()[0] == pytest.approx(np.log(2))
+    assert 0 < ax.get_ylim()[0] < -search.best_score_ < ax.get_ylim()[1]
+    assert "lower is better" in ax.get_ylabel() and "neg" not in ax.get_ylabel()
+    assert legend(ax)[0] == f"logistic: {-search.best_score_:.4f}"
+
+
+def test_one_bad_loss_does_not_flatten_the_others(ax):
+    tried = [lambda residual: (residual - 100) ** 2, "huber", "mean_error", "squared_error"]
+    search = LossSearchCV(LinearLossRegressor(), tried, cv=3)
+    with pytest.warns(FitFailedWarning):
+        search.fit(X, X[:, 0] + y)
+    low, high = plot.search_scores(search, ax=ax).get_ylim()
+    assert 0.5 < low < search.summary_["mean_score"].iloc[1] < high < 1.1
+    assert legend(ax)[2].endswith("(out of view)") and legend(ax)[3] == "mean_error: failed"
+
+
+def test_a_search_saved_in_format_1_is_drawn(ax):
+    search = pickle.loads((ROOT / "tests/saved/format-1.pickle").read_bytes())["search"]
+    plot.search_scores(search, ax=ax)
+    assert [entry.split(":")[0] for entry in legend(ax)] == search.summary_.index.tolist()
+    assert ax.get_ylabel() == "cross-validated accuracy"
+
+
+def test_margins_follow_stateless_steps_samplers_and_target_transforms():
+    imblearn = pytest.importorskip("imblearn")
+    sampler = imblearn.under_sampling.RandomUnderSampler(random_state=0)
+    target = np.exp(X[:, 0] / 3)
+    for model in [
+        make_pipeline(Doubler(), LinearLossClassifier()),
+        imblearn.pipeline.make_pipeline(Doubler(), sampler, LinearLossClassifier()),
+    ]:
+        ax = plot.margins(model.fit(X, y), X, y, ax=Figure().subplots())
+        assert legend(ax)[-1] == f"wrong ({(model.predict(X) != y).sum()})"
+    model = TransformedTargetRegressor(LinearLossRegressor(), func=np.log, inverse_func=np.exp)
+    ax = plot.margins(model.fit(X, target), X, target, ax=Figure().subplots())
+    assert np.abs(ax.get_xlim()).max() < 0.05  # log(target) is linear in X
+
+
+@pytest.mark.parametrize(("library", "maker"), [("pyarrow", "table"), ("polars", "DataFrame")])
+def test_boundary_takes_any_table(ax, library, maker):
+    table = getattr(pytest.importorskip(library), maker)({"a": X[:, 0], "b": X[:, 1]})
+    model = LinearLossClassifier().fit(table, y)
+    plot.decision_boundary(model, table, y, grid_resolution=20, ax=ax)
+    np.testing.assert_array_equal(ax.collections[-1].get_offsets(), X[model.predict(table) != y])
+    assert [ax.get_xlabel(), ax.get_ylabel()] == ["a", "b"]
 
 
 def test_bad_input(ax):

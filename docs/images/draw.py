@@ -24,7 +24,6 @@ search = LossSearchCV(pipeline).fit(*load_breast_cancer(return_X_y=True))
 left, right = panels()
 plot.loss_curves(limits=(-2, 3), ax=left).set_title("What each loss charges")
 plot.search_scores(search, ax=right).set_title("How each scores on the breast cancer data")
-right.set_ylim(0.91, 0.99)
 save("search")
 
 left, right = panels()

@@ -1,27 +1,29 @@
-"""Which losses and alphas a search tries, and what it calls them."""
+"""Which losses and alphas a search was asked to try, and what it calls them."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone, is_classifier
 
-from ..linear import LinearLossClassifier, LinearLossRegressor
-from ..losses import MulticlassLoss
+from .folds import Outcome
 
 CLASSIFIER_LOSSES = ("logistic", "hinge", "squared_hinge", "huber")
 REGRESSOR_LOSSES = ("squared_error", "huber", "absolute_error")
-# Multiples of what alpha="auto" resolves to. The strongest comes first, so it wins a tie.
-LINEAR_MULTIPLES = (1e3, 1e2, 1e1, 1.0, 1e-1, 1e-2, 1e-3)
-NETWORK_MULTIPLES = (1e2, 1e1, 1.0, 1e-1)
 
 
-def is_linear(model: Any) -> bool:
-    return isinstance(model, LinearLossClassifier | LinearLossRegressor)
+@dataclass
+class Candidate:
+    """One loss at one alpha, with its outcome on each fold so far."""
+
+    name: str
+    loss: Any
+    alpha: Any  # "auto" only for a loss that cannot be fitted, and so has no range
+    outcomes: list[Outcome] = field(default_factory=list)
 
 
 def loss_names(losses: Iterable[Any]) -> list[str]:
@@ -43,7 +45,19 @@ def _as_list(values: Any) -> list[Any]:
     return list(values) if sized and not isinstance(values, str | Mapping) else []
 
 
+def keeps_own_loss(losses: Any, model: Any) -> bool:
+    """Whether the model's loss is the only one to try.
+
+    A regressor's loss says what is predicted, such as a quantile. The default losses all predict
+    the middle of y, so they can stand in for each other but not for another loss.
+    """
+    is_default = isinstance(model.loss, str) and model.loss in REGRESSOR_LOSSES
+    return losses is None and not is_classifier(model) and not is_default
+
+
 def read_losses(losses: Any, model: Any) -> list[Any]:
+    if keeps_own_loss(losses, model):
+        losses = [model.loss]
     if losses is None:
         return list(CLASSIFIER_LOSSES if is_classifier(model) else REGRESSOR_LOSSES)
     if not (found := _as_list(losses)):
@@ -61,60 +75,3 @@ def read_alphas(alphas: Any) -> list[float]:
             f"alphas must be None or a list of numbers >= 0, such as [0.1, 0.01]; got {alphas!r}."
         )
     return [float(alpha) for alpha in found]
-
-
-def default_alphas(model: Any, loss: Any, X: Any, y: Any, sample_weight: Any) -> list[Any]:
-    """Multiples of the `alpha_` that "auto" gives this loss.
-
-    It depends on the targets and weights, and for a network on the number of columns up to 15, so
-    one step on blank columns finds it.
-    """
-    probe = clone(model).set_params(
-        loss=loss, alpha="auto", solver="auto", max_iter=1, tol=0, early_stopping=False, verbose=0
-    )
-    width = 1 if is_linear(model) else min(math.prod(getattr(X, "shape", (0, 15))[1:]), 15)
-    try:
-        probe.set_callbacks().fit(np.zeros((np.shape(y)[0], width)), y, sample_weight)
-    except Exception:  # the fits on the folds meet the same fault, and report it
-        return ["auto"]
-    multiples = LINEAR_MULTIPLES if is_linear(model) else NETWORK_MULTIPLES
-    # Rounded, so that the order in which weights were summed does not show.
-    return [float(f"{multiple * probe.alpha_:.6g}") for multiple in multiples]
-
-
-def columns(paths: list[tuple[Any, list[Any]]], prefix: str) -> dict[str, Any]:
-    """The entries of `cv_results_` that say what each candidate is."""
-    names = loss_names(loss for loss, _ in paths)
-    rows = [(name, loss, alpha) for name, (loss, alphas) in zip(names, paths) for alpha in alphas]
-    return {
-        "loss_name": np.array([name for name, _, _ in rows]),
-        f"param_{prefix}loss": np.fromiter((loss for _, loss, _ in rows), object),
-        f"param_{prefix}alpha": np.array([np.nan if a == "auto" else a for _, _, a in rows]),
-        "params": [{f"{prefix}alpha": alpha, f"{prefix}loss": loss} for _, loss, alpha in rows],
-    }
-
-
-def runs_to_optimum(model: Any) -> bool:
-    """Whether, under a convex loss, the model ends at the same place wherever it starts."""
-    return (
-        is_linear(model)
-        and model.solver in ("auto", "lbfgs")
-        and not model.early_stopping
-        and model.max_iter is None
-        and (model.tol is None or (isinstance(model.tol, Real) and 0 < float(model.tol) <= 1e-4))
-    )
-
-
-def gains_from_warm_start(fitted: Any) -> bool:
-    """Whether `loss_` is convex, as far as a grid shows, and declares no kink.
-
-    A kink's solver spends its time on multipliers, which a warm start does not carry over.
-    """
-    loss = fitted.loss_
-    if isinstance(loss, MulticlassLoss):
-        return loss.log_likelihood
-    if loss.prox is not None and loss.curvature is None:
-        return False
-    points = np.sinh(np.linspace(-4, 4, 161)) * getattr(fitted, "target_scale_", 1.0)
-    slopes = np.diff(loss.formula("value")(points)) / np.diff(points)
-    return bool((np.diff(slopes) >= -1e-9 * np.abs(slopes[1:]) - 1e-12 * abs(slopes[80])).all())

@@ -3,38 +3,34 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass, field
+from copy import copy, deepcopy
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from joblib import effective_n_jobs
-from sklearn.base import clone
-from sklearn.metrics import accuracy_score
-from sklearn.pipeline import Pipeline
+from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array
-from .candidates import gains_from_warm_start, runs_to_optimum
-from .routing import Params, divide, last_step
+from .paths import fit_path
+from .scoring import Metric
+from .wrappers import Params, Recorder, find_model, reach_model, tail_of, to_tail, with_tail
 
 Path = tuple[Any, list[Any]]  # a loss, and the alphas that one model is taken along
-# A warm start ends within `tol` of a fresh one, which can move a row across the boundary. On
-# fewer rows than this, that one row would show in the score, and fresh fits are quick anyway.
-WARM_ROWS = 2000
-# A fresh fit's last step overshoots its tolerance; a warm one may begin just inside it.
-WARM_TOL = 1e-5
 
 
-def _length(value: Any) -> int | None:
+def length(value: Any) -> int | None:
     if hasattr(value, "shape"):
         return value.shape[0] if value.shape else None
     if hasattr(value, "__array__"):
-        return _length(np.asarray(value))
+        return length(np.asarray(value))
     sized = hasattr(value, "__len__") and not isinstance(value, str | Mapping)
     return len(value) if sized else None
 
@@ -48,130 +44,181 @@ def plain_labels(y: Any) -> Any:
     return np.array(array.tolist())
 
 
-def _take(params: Params, rows: Array, n_rows: int | None) -> Params:
-    """Cut the parameters that have a value for each row. Validation data stay whole."""
-    return {
-        key: _safe_indexing(indexable(value)[0], rows)
-        if _length(value) == n_rows and not key.endswith("_val")
-        else value
-        for key, value in params.items()
-    }
+@dataclass(frozen=True)
+class Split:
+    """All the data, and the rows of one fold."""
+
+    X: Any
+    y: Any
+    params: Params  # of the estimator's `fit`
+    metrics: dict[str, Metric]
+    train: Array
+    test: Array
+    pairwise: bool  # whether X is a kernel, with a column for each row
+
+    def features(self, rows: Array) -> Any:
+        if not self.pairwise:
+            return _safe_indexing(self.X, rows)
+        return (self.X if sp.issparse(self.X) else np.asarray(self.X))[np.ix_(rows, self.train)]
+
+    def targets(self, rows: Array) -> Any:
+        return _safe_indexing(self.y, rows)
+
+    def cut(self, params: Params, rows: Array) -> Params:
+        """Cut the parameters that have a value for each row. Validation data stay whole."""
+        return {
+            key: _safe_indexing(indexable(value)[0], rows)
+            if length(value) == length(self.X) and not key.endswith("_val")
+            else value
+            for key, value in params.items()
+        }
+
+    def metrics_on(self, rows: Array) -> dict[str, Metric]:
+        return {
+            name: replace(metric, params=self.cut(metric.params, rows))
+            for name, metric in self.metrics.items()
+        }
 
 
-@dataclass
+@dataclass(frozen=True)
+class Side:
+    """The test or training rows of a fold, ready to be scored."""
+
+    X: Any  # as it reaches the estimator's tail
+    raw: Any  # as it was given, if a metric needs that
+    y: Any
+    metrics: dict[str, Metric]
+
+
+@dataclass(frozen=True)
 class Fold:
-    """One split, preprocessed. `scored` holds the X, y and scorer's parameters of each side."""
+    """One split, preprocessed. X, y and `params` are what the estimator's tail is fitted on."""
 
-    estimator: Any = None  # its transformers are fitted
+    estimator: Any = None  # the steps before its tail are fitted
     X: Any = None
     y: Any = None
     params: Params = field(default_factory=dict)
-    scored: dict[str, tuple[Any, Any, Params]] = field(default_factory=dict)
+    sides: dict[str, Side] = field(default_factory=dict)
     error: Exception | None = None
+
+    def fit(self, settings: Params, alphas: Sequence[Any]) -> Iterator[Any]:
+        """Yield the tail fitted at each alpha, with these other settings of its model."""
+        tail = tail_of(self.estimator)
+        model, prefix, _ = find_model(tail)
+        if tail is model:
+            model = copy(model)  # `clone` and `set_params` would take as long as a small fit
+            vars(model).update(settings)
+            yield from fit_path(model, self.X, self.y, self.params, alphas)
+            return
+        for alpha in alphas:
+            named = {prefix + name: value for name, value in (settings | {"alpha": alpha}).items()}
+            X, y = for_one_use(tail, (self.X, self.y))
+            yield clone(tail).set_params(**named).fit(X, y, **self.params)
 
 
 @dataclass
 class Outcome:
-    """One candidate on one fold. `scores` holds, for each side, a number or a dict of them."""
+    """One candidate on one fold. What failed has no entry in `scores`."""
 
-    scores: dict[str, Any] = field(default_factory=dict)
+    scores: dict[tuple[str, str], float] = field(default_factory=dict)  # by side and metric
+    row_losses: Array | None = None  # of the test rows
     fit_time: float = 0.0
     score_time: float = 0.0
-    error: Exception | None = None
-    fitted: bool = False
+    fit_error: Exception | None = None
+    score_errors: list[Exception] = field(default_factory=list)
+    returned_dict: bool = False  # whether one scorer gave several metrics
 
 
-@dataclass
+@dataclass(frozen=True)
 class Trial:
     """What is the same for every fold and candidate."""
 
     estimator: Any
-    scorer: Any
-    score_whole: bool  # whether the scorer needs the pipeline and raw rows, not just the model
     score_train: bool
     raises: bool
+    n_jobs: int | None
 
-    def prepare(
-        self, X: Any, y: Any, params: Params, score_params: Params, train: Array, test: Array
-    ) -> Fold:
-        """Fit the transformers on the training rows, and apply them to both sides."""
-        n_rows, whole = _length(X), clone(self.estimator)
-        sides = {"test": test, "train": train} if self.score_train else {"test": test}
+    def prepare(self, split: Split | Fold) -> Fold:
+        """Fit the shared steps on the training rows, and apply them to the rows to be scored."""
+        if isinstance(split, Fold):
+            return split
+        estimator, train = clone(self.estimator), split.train
+        tail = tail_of(estimator)
+        recorder, sides = Recorder(tail), {}
+        needs_raw = not all(metric.only_predicts for metric in split.metrics.values())
         try:
-            fitted_on, params = _safe_indexing(X, train), _take(params, train, n_rows)
-            targets = _safe_indexing(y, train)
-            shown = {side: _safe_indexing(X, rows) for side, rows in sides.items()}
-            step = whole
-            while isinstance(step, Pipeline):
-                head_params, params = divide(step, params)
-                if len(step) > 1:
-                    head = step[:-1]
-                    fitted_on = head.fit_transform(fitted_on, targets, **head_params)
-                    step.steps[:-1] = head.steps
-                    for key in set(step.transform_input or ()) & set(params):
-                        params[key] = head.transform(params[key])
-                    if not self.score_whole:
-                        shown = {side: head.transform(rows) for side, rows in shown.items()}
-                step = step[-1]
+            fitted = with_tail(estimator, recorder)
+            fitted.fit(
+                split.features(train), split.targets(train), **split.cut(split.params, train)
+            )
+            for name, rows in [("test", split.test), ("train", train)][: 1 + self.score_train]:
+                X = to_tail(fitted, split.features(rows))
+                raw = split.features(rows) if needs_raw else None
+                sides[name] = Side(X, raw, split.targets(rows), split.metrics_on(rows))
         except Exception as error:
             if self.raises:
                 raise
             return Fold(error=error)
-        scored = {
-            side: (shown[side], _safe_indexing(y, rows), _take(score_params, rows, n_rows))
-            for side, rows in sides.items()
-        }
-        return Fold(whole, fitted_on, targets, params, scored)
+        return Fold(with_tail(fitted, tail), *recorder.arguments_, sides)
 
     def follow(self, fold: Fold, path: Path) -> list[Outcome]:
         """Fit and score one loss at each alpha, from the strongest down."""
         loss, alphas = path
-        outcomes = [Outcome(error=fold.error) for _ in alphas]
+        outcomes = [Outcome(fit_error=fold.error) for _ in alphas]
         if fold.error:
             return outcomes
-        blank, model, warm = last_step(fold.estimator)[1], None, False
-        large = (_length(fold.y) or 0) >= WARM_ROWS
-        for i in sorted(range(len(alphas)), key=alphas.__getitem__, reverse=True):
+        order = sorted(range(len(alphas)), key=alphas.__getitem__, reverse=True)
+        tails = None
+        for done, i in enumerate(order):
             outcome, start = outcomes[i], time.perf_counter()
             try:
-                # Without a penalty the optimum may not be unique, and the start would show.
-                if model is None or not (warm and alphas[i]):
-                    model = clone(blank).set_params(loss=clone(loss, safe=False))
-                model.alpha = alphas[i]
-                model.fit(fold.X, fold.y, **fold.params)
-                outcome.fit_time, outcome.fitted = time.perf_counter() - start, True
-                start = time.perf_counter()
-                judged = _ending_in(fold.estimator, model) if self.score_whole else model
-                for side, (X, y, params) in fold.scored.items():
-                    outcome.scores[side] = self.scorer(judged, X, y, **params)
-                outcome.score_time = time.perf_counter() - start
-                if large and not warm and runs_to_optimum(model) and gains_from_warm_start(model):
-                    warm = model.warm_start = True
-                    if model.coef_.dtype == np.float64:
-                        model.tol = min(model.tol or WARM_TOL, WARM_TOL)
+                tails = tails or fold.fit({"loss": loss}, [alphas[j] for j in order[done:]])
+                tail = next(tails)
             except Exception as error:
                 if self.raises:
                     raise
-                outcome.error = error
+                outcome.fit_error, tails = error, None  # the path begins anew at the next alpha
+                continue
+            outcome.fit_time = time.perf_counter() - start
+            self.score(fold, tail, outcome)
+            outcome.score_time = time.perf_counter() - start - outcome.fit_time
+            test = fold.sides["test"]
+            with suppress(Exception):  # rows that cannot be predicted were reported by `score`
+                outcome.row_losses = _row_losses(tail, for_one_use(tail, test.X), test.y)
         return outcomes
 
-    def run_fold(self, paths: list[Path], *split: Any) -> list[Outcome]:
-        fold = self.prepare(*split)
+    def score(self, fold: Fold, tail: Any, outcome: Outcome) -> None:
+        """Enter each metric on each side. One that fails does not stop the others."""
+        for side_name, side in fold.sides.items():
+            for name, metric in side.metrics.items():
+                judged, X = tail, side.X
+                if not metric.only_predicts:
+                    judged, X = with_tail(fold.estimator, tail), side.raw
+                try:
+                    found = metric(judged, for_one_use(judged, X), side.y)
+                    outcome.returned_dict = isinstance(found, dict)
+                    for key, score in (found if outcome.returned_dict else {name: found}).items():
+                        outcome.scores[side_name, key] = float(score)
+                except Exception as error:
+                    if self.raises:
+                        raise
+                    outcome.score_errors.append(error)
+
+    def run_fold(self, split: Split | Fold, paths: list[Path]) -> list[Outcome]:
+        fold = self.prepare(split)
         return [outcome for path in paths for outcome in self.follow(fold, path)]
 
-    def run(
-        self, paths: list[Path], splits: list[tuple[Any, ...]], n_jobs: int | None
-    ) -> Generator[list[Outcome]]:
-        """Every candidate's outcome, fold by fold. A split is the arguments of `prepare`."""
+    def run(self, splits: Sequence[Split | Fold], paths: list[Path]) -> Generator[list[Outcome]]:
+        """Every candidate's outcome, fold by fold."""
         try:
-            parallel = Parallel(n_jobs, return_as="generator")
+            parallel = Parallel(self.n_jobs, return_as="generator")
         except ValueError:  # a backend that returns everything at the end
-            parallel = Parallel(n_jobs)
-        if effective_n_jobs(n_jobs) <= len(splits):
+            parallel = Parallel(self.n_jobs)
+        if effective_n_jobs(self.n_jobs) <= len(splits):
             # A whole fold is one task, so its preprocessed rows never travel.
-            per_fold, tasks = 1, (delayed(self.run_fold)(paths, *split) for split in splits)
+            per_fold, tasks = 1, (delayed(self.run_fold)(split, paths) for split in splits)
         else:
-            folds = Parallel(n_jobs)(delayed(self.prepare)(*split) for split in splits)
+            folds = Parallel(self.n_jobs)(delayed(self.prepare)(split) for split in splits)
             per_fold = len(paths)
             tasks = (delayed(self.follow)(fold, path) for fold in folds for path in paths)
         results = iter(parallel(tasks))
@@ -184,17 +231,21 @@ class Trial:
                     results.throw(CancelledError)
 
 
-def accuracy(model: Any, X: Any, y: Any) -> float:
-    """`accuracy_score` less its checks of the labels, which take half as long as a warm fit."""
-    predicted, labels = model.predict(X), np.asarray(y)
-    if labels.ndim != 1 or labels.dtype != predicted.dtype:
-        return accuracy_score(y, predicted)
-    return float(np.mean(predicted == labels))
+def for_one_use(estimator: Any, data: Any) -> Any:
+    """A bare model leaves its data alone. A wrapper's steps may write into them (`copy=False`)."""
+    return data if find_model(estimator)[0] is estimator else deepcopy(data)
 
 
-def _ending_in(estimator: Any, model: Any) -> Any:
-    """The pipeline, or bare estimator, with `model` in the last place."""
-    if not isinstance(estimator, Pipeline):
-        return model
-    name, last = estimator.steps[-1]
-    return type(estimator)([*estimator.steps[:-1], (name, _ending_in(last, model))])
+def _row_losses(tail: Any, X: Any, y: Any) -> Array:
+    """Each row's loss, which is NaN for a class that the model was not trained on."""
+    model, X, y = reach_model(tail, X, y)
+    try:
+        return model.loss_samples(X, y)
+    except ValueError:
+        if not is_classifier(model):
+            raise
+    labels = np.ravel(y)
+    known = np.isin(labels, model.classes_)
+    return np.where(
+        known, model.loss_samples(X, np.where(known, labels, model.classes_[0])), np.nan
+    )

@@ -55,8 +55,12 @@ def decision_boundary(
     pad = np.where(high > low, 0.08 * (high - low), 1.0)
     xx0, xx1 = np.meshgrid(*np.linspace(low - pad, high + pad, grid_resolution).T)
     grid: Any = np.column_stack([xx0.ravel(), xx1.ravel()])
-    names = list(getattr(X, "columns", ["feature 0", "feature 1"]))
-    if hasattr(X, "columns"):
+    names = ["feature 0", "feature 1"]
+    if hasattr(X, "column_names"):  # Arrow, whose `columns` are the data
+        names = X.column_names
+        grid = type(X).from_pydict(dict(zip(names, grid.T)))
+    elif hasattr(X, "columns"):
+        names = list(X.columns)
         grid = type(X)(dict(zip(names, grid.T)))
     scores = estimator.decision_function(grid).reshape(*xx0.shape, -1)
     if scores.shape[2] == 1:

@@ -5,27 +5,24 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._search.wrappers import reach_model
 from .._typing import Array
 
 
-def final_model(estimator: Any, X: Any = None) -> tuple[Any, Any]:
-    """The model inside searches and pipelines, and X as it reaches that model."""
+def final_model(estimator: Any, X: Any = None, y: Any = None) -> tuple[Any, Any, Any]:
+    """The model inside searches and pipelines, and X and y as they reach that model."""
     check_is_fitted(estimator)
-    if hasattr(estimator, "best_estimator_"):
-        return final_model(estimator.best_estimator_, X)
-    if isinstance(estimator, Pipeline):
-        if X is not None and len(estimator) > 1:
-            X = estimator[:-1].transform(X)
-        return final_model(estimator[-1], X)
-    if not hasattr(estimator, "raw_predict"):
+    model, X, y = reach_model(estimator, X, y)
+    if hasattr(model, "best_estimator_"):
+        return final_model(model.best_estimator_, X, y)
+    if not hasattr(model, "raw_predict"):
         raise ValueError(
             "estimator must be a model of sklearn_losses, or a pipeline or refitted search that "
-            f"holds one; got {type(estimator).__name__}."
+            f"holds one; got {type(model).__name__}."
         )
-    return estimator, X
+    return model, X, y
 
 
 def read_targets(y: Any, n_rows: int) -> Array:

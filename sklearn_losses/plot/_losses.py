@@ -111,7 +111,7 @@ def margins(estimator: Any, X: Any, y: Any, *, bins: int = 40, ax: Axes | None =
     -------
     ax : Axes
     """
-    model, X = final_model(estimator, X)
+    model, X, y = final_model(estimator, X, y)
     scores, residual = np.asarray(model.raw_predict(X), float), not is_classifier(model)
     y = read_targets(y, len(scores))
     values = (y.reshape(scores.shape) - scores if residual else _margins(model, scores, y)).ravel()

@@ -18,7 +18,7 @@ from sklearn.datasets import make_classification, make_regression
 from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, log_loss, make_scorer
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
+from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -30,42 +30,26 @@ from sklearn_losses import (
     MLPLossClassifier,
     losses,
 )
-
-X, y = make_classification(240, 6, n_informative=4, flip_y=0.1, random_state=0)
-LARGE = make_classification(4000, 6, n_informative=4, flip_y=0.1, random_state=0)
-WEIGHTS = np.random.default_rng(0).integers(1, 6, len(y)).astype(float)
-GROUPS = np.arange(len(y)) % 7
-SMOOTH, ALPHAS = ["logistic", "squared_hinge"], [0.01, 1.0, 0.1]
-
-
-def small(estimator=None, **params):
-    estimator = LinearLossClassifier() if estimator is None else estimator
-    return LossSearchCV(estimator, **{"losses": SMOOTH, "alphas": ALPHAS, "cv": 3} | params)
-
-
-def scaled(model):
-    return Pipeline([("scale", StandardScaler()), ("model", model)])
-
-
-def grid_like(search, prefix=""):
-    """The same search as a GridSearchCV, with its candidates in the same order."""
-    grid = [{f"{prefix}loss": [loss], f"{prefix}alpha": search.alphas} for loss in search.losses]
-    names = ("cv", "scoring", "refit", "error_score", "return_train_score")
-    return GridSearchCV(search.estimator, grid, **{name: getattr(search, name) for name in names})
-
-
-def assert_same_scores(search, grid, atol=0.002):
-    assert set(grid.cv_results_) == set(search.cv_results_) - {"loss_name"}
-    for key, expected in grid.cv_results_.items():
-        if key.startswith(("mean_t", "std_t")):
-            np.testing.assert_allclose(search.cv_results_[key], expected, atol=atol, err_msg=key)
+from tests.search.setups import (
+    ALPHAS,
+    GROUPS,
+    LARGE,
+    SMOOTH,
+    WEIGHTS,
+    X,
+    assert_same_scores,
+    grid_like,
+    scaled,
+    small,
+    y,
+)
 
 
 def bounded(margin):
     return 1 - np.tanh(margin)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning", "ignore:Nothing beat")
 @pytest.mark.parametrize(
     "search",
     [
@@ -123,16 +107,16 @@ def test_any_path_scores_as_separate_fits_do(loss, alphas, form, seed):
         (LinearLossClassifier(solver="sdca", random_state=0), "logistic"),
         (LinearLossClassifier(max_iter=2, tol=0, warm_start=True), "logistic"),
         (LinearLossClassifier(), bounded),
-        (LinearLossClassifier(), "hinge"),
     ],
-    ids=["mlp", "sdca", "cut short", "not convex", "kinked"],
+    ids=["mlp", "sdca", "cut short", "not convex"],
 )
 def test_fits_that_a_warm_start_would_not_help_begin_afresh(model, loss):
     search = small(model, losses=[loss], scoring="neg_log_loss", cv=2).fit(*LARGE)
     assert_same_scores(search, grid_like(search).fit(*LARGE), atol=1e-12)
 
 
-def test_transformers_see_each_folds_training_rows_once_and_models_start_warm():
+@pytest.mark.parametrize("gap", [0.0, None])
+def test_transformers_see_each_folds_training_rows_once_and_proven_fits_start_warm(gap):
     (X, y), seen, fits = LARGE, [], []
 
     class Spy(TransformerMixin, BaseEstimator):
@@ -149,48 +133,14 @@ def test_transformers_see_each_folds_training_rows_once_and_models_start_warm():
     class Model(LinearLossClassifier):
         def fit(self, X, y):
             fits.append((self.alpha, self.warm_start and hasattr(self, "coef_")))
-            return super().fit(X, y)
+            super().fit(X, y).dual_gap_ = gap
+            return self
 
     pipeline = make_pipeline(Spy(), make_pipeline(StandardScaler(), Model()))
     small(pipeline, cv=KFold(3), refit=False).fit(X, y)
     for rows, (train, _) in zip(seen, KFold(3).split(X), strict=True):
         np.testing.assert_array_equal(rows, X[train])
-    assert fits == [(1.0, False), (0.1, True), (0.01, True)] * 6
-
-
-def test_summary_holds_each_loss_at_its_best_alpha():
-    def smooth(margin):
-        return np.logaddexp(0, -3 * margin)
-
-    tried = ["hinge", losses.Huber(delta=0.5), smooth, "hinge"]
-    search = small(losses=tried, scoring="neg_log_loss").fit(X, y)
-    summary, names = search.summary_, ["hinge", "Huber(delta=0.5)", "smooth", "hinge (2)"]
-    assert sorted(summary.index) == sorted(names)
-    assert summary["mean_score"].is_monotonic_decreasing and (summary["fit_time"] > 0).all()
-    folds = np.array([search.cv_results_[f"split{i}_test_score"] for i in range(3)])
-    for name, scores in zip(names, folds.T.reshape(4, 3, 3)):
-        best = scores.mean(axis=1).argmax()
-        expected = [ALPHAS[best], scores[best].mean(), scores[best].std()]
-        assert summary.loc[name].tolist()[:3] == pytest.approx(expected)
-    assert len(pd.DataFrame(search.cv_results_)) == 12
-
-
-def test_default_alphas_centre_on_auto_whatever_the_unit_of_y():
-    X, y = make_regression(120, 3, noise=20, random_state=0)
-    search = LossSearchCV(LinearLossRegressor(), cv=2).fit(X, 1e6 * y, WEIGHTS[:120])
-    grids = search.cv_results_["param_alpha"].reshape(3, 7)
-    for loss, alphas in zip(["squared_error", "huber", "absolute_error"], grids):
-        auto = LinearLossRegressor(loss).fit(X, 1e6 * y, WEIGHTS[:120]).alpha_
-        np.testing.assert_allclose(alphas, auto * np.logspace(3, -3, 7), rtol=1e-5)
-    scores = search.cv_results_["mean_test_score"]
-    again = search.fit(X, y, WEIGHTS[:120]).cv_results_["mean_test_score"]
-    np.testing.assert_allclose(again, scores, atol=0.002)
-
-
-def test_default_alphas_of_a_network():
-    model = MLPLossClassifier(hidden_layer_sizes=3, max_iter=3, tol=0)
-    alphas = small(model, losses=["hinge"], alphas=None).fit(X, y).cv_results_["param_alpha"]
-    np.testing.assert_allclose(alphas, model.fit(X, y).alpha_ * np.logspace(2, -1, 4), rtol=1e-5)
+    assert fits == [(1.0, False), (0.1, gap is not None), (0.01, gap is not None)] * 6
 
 
 @pytest.mark.parametrize("scoring", [None, "accuracy"])
@@ -372,13 +322,13 @@ def test_saved_searches_load_in_a_new_process(tmp_path):
     (tmp_path / "a").write_bytes(pickle.dumps(search))
     joblib.dump(search, tmp_path / "b")
     skops.io.dump(search, tmp_path / "c")
-    np.savez(tmp_path / "d", X=X, p=search.predict_proba(X), s=search.summary_.to_numpy())
+    np.savez(tmp_path / "d", X=X, p=search.predict_proba(X), s=search.summary_.to_numpy(float))
     script = """
 import pickle, joblib, numpy as np, skops.io as sio
 d, trusted = np.load("d.npz"), sio.get_untrusted_types(file="c")
 for search in pickle.load(open("a", "rb")), joblib.load("b"), sio.load("c", trusted=trusted):
     assert (search.predict_proba(d["X"]) == d["p"]).all()
-    assert (search.summary_.to_numpy() == d["s"]).all()
+    assert (search.summary_.to_numpy(float) == d["s"]).all()
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     state = search.__getstate__()

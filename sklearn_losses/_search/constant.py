@@ -1,0 +1,62 @@
+"""The score of a model that ignores X, against which a search's gains are measured."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from .._typing import Array
+from ..linear import LinearLossClassifier, LinearLossRegressor
+from .folds import Split, length
+from .scoring import SINGLE, neg_loss
+from .wrappers import with_target_transforms
+
+
+def constant_scores(estimator: Any, losses: list[Any], splits: Sequence[Split], name: str) -> Array:
+    """The best constant model's score on each fold; NaN if the metric can score none."""
+    best = np.full(len(splits), np.nan)
+    for model in _constant_models(estimator, losses, splits[0]):
+        try:
+            with warnings.catch_warnings(action="ignore"):  # such as of a class never predicted
+                scores = np.array([_score(model, split, name) for split in splits])
+        except Exception:  # a user's scorer may ask for what only the real estimator has
+            continue
+        if np.isnan(best.mean()) or scores.mean() > best.mean():
+            best = scores
+    return best
+
+
+def _constant_models(estimator: Any, losses: list[Any], split: Split) -> list[Any]:
+    """Which constant is best depends on the metric: the mean, say, or a loss's median."""
+    if not is_classifier(estimator):
+        models = [DummyRegressor(), *map(LinearLossRegressor, losses)]
+        if any(metric.scorer is neg_loss for metric in split.metrics.values()):
+            # That loss is in the units that the model sees, so y must be transformed alike.
+            return [with_target_transforms(estimator, models[1])]
+        return models
+    y = np.asarray(split.y)
+    is_soft = y.ndim == 2 and y.dtype.kind == "f" and (y % 1).any()
+    return [LinearLossClassifier("cross_entropy") if is_soft else DummyClassifier()]
+
+
+def _blank(X: Any) -> Array:
+    return np.zeros((length(X) or 0, 1))
+
+
+def _score(model: Any, split: Split, name: str) -> float:
+    key = name if name in split.metrics else SINGLE  # one scorer may return a dict of metrics
+    metric = split.metrics_on(split.test)[key]
+    weights = split.cut(split.metrics[key].params, split.train).get("sample_weight")
+    model = clone(model).fit(_blank(split.train), split.targets(split.train), sample_weight=weights)
+    X = _blank(split.test)
+    if not metric.only_predicts:
+        model, X = make_pipeline(FunctionTransformer(_blank), model), split.features(split.test)
+    found = metric(model, X, split.targets(split.test))
+    return float(found[name] if isinstance(found, dict) else found)

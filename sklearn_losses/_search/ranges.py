@@ -1,0 +1,98 @@
+"""The default alphas: a range that suits the data, and its widening.
+
+Every alpha is a power of ten times what `alpha="auto"` comes to, and so follows y's unit.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.preprocessing import StandardScaler
+
+from .._typing import Array
+from .folds import Fold, for_one_use
+from .paths import is_linear
+from .wrappers import reach_model
+
+# A penalty this many times the pull of the data leaves a tenth of the weights at most, and under
+# L1 nothing: the model is all but constant.
+CONSTANT_PENALTY = 10.0
+# On standardised columns, few scores still move below this multiple of "auto" (C=1000), and fits
+# there are the slowest. The range widens for those that do.
+WEAKEST_MULTIPLE = 1e-3
+MOST_POWERS = 24  # bounds the work where one column's scale is absurd
+NETWORK_POWERS = range(2, -2, -1)
+# A score has stopped changing when a power of ten moves it by less than this share of its span
+# over the range. Less would be the noise of the solvers' default tolerance.
+SETTLED = 1e-4
+MOST_WIDENINGS = 8
+
+_ONE_STEP = {"solver": "auto", "max_iter": 1, "tol": 0, "early_stopping": False, "verbose": 0}
+
+
+def first_range(fold: Fold, loss: Any) -> list[float]:
+    """One loss's falling alphas, from a fold's training rows; none if it cannot be fitted."""
+    try:
+        tail = next(fold.fit(_ONE_STEP | {"loss": loss}, ["auto"]))
+    except Exception:  # the real fits meet the same fault, and report it
+        return []
+    model = reach_model(tail)[0]
+    powers = NETWORK_POWERS
+    if is_linear(model):
+        X = reach_model(tail, for_one_use(tail, fold.X))[1]
+        weights = next((v for k, v in fold.params.items() if k.endswith("sample_weight")), None)
+        weights = np.ones(np.shape(X)[0]) * np.asarray(1 if weights is None else weights, float)
+        powers = _linear_powers(model, _variances(X, weights), weights)
+    return [_rounded(model.alpha_ * 10.0**power) for power in powers]
+
+
+def _variances(X: Any, weights: Array) -> Array:
+    """Those of the columns that vary."""
+    X = X if sp.issparse(X) or isinstance(X, np.ndarray) else np.asarray(X, float)
+    scaler = StandardScaler(with_mean=False).fit(X, sample_weight=weights)
+    # The scaler gives a scale of 1 to a column whose variance is only rounding.
+    varies = (scaler.var_ > 0) & np.isclose(scaler.scale_**2, scaler.var_, atol=0)
+    return scaler.var_[varies] if varies.any() else np.ones(1)
+
+
+def _linear_powers(model: Any, variances: Array, weights: Array) -> range:
+    """The powers of ten that take "auto" from a constant model to a nearly unpenalised one.
+
+    Take y in units of its scale, and a loss of slope and curvature near 1. An L2 penalty then
+    competes with the Hessian, whose eigenvalues sum to the total variance. An L1 penalty zeroes
+    every weight once it exceeds the gradient, which the largest standard deviation bounds.
+    """
+    ratio, unit = model.l1_ratio, np.max(getattr(model, "target_scale_", 1.0))
+    l2 = (1 - ratio) * unit**ratio / weights.sum()  # the two strengths of "auto", in those units
+    l1 = ratio * unit ** (ratio - 1) / weights.sum()
+
+    def power_to_reach(l2_strength: float, l1_strength: float) -> float:
+        """The power of ten at which one of the two penalties first has its given strength."""
+        return -math.log10(max(l2 / l2_strength, l1 / l1_strength))
+
+    total, largest = variances.sum(), math.sqrt(variances.max())
+    strongest = math.ceil(power_to_reach(CONSTANT_PENALTY * total, CONSTANT_PENALTY * largest))
+    # The weak end moves only if the columns are all large, or all small together.
+    variance = np.clip(1.0, variances.min(), total)
+    weak = WEAKEST_MULTIPLE / max(weights.sum(), np.count_nonzero(weights))
+    weakest = round(power_to_reach(weak * variance, weak * math.sqrt(variance)))
+    return range(min(strongest, weakest + MOST_POWERS), weakest - 1, -1)
+
+
+def beyond(alphas: list[Any], scores: Array) -> float | None:
+    """The next alpha past an end of the falling `alphas`, if the score is best and rising there."""
+    if len(alphas) < 2 or np.isnan(scores).all():
+        return None
+    best, negligible = np.nanmax(scores), SETTLED * (np.nanmax(scores) - np.nanmin(scores))
+    for end, neighbour, factor in (0, 1, 10.0), (-1, -2, 0.1):
+        if scores[end] == best and scores[end] - scores[neighbour] > negligible:
+            return _rounded(alphas[end] * factor)
+    return None
+
+
+def _rounded(alpha: float) -> float:
+    """So that the order in which weights were summed does not show."""
+    return float(f"{alpha:.6g}")

@@ -1,0 +1,108 @@
+"""How a search went."""
+
+from __future__ import annotations
+
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._search.scoring import describe
+from .._typing import Array
+from ._style import COLOURS, DASHES, GREY, MARKERS, add_legend, axes, label_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A loss is kept in view if it gives up no more than this share of the winner's gain.
+CONTENDER_SHARE = 0.25
+# The view reaches at least this many standard errors below the winner.
+ERRORS_IN_VIEW = 6
+
+
+def search_scores(search: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw a search's mean score against alpha for each loss, with a large marker at its best.
+
+    A band reaches one standard error of the folds' scores to each side. The legend ranks the
+    losses, and a dotted line marks the constant model. The view is of the scores near the
+    winner's; `ax.autoscale()` shows them all. A metric such as "neg_log_loss" is drawn as the
+    error itself, so that lower is better.
+
+    Parameters
+    ----------
+    search : LossSearchCV
+        Fitted.
+    ax : Axes, default=None
+
+    Returns
+    -------
+    ax : Axes
+    """
+    check_is_fitted(search)
+    if not hasattr(search, "metric_"):
+        raise ValueError(f"search must be a fitted LossSearchCV; got {type(search).__name__}.")
+    table, metric, ax = search.cv_results_, search.metric_, axes(ax)
+    label, sign = _label_and_sign(search)
+    alphas, losses = table[f"param_{search._prefix}alpha"], table["loss_name"]
+    means, ranked = table[f"mean_test_{metric}"], search._best_of_each_loss
+    errors = table[f"std_test_{metric}"] / np.sqrt(max(search.n_splits_ - 1, 1))
+
+    lines = {}
+    styles = zip(cycle(COLOURS), cycle(DASHES), cycle(MARKERS))
+    for best, (colour, dashes, marker) in zip(sorted(ranked), styles):  # in the order given
+        rows = np.flatnonzero(losses == losses[best])
+        rows = rows[np.argsort(alphas[rows])]
+        x, y, error = alphas[rows], sign * means[rows], errors[rows]
+        (lines[best],) = ax.plot(x, y, color=colour, linestyle=dashes, marker=marker, ms=4, lw=2)
+        ax.fill_between(x, y - error, y + error, color=colour, alpha=0.1, linewidth=0)
+        ax.scatter(alphas[best], sign * means[best], 90, colour, marker=marker, ec="k", zorder=3)
+    entries = [(lines[best], losses[best], means[best]) for best in ranked]
+
+    constant, winner = search.constant_score_, ranked[0]
+    if np.isfinite(constant):
+        line = ax.axhline(sign * constant, color=GREY, linestyle=":", lw=1.5)
+        entries.append((line, "constant model", constant))
+    low = -np.inf
+    if view := _view(means[ranked], means[losses == losses[winner]], errors[winner], constant):
+        low = view[0]
+        ax.set_ylim(*sorted(sign * limit for limit in view))
+    if not (alphas == 0).any():
+        ax.set_xscale("log")
+    elif (alphas > 0).any():
+        ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min())
+    label_axes(ax, "alpha (strength of the penalty)", f"cross-validated {label}")
+    names = [
+        f"{name}: failed"
+        if np.isnan(score)
+        else f"{name}: {sign * score:#.4g}{' (out of view)' if score < low else ''}"
+        for _, name, score in entries
+    ]
+    add_legend(ax, [line for line, _, _ in entries], names)
+    return ax
+
+
+def _label_and_sign(search: Any) -> tuple[str, int]:
+    """The metric's name, and -1 if its scores are errors with the sign changed."""
+    name, scorer = search._metric_names[search.metric_], search.scorer_
+    if isinstance(scorer, dict):
+        scorer = scorer[search.metric_]
+    if name.startswith("neg_") or describe(scorer)[1]:
+        return f"{name.removeprefix('neg_')}\n(lower is better)", -1
+    return "R²" if name == "r2" else name, 1
+
+
+def _view(bests: Array, curve: Array, error: float, constant: float) -> tuple[float, float] | None:
+    """The lowest and highest score to show, from each loss's best and the winner's curve."""
+    if not np.isfinite(top := bests[0]):
+        return None
+    worst = np.fmin(curve[np.isfinite(curve)].min(), constant)
+    gain = top - (constant if constant < top else worst)
+    gaps = top - bests
+    widest = gaps[gaps <= max(CONTENDER_SHARE * gain, ERRORS_IN_VIEW * error)].max()
+    # Deep enough to show the contenders' slopes, but not far past where the winner's curve ends.
+    depth = max(2 * widest, ERRORS_IN_VIEW * error, CONTENDER_SHARE * gain / 2)
+    low = max(top - depth, min(worst, top - widest) - error)
+    high = np.fmax(top + error, constant)
+    margin = 0.08 * (high - low)
+    return (low - margin, high + margin) if margin > 0 else None

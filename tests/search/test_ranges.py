@@ -1,0 +1,105 @@
+"""The default alphas."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.datasets import make_blobs, make_regression
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold, cross_val_score
+
+from sklearn_losses import (
+    LinearLossClassifier,
+    LinearLossRegressor,
+    LossSearchCV,
+    MLPLossClassifier,
+)
+from tests.search.setups import PRICES, WEIGHTS, X, assert_same_scores, grid_like, small, y
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(
+    x_unit=st.sampled_from([1e-6, 1.0, 1e6]),
+    y_unit=st.sampled_from([1e-3, 1e6]),
+    weight=st.sampled_from([1e-6, 1.0, 1e4]),
+    l1_ratio=st.sampled_from([0.0, 0.5, 1.0]),
+    form=st.sampled_from([np.asarray, sp.csr_array]),
+)
+def test_the_range_runs_from_a_constant_to_least_squares(x_unit, y_unit, weight, l1_ratio, form):
+    X, y = make_regression(120, 3, noise=20, random_state=0)
+    search = LossSearchCV(LinearLossRegressor(l1_ratio=l1_ratio), ["squared_error"], cv=2)
+    search.fit(form(x_unit * X), y_unit * y, np.full(120, weight))
+    alphas, scores = search.cv_results_["param_alpha"], search.cv_results_["mean_test_score"]
+    np.testing.assert_allclose(alphas[:-1] / alphas[1:], 10, rtol=1e-4)
+    assert scores[0] == pytest.approx(search.constant_score_, abs=0.1)
+    expected = cross_val_score(LinearRegression(), X, y, cv=2).mean()
+    assert scores[-1] == pytest.approx(expected, abs=0.002)
+
+
+def test_the_range_holds_auto_of_the_transformed_targets():
+    model = LinearLossRegressor("absolute_error")
+    estimator = TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp)
+    search = LossSearchCV(estimator, ["absolute_error"], cv=KFold(2)).fit(X, PRICES, WEIGHTS)
+    auto = model.fit(X[120:], np.log(PRICES[120:]), WEIGHTS[120:]).alpha_
+    assert np.isclose(search.cv_results_["param_regressor__alpha"], auto, rtol=1e-5).any()
+
+
+def peak_at(alpha):
+    return lambda model, X, y: -abs(np.log10(model.alpha / alpha))
+
+
+@pytest.mark.parametrize("peak", [1e-9, 1e7])
+def test_the_range_widens_until_the_best_alpha_is_inside_it(peak):
+    search = small(alphas=None, scoring=peak_at(peak)).fit(X, y)
+    for name, best in search.summary_["best_alpha"].items():
+        alphas = search.cv_results_["param_alpha"][search.cv_results_["loss_name"] == name]
+        assert peak / 4 < best < peak * 4
+        assert best == pytest.approx(alphas[1] if peak > 1 else alphas[-2])
+        assert (np.diff(alphas) < 0).all()
+    given = search.set_params(alphas=[0.1, 0.01]).fit(X, y).cv_results_["param_alpha"]
+    assert given.tolist() == [0.1, 0.01] * 2
+
+
+def test_widened_candidates_score_as_in_grid_search():
+    X, y = make_blobs(60, centers=[(-3, 0), (3, 0)], cluster_std=0.5, random_state=0)
+    # The informative column is tiny, so it needs a weak penalty.
+    X = X * [1e-3, 1]
+    search = small(losses=["logistic"], alphas=None, scoring="neg_log_loss").fit(X, y)
+    alphas = search.cv_results_["param_alpha"]
+    assert alphas.min() < 1e-8 and search.best_score_ > -0.01
+    assert_same_scores(search, grid_like(search.set_params(alphas=list(alphas))).fit(X, y))
+
+
+def test_widening_ends_where_the_score_stops_changing_or_after_eight_steps():
+    def lowest(scoring):
+        search = small(losses=["huber"], alphas=None, scoring=scoring).fit(X, y)
+        return search.cv_results_["param_alpha"].min() * 160
+
+    assert lowest(lambda model, X, y: -model.alpha) == pytest.approx(1e-3)
+    assert lowest(peak_at(1e-30)) == pytest.approx(1e-11)
+
+
+def test_a_tie_in_accuracy_does_not_go_to_a_nearly_constant_model():
+    X, y = make_blobs(60, centers=[(-3, 0), (3, 0)], cluster_std=0.5, random_state=0)
+    search = LossSearchCV(LinearLossClassifier(), ["logistic"], cv=3).fit(X, y)
+    assert (search.cv_results_["mean_test_score"] == 1).all()
+    assert search.predict_proba(X).max(axis=1).min() > 0.9
+    assert search.summary_["best_alpha"].iloc[0] == search.best_params_["alpha"]
+
+
+def test_the_range_of_a_network():
+    model = MLPLossClassifier(hidden_layer_sizes=3, max_iter=3, tol=0)
+    auto = model.fit(X[120:], y[120:]).alpha_
+    search = small(model, losses=["hinge"], alphas=None, cv=KFold(2), scoring=peak_at(auto))
+    alphas = search.fit(X, y).cv_results_["param_alpha"]
+    np.testing.assert_allclose(alphas, auto * np.logspace(2, -1, 4), rtol=1e-5)
+
+
+def test_the_range_comes_from_a_later_fold_if_the_first_cannot_be_fitted():
+    rows = np.arange(len(y))
+    cv = [(rows[y == 0], rows[:9]), (rows[:160], rows[160:])]
+    with pytest.warns(match="fits failed|Nothing beat"):
+        search = small(losses=["logistic"], alphas=None, cv=cv, error_score=0).fit(X, y)
+    assert np.isclose(search.cv_results_["param_alpha"], 1 / 160).any()
