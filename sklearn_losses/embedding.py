@@ -2,21 +2,48 @@
 
 from __future__ import annotations
 
+import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from ._estimators.base import all_or_nothing
-from ._estimators.embedder import Embedder
+from ._data.samples import Samples
+from ._estimators import networks
+from ._estimators.base import Attributes, LossEstimator, all_or_nothing
+from ._estimators.parameters import seed_of
 from ._estimators.progress import Progress
-from ._estimators.supervision import pair_comparisons, triplet_comparisons
+from ._input.comparisons import (
+    Classes,
+    class_comparisons,
+    pair_comparisons,
+    read_rows,
+    split_comparisons,
+    triplet_comparisons,
+    validation_comparisons,
+)
+from ._input.datasets import checked_moments
+from ._models.linear import Layers
+from ._models.predictor import Link, Predictor
+from ._objective.comparisons import Comparisons
+from ._solvers.result import Status
+from ._training.embedding import (
+    EmbeddingTask,
+    default_alpha,
+    default_components,
+    ranking_validator,
+    train_embedding,
+)
+from ._training.task import WarmStart
+from ._training.units import Units
 from ._typing import Array
-from .losses.ranking import unit_rows
+from .losses._names import resolve
+from .losses.ranking import RankingLoss
 
 
-class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Embedder):
+class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEstimator):
     """Map rows, linearly or by a small network, so that similar ones lie close together.
 
     It learns from class labels (`fit`), from pairs (`fit_pairs`) or from triplets
@@ -105,6 +132,14 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Embedder
     True
     """
 
+    _rules = networks.RULES
+    coefs_: list[Array]
+    intercepts_: list[Array]
+    classes_: Array
+    class_vectors_: Array
+    n_components_: int
+    normalize_: bool
+
     def __init__(
         self,
         loss: Any = "triplet",
@@ -176,9 +211,22 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Embedder
         -------
         self
         """
-        samples = self._begin(X, labelled=True)
-        labels, validation = self._labels(samples, y), self._validation(X_val, y_val)
-        self._warn_if_short(self._train(samples, labels, Progress(self, X, y), validation))
+        samples, loss = self._begin(X, labelled=True)
+        labels, classes = class_comparisons(samples, y, loss.proxies)
+        if not (loss.proxies or isinstance(self.batch_size, str) or self.batch_size >= 4):
+            raise ValueError(
+                "batch_size must be at least 4, so that a batch can hold similar and "
+                f"dissimilar rows; got {self.batch_size}."
+            )
+        validation = None
+        if X_val is not None:
+            rows = read_rows(self, X_val, reset=False)
+            checked_moments(rows, self._names)
+            validation = rows, validation_comparisons(rows, y_val, classes, self.loss)
+        elif y_val is not None:
+            raise ValueError("y_val needs X_val.")
+        progress = Progress(self, X, y)
+        self._warn_if_short(self._learn(samples, labels, loss, progress, classes, validation))
         return self
 
     @all_or_nothing
@@ -199,11 +247,11 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Embedder
         -------
         self
         """
-        samples = self._begin(X, labelled=False)
+        samples, loss = self._begin(X, labelled=False)
         comparisons = pair_comparisons(samples, pairs, similar)
         if lacking := comparisons.lacking():
             raise ValueError(f"similar marks no {lacking} pair; training needs both kinds.")
-        self._warn_if_short(self._train(samples, comparisons, Progress(self, X, None)))
+        self._warn_if_short(self._learn(samples, comparisons, loss, Progress(self, X, None)))
         return self
 
     @all_or_nothing
@@ -222,11 +270,82 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Embedder
         -------
         self
         """
-        samples = self._begin(X, labelled=False)
-        self.loss_ = self.loss_.without_mining()
-        comparisons = triplet_comparisons(samples, triplets)
-        self._warn_if_short(self._train(samples, comparisons, Progress(self, X, None)))
+        samples, loss = self._begin(X, labelled=False)
+        comparisons, loss = triplet_comparisons(samples, triplets), loss.without_mining()
+        self._warn_if_short(self._learn(samples, comparisons, loss, Progress(self, X, None)))
         return self
+
+    @property
+    def _resumed(self) -> bool:
+        return self.warm_start and self.__sklearn_is_fitted__()
+
+    def _begin(self, X: Any, labelled: bool) -> tuple[Samples, RankingLoss]:
+        """Check the parameters, read X and resolve the loss."""
+        self._check_parameters()
+        loss = resolve(self.loss, (RankingLoss,), None, "an embedding").resolved()
+        if loss.proxies and not labelled:
+            raise ValueError(
+                f"loss={self.loss!r} learns a vector for each class, so it needs fit(X, y). For "
+                "pairs or triplets, use a loss that compares rows, such as 'circle'."
+            )
+        if self.solver == "lbfgs":
+            loss = loss.without_mining()
+        return read_rows(self, X, reset=not self._resumed), loss
+
+    def _learn(
+        self,
+        samples: Samples,
+        comparisons: Comparisons,
+        loss: RankingLoss,
+        progress: Progress,
+        classes: Classes | None = None,
+        validation: tuple[Samples, Comparisons] | None = None,
+    ) -> Status:
+        """Build the task, train, and set the attributes. `classes` are those that have vectors."""
+        rng, units = np.random.default_rng(seed_of(self.random_state)), Units()
+        if validation is None and self.early_stopping:
+            comparisons, held_out = split_comparisons(comparisons, self.validation_fraction, rng)
+            validation = samples, held_out
+        task = EmbeddingTask(
+            samples=samples,
+            moments=checked_moments(samples, self._names),
+            comparisons=comparisons,
+            loss=loss,
+            n_components=int(self.n_components or default_components(samples)),
+            normalize=bool(self.normalize),
+            alpha=default_alpha(samples) if isinstance(self.alpha, str) else float(self.alpha),
+            settings=networks.settings_of(self),
+            start=WarmStart(self._layers(), units) if self._resumed else None,
+            class_vectors=self._fitted_vectors(classes) if classes and self._resumed else None,
+        )
+        if task.n_components == 1 and (task.normalize or task.geometry.cosine):
+            warnings.warn(
+                "With one component, an embedding of unit length is -1 or 1 and cannot be trained. "
+                "Raise n_components, or use normalize=False with a loss of distances.",
+                stacklevel=5,
+            )
+        validate = None if validation is None else ranking_validator(task, *validation, rng)
+        train, describe = partial(train_embedding, task, rng), partial(_attributes, task, classes)
+        trained, _, attributes = self._run(train, describe, loss, units, progress, validate)
+        for name in "classes_", "class_vectors_":  # an earlier loss may have had them
+            self.__dict__.pop(name, None)
+        self.__dict__.update(attributes)
+        progress.end()
+        return trained.status
+
+    def _fitted_vectors(self, classes: Classes) -> Array | None:
+        """The class vectors in the order of the classes' numbers, if they are of these classes."""
+        if not hasattr(self, "classes_") or self.classes_.tolist() != classes.labels.tolist():
+            return None
+        return self.class_vectors_[np.argsort(classes.numbers)]
+
+    def _layers(self) -> Layers:
+        return networks.as_layers(self.coefs_, self.intercepts_)
+
+    def _predictor(self) -> Predictor:
+        self._require_fitted()
+        link = Link.UNIT_LENGTH if self.normalize_ else Link.IDENTITY
+        return Predictor(self._layers(), self.activation_, link)
 
     def transform(self, X: Any) -> Array:
         """Return the embeddings.
@@ -243,8 +362,8 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Embedder
 
     def _embed(self, X: Any) -> Array:
         """`transform`, as an array whatever `set_output` says."""
-        self._require_fitted()
-        return self._apply(X, _normalised if self.normalize_ else None)
+        predictor = self._predictor()
+        return self._apply(predictor, X, predictor.response)
 
     def pair_distance(self, X_a: Any, X_b: Any) -> Array:
         """Return the Euclidean distance between the embeddings of corresponding rows.
@@ -266,5 +385,14 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Embedder
         return np.sqrt(((a - b) ** 2).sum(axis=1))
 
 
-def _normalised(outputs: Array) -> Array:
-    return unit_rows(outputs)[0]
+def _attributes(task: EmbeddingTask, classes: Classes | None, layers: Layers) -> Attributes:
+    attributes: Attributes = {
+        "loss_": task.loss,
+        "alpha_": task.alpha,
+        "n_components_": task.n_components,
+        "normalize_": task.normalize,
+    }
+    if classes:
+        *layers, (vectors, _) = layers
+        attributes |= {"classes_": classes.labels, "class_vectors_": vectors[classes.numbers]}
+    return attributes | networks.as_attributes(layers, task.settings.activation)

@@ -4,12 +4,56 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from ._estimators import parameters
+from ._estimators.base import Attributes
 from ._estimators.classifier import Classifier
-from ._estimators.linear_family import LinearFamily
 from ._estimators.regressor import Regressor
+from ._estimators.supervised import SupervisedEstimator
+from ._models.linear import Layers
+from ._training.linear import LinearTask, train_linear
+from ._training.task import Monitor, Task, Trained
+from ._typing import Array
 
 
-class LinearLossClassifier(Classifier, LinearFamily):
+class _Linear(SupervisedEstimator):
+    _rules = parameters.RULES | {
+        "solver": parameters.one_of(["auto", "lbfgs", "sgd", "sdca", "cd"])
+    }
+    _linear = True
+    fit_intercept: bool
+    l1_ratio: float
+    coef_: Array
+    intercept_: Any
+    dual_gap_: float | None
+
+    def _train(self, task: Task, alpha: float, monitor: Monitor | None) -> Trained:
+        l2, l1 = task.units.penalties(alpha, self.l1_ratio)
+        linear_task = LinearTask(
+            **vars(task),
+            l2=l2,
+            l1=l1,
+            fit_intercept=self.fit_intercept,
+            solver=self.solver,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            learning_rate=parameters.unless_auto(self.learning_rate_init),
+        )
+        return train_linear(linear_task, monitor)
+
+    def _layers(self) -> Layers:
+        coef, intercept = self.coef_, self.intercept_
+        return [(coef, intercept) if coef.ndim == 2 else (coef[None], np.array([intercept]))]
+
+    def _layer_attributes(self, layers: Layers, vector: bool) -> Attributes:
+        ((coef, intercept),) = layers
+        if vector:
+            return {"coef_": coef[0], "intercept_": intercept[0]}
+        return {"coef_": coef, "intercept_": intercept}
+
+
+class LinearLossClassifier(Classifier, _Linear):
     """A linear classifier, trained to the optimum of any loss on features in any units.
 
     With sample weights s it minimises
@@ -69,6 +113,8 @@ class LinearLossClassifier(Classifier, LinearFamily):
     alpha_ : float
     solver_ : str
         What `alpha` and `solver` were resolved to.
+    dual_gap_ : float or None
+        A proven bound on how far the objective is above its optimum. None where there is no proof.
     n_iter_ : int
     loss_curve_ : list of float
         The objective after each iteration. A stochastic solver takes losses as it meets them.
@@ -123,8 +169,11 @@ class LinearLossClassifier(Classifier, LinearFamily):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _default_alpha(self, task: Task) -> float:
+        return 1 / task.weight
 
-class LinearLossRegressor(Regressor, LinearFamily):
+
+class LinearLossRegressor(Regressor, _Linear):
     """A linear regressor, trained to the optimum of any loss on features in any units.
 
     With sample weights s it minimises
@@ -180,6 +229,8 @@ class LinearLossRegressor(Regressor, LinearFamily):
     alpha_ : float
     solver_ : str
         What `alpha` and `solver` were resolved to.
+    dual_gap_ : float or None
+        A proven bound on how far the objective is above its optimum. None where there is no proof.
     n_iter_ : int
     loss_curve_ : list of float
         The objective after each iteration. A stochastic solver takes losses as it meets them.
@@ -230,3 +281,6 @@ class LinearLossRegressor(Regressor, LinearFamily):
         self.n_iter_no_change = n_iter_no_change
         self.random_state = random_state
         self.verbose = verbose
+
+    def _default_alpha(self, task: Task) -> float:
+        return task.units.alpha_scale(self.l1_ratio) / task.weight

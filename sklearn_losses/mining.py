@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from ._estimators.inputs import is_dask
 from ._estimators.parameters import seed_of
-from ._estimators.supervision import read_labels
+from ._input.comparisons import read_labels
+from ._input.features import is_dask
 from ._models.geometry import distances
 from ._objective.comparisons import Labels
 from ._runtime import require_memory

@@ -4,12 +4,39 @@ from __future__ import annotations
 
 from typing import Any
 
+from ._data.samples import Samples
+from ._estimators import networks
+from ._estimators.base import Attributes
 from ._estimators.classifier import Classifier
-from ._estimators.network_family import SupervisedNetwork
 from ._estimators.regressor import Regressor
+from ._estimators.supervised import SupervisedEstimator
+from ._models.linear import Layers
+from ._training.network import default_alpha, train_network
+from ._training.task import Monitor, Task, Trained
+from ._typing import Array
 
 
-class MLPLossClassifier(Classifier, SupervisedNetwork):
+class _MLP(SupervisedEstimator):
+    _rules = networks.RULES
+    activation: str
+    coefs_: list[Array]
+    intercepts_: list[Array]
+
+    def _default_alpha(self, task: Task) -> float:
+        return default_alpha(task)
+
+    def _train(self, task: Task, alpha: float, monitor: Monitor | None) -> Trained:
+        settings = networks.settings_of(self, in_memory=isinstance(task.data, Samples))
+        return train_network(task, settings, alpha, monitor)
+
+    def _layers(self) -> Layers:
+        return networks.as_layers(self.coefs_, self.intercepts_)
+
+    def _layer_attributes(self, layers: Layers, vector: bool) -> Attributes:
+        return networks.as_attributes(layers, self.activation)
+
+
+class MLPLossClassifier(Classifier, _MLP):
     """A small neural network classifier for any loss, on features in any units.
 
     With sample weights s it minimises `sum(s * loss) / sum(s) + alpha / 2 * |W|^2`, where W are
@@ -131,7 +158,7 @@ class MLPLossClassifier(Classifier, SupervisedNetwork):
         self.verbose = verbose
 
 
-class MLPLossRegressor(Regressor, SupervisedNetwork):
+class MLPLossRegressor(Regressor, _MLP):
     """A small neural network regressor for any loss, on features in any units.
 
     With sample weights s it minimises `sum(s * loss) / sum(s) + alpha / 2 * |W|^2`, where W are

@@ -24,8 +24,9 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._estimators.base import Versioned, all_or_nothing
+from ._estimators.base import all_or_nothing
 from ._estimators.progress import CallbackSupportMixin, Progress
+from ._estimators.saving import Versioned
 from ._search import candidates, results
 from ._search.comparison import split_scores, standard_error
 from ._search.constant import constant_scores

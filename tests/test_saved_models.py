@@ -9,7 +9,7 @@ import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_losses._estimators import base
+from sklearn_losses._estimators import saving
 from tests.saved.make import LABELS, TARGET, X, fitted_models, predictions
 from tests.setups import ROOT, run_python
 
@@ -74,9 +74,9 @@ def test_a_saved_model_names_nothing_private_or_compiled(models):
 
 
 def test_a_newer_format_is_refused(models, monkeypatch):
-    newer = base.FORMAT_VERSION + 1
+    newer = saving.FORMAT_VERSION + 1
     with monkeypatch.context() as patch:
-        patch.setattr(base, "FORMAT_VERSION", newer)
+        patch.setattr(saving, "FORMAT_VERSION", newer)
         saved = [(pickle.dumps(model), skops.io.dumps(model)) for model in models.values()]
     for pickled, zipped in saved:
         with pytest.raises(ValueError, match=f"format {newer}.*Upgrade"):
@@ -85,7 +85,7 @@ def test_a_newer_format_is_refused(models, monkeypatch):
             skops.io.loads(zipped, trusted=skops.io.get_untrusted_types(data=zipped))
 
 
-@pytest.mark.parametrize("version", range(1, base.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, saving.FORMAT_VERSION + 1))
 def test_models_of_every_format_predict_as_they_did_and_train_on(version):
     stem = ROOT / "tests" / "saved" / f"format-{version}"
     old = pickle.loads(stem.with_suffix(".pickle").read_bytes())

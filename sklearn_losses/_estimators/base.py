@@ -1,4 +1,4 @@
-"""What all five estimators share: running a solver, keeping its result, and saving it."""
+"""What all five estimators share: predicting, and turning a solver's result into attributes."""
 
 from __future__ import annotations
 
@@ -6,28 +6,28 @@ import functools
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.moments import Moments
-from .._data.samples import Dataset, Samples
-from .._models.linear import Layers, LinearModel
-from .._models.network import Network
-from .._models.predict import outputs
-from .._runtime import require_memory
-from .._solvers.result import Monitor, Result, Status
+from .._input.features import is_dask, read_columns, refuse_values
+from .._models.linear import Layers
+from .._models.predictor import Predictor
+from .._solvers.result import Status
+from .._training.evaluation import Predict, Validator
+from .._training.task import Monitor, Trained
+from .._training.units import Units
 from .._typing import Array
+from ..losses import Loss
 from . import parameters
-from .inputs import is_dask, read_columns, refuse_values, require_finite
 from .progress import CallbackSupportMixin, Progress, with_callbacks
+from .saving import Versioned
+from .watcher import Watcher
 
-FORMAT_VERSION = 1
+Attributes = dict[str, Any]  # fitted attributes by name, before they are set
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -51,58 +51,17 @@ def all_or_nothing(method: Method) -> Method:
     return fit  # type: ignore[return-value]
 
 
-class Versioned(BaseEstimator):
-    """Saved with the version of its format."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (version := state.pop("_format_version", 1)) > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was saved in format {version} by a newer "
-                f"sklearn_losses; this one reads formats up to {FORMAT_VERSION}. Upgrade "
-                "sklearn_losses to load it."
-            )
-        super().__setstate__(state)
-
-
-@dataclass
-class Plan:
-    """A solver, ready to run. It works on targets less `offset` and divided by `unit`, and on
-    a loss divided by `height`."""
-
-    model: LinearModel | Network
-    solve: Callable[[Monitor | None], Result]
-    max_iter: int
-    dtype: np.dtype
-    offset: Array | float = 0.0
-    unit: float = 1.0
-    height: float = 1.0
-    state: Callable[[], dict[str, Any]] = field(default=dict)  # what `partial_fit` carries on
-
-
-def rescaled(layers: Layers, factor: float, shift: Array | float) -> Layers:
-    """The layers whose outputs are `factor` times these layers' outputs, plus `shift`."""
-    weights, intercept = layers[-1]
-    return [
-        *layers[:-1],
-        (weights if factor == 1 else weights * factor, intercept * factor + shift),
-    ]
-
-
 class LossEstimator(CallbackSupportMixin, Versioned):
-    """A model family supplies `_layers` and `_attributes`; a fit supplies a `Plan` to `_run`."""
+    """A subclass supplies `_layers`, and fits through `_run`."""
 
     _rules: ClassVar[dict[str, parameters.Rule]]
     _linear: ClassVar[bool] = False
     loss: Any
-    alpha: Any
+    alpha: float | str
     solver: str
     tol: float | None
     max_iter: int | None
-    learning_rate_init: Any
+    learning_rate_init: float | str
     warm_start: bool
     early_stopping: bool
     validation_fraction: float
@@ -111,13 +70,12 @@ class LossEstimator(CallbackSupportMixin, Versioned):
     loss_: Any
     alpha_: float
     solver_: str
+    n_iter_: int
+    loss_curve_: list[float]
     activation_ = "identity"
 
     def _layers(self) -> Layers:
-        raise NotImplementedError
-
-    def _attributes(self, layers: Layers) -> dict[str, Any]:
-        """The fitted attributes that hold these layers."""
+        """The fitted attributes as layers."""
         raise NotImplementedError
 
     def __sklearn_tags__(self) -> Tags:
@@ -139,15 +97,10 @@ class LossEstimator(CallbackSupportMixin, Versioned):
     def _names(self) -> Array | None:
         return vars(self).get("feature_names_in_")
 
-    def _moments(self, data: Dataset) -> Moments:
-        """The columns' statistics, which is also where values that are not finite show."""
-        if (d := data.shape[1]) > 2**20:  # a sparse X may be far smaller than its statistics
-            require_memory(64.0 * d, f"Standardising {d:,} columns", "Use fewer features.")
-        moments = data.total(Samples.moments)
-        if not math.isfinite(moments.variance.sum() + moments.mean @ moments.mean):
-            data.total(_refuse_if_large, self._names)
-            raise ValueError("X holds values too large to compute with. Rescale them.")
-        return moments
+    def _predictor(self) -> Predictor:
+        """The fitted model as a function. It is made anew, to follow edits to the attributes."""
+        self._require_fitted()
+        return Predictor(self._layers(), self.activation_)
 
     def raw_predict(self, X: Any) -> Array:
         """Return the model's outputs, before any choice of class or link function.
@@ -160,95 +113,85 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         -------
         outputs : ndarray of shape (n_samples, n_outputs)
         """
-        return self._apply(X, None)
+        return self._apply(self._predictor(), X)
 
-    def _apply(self, X: Any, finish: Callable[[Array], Array] | None) -> Any:
-        """`finish` of the model's outputs; lazily, block by block, for a Dask collection."""
-        self._require_fitted()
+    def _on_block(
+        self, predictor: Predictor, finish: Callable[[Array], Array] | None = None
+    ) -> Predict:
+        """`finish` of the scores, as a function of rows whose columns have been checked."""
+        return functools.partial(_predict, predictor, finish, self._names)
+
+    def _apply(
+        self, predictor: Predictor, X: Any, finish: Callable[[Array], Array] | None = None
+    ) -> Any:
+        """`finish` of the scores of a user's X; lazily, block by block, for a Dask collection."""
         if is_dask(X):
-            from .cluster import map_rows
+            from .._input.cluster import map_rows
 
-            return map_rows(self, X, finish)
-        return self._outputs(read_columns(self, X, reset=False), finish)
-
-    def _outputs(self, X: Any, finish: Callable[[Array], Array] | None) -> Array:
-        with np.errstate(all="ignore"):
-            scores = outputs(self._layers(), self.activation_, X)
-            if not math.isfinite(scores.sum()) and not np.isfinite(scores).all():
-                refuse_values(X, self._names)
-            return scores if finish is None else finish(scores)
+            return map_rows(self, X, self._on_block(predictor, finish))
+        return _predict(predictor, finish, self._names, read_columns(self, X, reset=False))
 
     def _run(
-        self, plan: Plan, progress: Progress, validate: Callable[[Layers], float] | None = None
-    ) -> Result:
-        """Run the solver under early stopping and callbacks, and keep the model it ends with."""
-        scores: list[float] = []
-        best: tuple[int, Array] | None = None
+        self,
+        train: Callable[[Monitor | None], Trained],
+        describe: Callable[[Layers], Attributes],
+        loss: Loss,
+        units: Units,
+        progress: Progress,
+        validate: Validator | None,
+    ) -> tuple[Trained, Layers, Attributes]:
+        """Train under callbacks and early stopping. Nothing is set on the estimator.
 
-        def attributes(params: Array) -> dict[str, Any]:
-            layers = rescaled(plan.model.export(params), plan.unit, plan.offset)
-            return self._attributes(
-                [(w.astype(plan.dtype), b.astype(plan.dtype)) for w, b in layers]
-            )
-
-        def monitor(current: Callable[[], Array]) -> bool:
-            nonlocal best
-            stop = progress.step(lambda: attributes(current()) | {"n_iter_": progress.done})
-            if validate:
-                scores.append(plan.height * validate(plan.model.export(params := current())))
-                if self.early_stopping and (best is None or scores[-1] < scores[best[0] - 1]):
-                    best = len(scores), params
-            return stop or (best is not None and len(scores) - best[0] >= self.n_iter_no_change)
-
-        progress.begin(plan.max_iter)
-        result = plan.solve(monitor if validate or progress.active else None)
-        if best is not None:
-            result.params = best[1]
-        self.__dict__.update(attributes(result.params))
-        finite = all(np.isfinite(array).all() for layer in self._layers() for array in layer)
-        if not (finite and math.isfinite(result.curve[-1])):
+        `describe` gives the attributes of a model with given layers, in the units of X and y.
+        Returns the result, its layers as the model will hold them, and all the attributes.
+        """
+        patience = self.n_iter_no_change if self.early_stopping else None
+        watcher = Watcher(progress, lambda now: describe(units.restored(now)), validate, patience)
+        trained = watcher.chosen(train(watcher if watcher.needed else None))
+        dtype = trained.dtype
+        layers = [(w.astype(dtype), b.astype(dtype)) for w, b in units.restored(trained.layers)]
+        finite = all(np.isfinite(array).all() for layer in layers for array in layer)
+        if not (finite and math.isfinite(trained.curve[-1])):
             raise ValueError(
-                f"Training with loss {self.loss_!r} reached NaN or infinity. Check that the loss "
+                f"Training with loss {loss!r} reached NaN or infinity. Check that the loss "
                 "is finite for large scores, that X and y hold no extreme values, and that "
                 "learning_rate_init is 'auto'."
             )
-        self.n_iter_ = len(result.curve)
-        self.loss_curve_ = [plan.height * value for value in map(float, result.curve)]
-        self.validation_loss_curve_ = scores if validate else None
-        self.best_iteration_ = best[0] if best else None
-        return result
+        attributes = describe(layers) | {
+            "solver_": trained.solver,
+            "n_iter_": len(trained.curve),
+            "loss_curve_": list(map(units.objective, trained.curve)),
+            "validation_loss_curve_": validate and list(map(units.objective, watcher.losses)),
+            "best_iteration_": watcher.best_iteration,
+        }
+        if self._linear:
+            gap = trained.dual_gap
+            attributes["dual_gap_"] = None if gap is None else units.objective(gap)
+        return trained, layers, attributes
 
-    def _warn_if_short(self, result: Result) -> None:
-        if self.tol == 0 or result.status in (Status.CONVERGED, Status.STOPPED):
+    def _warn_if_short(self, status: Status) -> None:
+        if self.tol == 0 or status in (Status.CONVERGED, Status.STOPPED):
             return
         remedy = f"Raise max_iter above {self.n_iter_}, or raise tol or alpha"
-        if result.status is Status.STALLED:
+        if status is Status.STALLED:
             remedy = "Raise tol or alpha, or use float64 data"
-        elif result.status is Status.DIVERGED:
+        elif status is Status.DIVERGED:
             remedy = "Lower learning_rate_init, or leave it at 'auto'"
         if self._linear and self.solver_ != "lbfgs":
             remedy += ", or use solver='lbfgs'"
         warnings.warn(
             f"{type(self).__name__} with loss {self.loss_!r} did not converge: solver "
-            f"{self.solver_!r} {result.status.value}. {remedy}.",
+            f"{self.solver_!r} {status.value}. {remedy}.",
             ConvergenceWarning,
             stacklevel=5,
         )
 
-    def _start(
-        self, model: LinearModel | Network, unit: float = 1.0, offset: Array | float = 0.0
-    ) -> Array:
-        """The fitted model as parameters of `model`."""
-        layers = self._layers()
-        found = (layers[0][0].shape[1], *(len(weights) for weights, _ in layers))
-        if found != model.sizes:
-            raise ValueError(
-                f"Training cannot go on from the fitted model: its layers have sizes {found}, but "
-                f"these data and parameters need {model.sizes}. Call fit with warm_start=False."
-            )
-        return model.load(rescaled(layers, 1 / unit, -offset / unit))
 
-
-def _refuse_if_large(samples: Samples, names: Array | None) -> int:
-    require_finite(samples.matrix.X, names)
-    return 0
+def _predict(
+    predictor: Predictor, finish: Callable[[Array], Array] | None, names: Array | None, X: Any
+) -> Array:
+    with np.errstate(all="ignore"):
+        scores = predictor.scores(X)
+        if not math.isfinite(scores.sum()) and not np.isfinite(scores).all():
+            refuse_values(X, names)
+        return scores if finish is None else finish(scores)

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Callable, Set
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
 from .._data.samples import Dataset, Samples
+from .._input.datasets import target_layout
+from .._input.features import is_dask
+from .._input.labels import LabelCoding, Tally, class_weights, factorise, flattened
+from .._models.linear import Layers
+from .._models.predictor import Calibration, Link, Predictor
 from .._runtime import TooLargeError, require_memory
+from .._training import evaluation
+from .._training.calibration import calibrate
+from .._training.stream import Stream
+from .._training.task import Task
+from .._training.units import Units
 from .._typing import Array
-from ..losses import MarginFunction, MarginLoss, MulticlassLoss, ResidualLoss
+from ..losses import Loss, MarginFunction, MarginLoss, MulticlassLoss, ResidualLoss
 from ..losses._calculus import Calculus, MulticlassCalculus, ScalarCalculus
 from ..losses._names import choices, resolve
-from .calibration import fit_multiplier, probabilities, scored
-from .inputs import is_dask
-from .labels import LabelCoding, Tally, class_weights, factorise
-from .supervised import SupervisedEstimator, Task, can_stream
+from .base import Attributes
+from .supervised import SupervisedEstimator, Targets, can_stream
 
 FAMILIES = (MarginLoss, MulticlassLoss, ResidualLoss)
 SCORE_BYTES = 32.0  # what training holds for each class of each row
@@ -31,6 +39,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
     classes_: Array
     multilabel_: bool
     score_multiplier_: float
+    _indicator_type: str  # of a multi-label model's predictions
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -44,8 +53,10 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
     def _loss(self) -> Any:
         return resolve(self.loss, FAMILIES, MarginFunction, "a classifier").resolved()
 
-    def _set_targets(self, classes: Array, ndim: int, resumed: bool, dtype: np.dtype) -> None:
-        """Resolve `loss_`, `classes_` and `multilabel_` for a y of `ndim` dimensions."""
+    def _class_targets(
+        self, classes: Array, totals: Array | None, ndim: int, dtype: np.dtype, resumed: bool
+    ) -> Targets:
+        """For a y of `ndim` dimensions. `totals` is each class's weight, if that is known."""
         loss = self._loss()
         multilabel = ndim == 2 and not isinstance(loss, MulticlassLoss)
         if ndim == 2 and not multilabel and not loss.soft_labels:
@@ -64,30 +75,27 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
                 f"Training cannot go on from the fitted model: its classes are {self.classes_}, "
                 f"not {classes}, or its y was of another kind. Call fit with warm_start=False."
             )
-        self.loss_, self.classes_, self.multilabel_ = loss, classes, multilabel
-        self._indicator_type = dtype.name if multilabel and dtype.kind in "biuf" else "int64"
-
-    def _coding(
-        self, totals: Array | None = None, weighted: bool = True
-    ) -> tuple[LabelCoding, Calculus]:
-        classes, multilabel = self.classes_, self.multilabel_
-        if multilabel and weighted and self.class_weight is not None:
+        if multilabel and self.class_weight is not None:
             raise ValueError("class_weight is ambiguous for a multi-label y. Use sample_weight.")
-        loss = self.loss_ if multilabel else self.loss_.for_classes(len(classes))
-        factors = class_weights(self.class_weight, classes, totals) if weighted else None
-        calculus = (
-            MulticlassCalculus(loss, len(classes))
-            if isinstance(loss, MulticlassLoss)
-            else ScalarCalculus(loss)
-        )
-        return LabelCoding(classes, multilabel, loss, factors), calculus
+        factors = class_weights(self.class_weight, classes, totals)
+        if factors is not None and totals is not None and np.count_nonzero(factors * totals) < 2:
+            raise ValueError(
+                "class_weight leaves only one class of any weight, or gives all weight zero."
+            )
+        attributes = {
+            "loss_": loss,
+            "classes_": classes,
+            "multilabel_": multilabel,
+            "score_multiplier_": self.score_multiplier_ if resumed else 1.0,
+            "_indicator_type": dtype.name if multilabel and dtype.kind in "biuf" else "int64",
+        }
+        return _coded_targets(loss, classes, multilabel, factors, attributes)
 
-    def _task(self, data: Dataset, resumed: bool) -> Task:
-        width, dtype = data.total(_describe)[0]
+    def _targets(self, data: Dataset, resumed: bool) -> Targets:
+        width, dtype = target_layout(data)
         if width == (1,) and isinstance(self._loss(), MulticlassLoss):
             column_or_1d([[0]], warn=True)  # scikit-learn's warning, where y has one output
-        data, ndim = data.map(_flattened), 1 + (width > (1,))
-        tally = data.total(Tally.of)
+        tally, ndim = data.total(Tally.of), 1 + (width > (1,))
         # A class whose rows all weigh zero is as absent as if they had been dropped.
         kept = (tally.weights > 0) | (ndim == 2)
         classes, totals, n_rows = tally.labels[kept], tally.weights[kept], data.shape[0]
@@ -104,61 +112,38 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
                 f"Scoring {len(classes):,} classes on {n_rows:,} rows",
                 "Is y an ID column? If not, use partial_fit on batches.",
             )
-        self._set_targets(classes, ndim, resumed, dtype)
-        coding, calculus = self._coding(totals)
-        if coding.factors is not None and np.count_nonzero(coding.factors * totals) < 2:
-            raise ValueError(
-                "class_weight leaves only one class of any weight, or gives all weight zero."
-            )
-        self.score_multiplier_ = 1.0
-        return Task(data.map(coding.encode), 0.0, calculus, coding.n_outputs, coding=coding)
+        return self._class_targets(classes, totals, ndim, dtype, resumed)
 
-    def _stream_task(self, samples: Samples, stream: dict[str, Any], classes: Any) -> Task:
-        samples, known = _flattened(samples), hasattr(self, "classes_")
-        y = samples.targets
+    def _batch_targets(self, batch: Samples, stream: Stream, classes: Any) -> Targets:
+        y, known = flattened(batch.targets), hasattr(self, "classes_")
         if y.ndim == 2:
             classes = np.arange(y.shape[1])
         elif classes is not None:
             classes = list(classes) if isinstance(classes, Set) else classes
             classes = factorise(np.asarray(classes).ravel())[0]
-        elif not known:
+        elif known:
+            classes = self.classes_
+        else:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        self._set_targets(self.classes_ if classes is None else classes, y.ndim, known, y.dtype)
-        if (count := len(self.classes_) * len(y)) > 2**22:
-            purpose = f"Scoring {len(self.classes_):,} classes on {len(y):,} rows"
+        if (count := len(classes) * len(y)) > 2**22:
+            purpose = f"Scoring {len(classes):,} classes on {len(y):,} rows"
             require_memory(SCORE_BYTES * count, purpose, "Use smaller batches.")
-        coding, calculus = self._coding()
-        self.__dict__.setdefault("score_multiplier_", 1.0)
-        return Task(coding.encode(samples), 0.0, calculus, coding.n_outputs)
+        return self._class_targets(classes, None, y.ndim, y.dtype, known)
 
-    def _encode(self, data: Dataset, task: Task | None) -> tuple[Dataset, Calculus]:
-        coding, calculus = (task.coding, task.calculus) if task else self._coding(weighted=False)
-        return data.map(_flattened).map(coding.encode), calculus
+    def _fitted_targets(self) -> Targets:
+        return _coded_targets(self.loss_, self.classes_, self.multilabel_, None, {})
 
-    def _strata(self, samples: Samples) -> Array:
-        targets = samples.targets
-        if self.multilabel_:
-            return super()._strata(samples)
-        if targets.ndim == 1:
-            return targets
-        return targets.argmax(axis=1) if targets.shape[1] > 1 else (targets[:, 0] > 0).astype(int)
+    def _calibrate(self, task: Task, targets: Targets, predictor: Predictor) -> Attributes:
+        multilabel, multiplier = (
+            targets.attributes[n] for n in ("multilabel_", "score_multiplier_")
+        )
+        predictor = _for_classes(predictor.layers, predictor.activation, multilabel, multiplier)
+        return {"score_multiplier_": calibrate(task, predictor).multiplier}
 
-    def _finish(self, task: Task) -> None:
-        if task.calculus.loss.log_likelihood:
-            self.score_multiplier_ = 1.0
-            return
-        layers = self._layers()
-        data = task.data.map(scored, layers, self.activation_)
-        n_parameters = sum(weights.size for weights, _ in layers) / task.n_outputs
-        if task.stream is None:
-            n_rows = max(task.weight, task.data.total(_count_rows))
-            self.score_multiplier_ = fit_multiplier(data, self.multilabel_, n_rows, n_parameters)
-            return
-        # In a stream, each batch has a say in proportion to its rows, and old rows fade.
-        n_rows, old = task.stream["rows"] + data.shape[0], self.score_multiplier_
-        share = data.shape[0] / (data.shape[0] + min(task.stream["rows"] / 4, 1000))
-        self.score_multiplier_ = fit_multiplier(
-            data, self.multilabel_, n_rows, n_parameters, old, share
+    def _predictor(self) -> Predictor:
+        self._require_fitted()
+        return _for_classes(
+            self._layers(), self.activation_, self.multilabel_, self.score_multiplier_
         )
 
     @available_if(can_stream)
@@ -190,12 +175,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         -------
         scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
         """
-        return self._apply(X, self._decisions)
-
-    def _decisions(self, scores: Array) -> Array:
-        if self.multilabel_ or scores.shape[1] > 2:
-            return scores
-        return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
+        return self._apply(self._predictor(), X, None if self.multilabel_ else _decisions)
 
     def predict(self, X: Any) -> Array:
         """Return the class with the highest score or, for a multi-label model, a 0/1 matrix.
@@ -208,14 +188,13 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         -------
         labels : ndarray of shape (n_samples,) or (n_samples, n_labels)
         """
-        return self._apply(X, self._labels)
+        return self._apply(self._predictor(), X, self._labeller())
 
-    def _labels(self, scores: Array) -> Array:
+    def _labeller(self) -> Callable[[Array], Array]:
+        """The function from scores to predictions."""
         if self.multilabel_:
-            return (scores > 0).astype(self._indicator_type)
-        return self.classes_.take(
-            scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
-        )
+            return partial(_indicators, self._indicator_type)
+        return partial(_likeliest, self.classes_)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy: for a multi-label model, the share of rows with every label right.
@@ -232,9 +211,8 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         """
         if not is_dask(X):
             return super().score(X, y, sample_weight)
-        self._require_fitted()
-        right, weight = self._read(X, y, sample_weight, reset=False).total(_weight_right, self)
-        return right / weight
+        predict = self._on_block(self._predictor(), self._labeller())
+        return evaluation.accuracy(self._read(X, y, sample_weight), predict)
 
     def predict_proba(self, X: Any) -> Array:
         """Return probabilities, strictly between 0 and 1, that agree with `predict`.
@@ -250,10 +228,8 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         -------
         probabilities : ndarray of shape (n_samples, n_classes)
         """
-        return self._apply(X, self._probabilities)
-
-    def _probabilities(self, scores: Array) -> Array:
-        return probabilities(scores, self.score_multiplier_, self.multilabel_)
+        predictor = self._predictor()
+        return self._apply(predictor, X, predictor.response)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`, which is always finite.
@@ -269,22 +245,34 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         return np.log(self.predict_proba(X))
 
 
-def _flattened(samples: Samples) -> Samples:
-    """A single column of labels is a vector of labels."""
-    y = samples.targets
-    return Samples(samples.matrix, y[:, 0], samples.weights) if y.shape[1:] == (1,) else samples
+def _coded_targets(
+    loss: Loss, classes: Array, multilabel: bool, factors: Array | None, attributes: Attributes
+) -> Targets:
+    loss = loss if multilabel else loss.for_classes(len(classes))
+    coding = LabelCoding(classes, multilabel, loss, factors)
+    calculus: Calculus = (
+        MulticlassCalculus(loss, len(classes))
+        if isinstance(loss, MulticlassLoss)
+        else ScalarCalculus(loss)
+    )
+    units = Units(loss_scale=calculus.height)
+    return Targets(coding.encode, calculus, coding.n_outputs, units, attributes, coding.strata)
 
 
-def _weight_right(samples: Samples, model: Classifier) -> tuple[float, float]:
-    if not (weight := samples.weight()):
-        return 0.0, 0.0
-    labels = model._outputs(samples.matrix.X, model._labels)
-    return weight * accuracy_score(samples.targets, labels, sample_weight=samples.weights), weight
+def _for_classes(layers: Layers, activation: str, multilabel: bool, multiplier: float) -> Predictor:
+    link = Link.SIGMOID if multilabel else Link.SOFTMAX
+    return Predictor(layers, activation, link, Calibration(multiplier))
 
 
-def _describe(samples: Samples) -> list[tuple[tuple[int, ...], np.dtype]]:
-    return [(samples.targets.shape[1:], samples.targets.dtype)]
+def _decisions(scores: Array) -> Array:
+    if scores.shape[1] > 2:
+        return scores
+    return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
 
 
-def _count_rows(samples: Samples) -> int:
-    return int(np.count_nonzero(samples.weights))
+def _likeliest(classes: Array, scores: Array) -> Array:
+    return classes.take(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1))
+
+
+def _indicators(dtype: str, scores: Array) -> Array:
+    return (scores > 0).astype(dtype)

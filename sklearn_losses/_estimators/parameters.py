@@ -26,6 +26,11 @@ def _auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
+def unless_auto(value: Any) -> Any:
+    """None for "auto", which is how inner layers ask for a default."""
+    return None if _auto(value) else value
+
+
 def one_of(options: Iterable[str]) -> Rule:
     options = tuple(options)
     return lambda v: isinstance(v, str) and v in options, "one of " + ", ".join(map(repr, options))

@@ -3,75 +3,61 @@
 from __future__ import annotations
 
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from .._data.matrix import Dense
-from .._data.moments import Moments
 from .._data.samples import Dataset, Samples
+from .._input.datasets import target_layout
+from .._input.features import is_dask
+from .._input.targets import as_real, standardised
+from .._models.predictor import Predictor
+from .._training import evaluation
+from .._training.stream import Stream, TargetSample
+from .._training.target_scale import centre_and_scale, sample_with
+from .._training.units import Units
 from .._typing import Array
-from ..losses import ResidualFunction, ResidualLoss
-from ..losses._calculus import Calculus, ScalarCalculus
+from ..losses import Loss, ResidualFunction, ResidualLoss
+from ..losses._calculus import ScalarCalculus
 from ..losses._names import resolve
-from .inputs import is_dask
-from .supervised import SupervisedEstimator, Task, can_stream
-from .target_scale import as_real, centre_and_scale, standardised
-
-KEPT_TARGETS = 512  # of a stream, evenly spaced, from which its centre and scale are taken
+from .supervised import SupervisedEstimator, Targets, can_stream
 
 
 class Regressor(RegressorMixin, SupervisedEstimator):
     target_scale_: float
     _vector_target: bool
 
-    def _scaled_task(self, data: Dataset, centre: Array, scale: float) -> Task:
-        self.target_scale_ = scale
-        self.loss_ = resolve(self.loss, (ResidualLoss,), ResidualFunction, "a regressor").resolved(
-            scale
-        )
-        offset = centre if getattr(self, "fit_intercept", True) else np.zeros_like(centre)
-        data = data.map(standardised, offset, scale)
-        return Task(data, 0.0, ScalarCalculus(self.loss_, scale), len(centre), offset)
+    def _scaled_targets(
+        self, centre: Array, scale: float, vector: bool, sample: TargetSample | None = None
+    ) -> Targets:
+        loss = resolve(self.loss, (ResidualLoss,), ResidualFunction, "a regressor").resolved(scale)
+        if not getattr(self, "fit_intercept", True):
+            centre = np.zeros_like(centre)
+        return _real_targets(loss, centre, scale, vector, sample)
 
-    def _task(self, data: Dataset, resumed: bool) -> Task:
-        shape = data.total(_target_shape)[0]
-        data, self._vector_target = data.map(as_real), not shape
-        centre, scale = centre_and_scale(data, shape[0] if shape else 1)
+    def _targets(self, data: Dataset, resumed: bool) -> Targets:
+        centre, scale = centre_and_scale(data.map(as_real))
         if data.dtype == np.float32 and (size := np.abs(centre).max()) > 2**20 * scale:
             warnings.warn(
                 "Predictions are float32, as X is, and that cannot resolve a y that varies "
                 f"by {scale:.3g} around {size:.3g}. Use float64 for X, or subtract y's offset.",
                 stacklevel=5,
             )
-        return self._scaled_task(data, centre, scale)
+        return self._scaled_targets(centre, scale, vector=not target_layout(data)[0])
 
-    def _stream_task(self, samples: Samples, stream: dict[str, Any], classes: Any) -> Task:
-        self.__dict__.setdefault("_vector_target", samples.targets.ndim == 1)
-        samples = as_real(samples)
-        if "unit" in stream and "targets" not in stream:  # after `fit`, which saw more
-            return self._scaled_task(samples, stream["offset"], stream["unit"])
-        new, spacing = samples.targets[samples.weights > 0], stream.get("spacing", 1)
-        kept = stream.get("targets", new[:0])
-        if kept.shape[1] != new.shape[1]:
-            raise ValueError(f"y has {new.shape[1]} outputs; the model has {kept.shape[1]}.")
-        kept = np.concatenate([kept, new[-stream["rows"] % spacing :: spacing]])
-        while len(kept) > KEPT_TARGETS:
-            kept, spacing = kept[::2], 2 * spacing
-        stream |= {"targets": kept, "spacing": spacing}
-        if stream["rows"] + len(new) >= 1.25 * stream.get("scaled_at", 0):
-            centre, scale = centre_and_scale(
-                Samples(samples.matrix, kept, np.ones(len(kept))), kept.shape[1]
-            )
-            stream |= {"median": centre, "scale": scale, "scaled_at": stream["rows"] + len(new)}
-        return self._scaled_task(samples, stream["median"], stream["scale"])
+    def _batch_targets(self, batch: Samples, stream: Stream, classes: Any) -> Targets:
+        vector = vars(self).get("_vector_target", batch.targets.ndim == 1)
+        if (units := stream.units) and stream.target_sample is None:  # `fit` saw more
+            return self._scaled_targets(np.asarray(units.centre), units.target_scale, vector)
+        sample = sample_with(stream, as_real(batch))
+        return self._scaled_targets(sample.centre, sample.scale, vector, sample)
 
-    def _encode(self, data: Dataset, task: Task | None) -> tuple[Dataset, Calculus]:
-        calculus = task.calculus if task else ScalarCalculus(self.loss_, self.target_scale_)
-        offset = task.offset if task else np.zeros(len(self._layers()[-1][0]))
-        return data.map(as_real).map(standardised, offset, calculus.unit), calculus
+    def _fitted_targets(self) -> Targets:
+        centre = np.zeros(len(self._layers()[-1][0]))
+        return _real_targets(self.loss_, centre, self.target_scale_, self._vector_target)
 
     @available_if(can_stream)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -100,7 +86,8 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs), as y was in `fit`
         """
-        return self._apply(X, self._predictions)
+        predictor = self._predictor()
+        return self._apply(predictor, X, partial(_predictions, predictor, self._vector_target))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination, R^2, averaged over the outputs.
@@ -117,20 +104,27 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         """
         if not is_dask(X):
             return super().score(X, y, sample_weight)
-        self._require_fitted()
-        errors, spread = self._read(X, y, sample_weight, reset=False).total(_squared_errors, self)
-        total = spread.weight * spread.variance
-        return float(1 - np.divide(errors, total, 1.0 * (errors > 0), where=total > 0).mean())
-
-    def _predictions(self, scores: Array) -> Array:
-        return scores[:, 0] if self._vector_target else scores
+        predictor = self._predictor()
+        zeros = np.zeros(len(predictor.layers[-1][0]))
+        data = self._read(X, y, sample_weight).map(standardised, zeros, 1.0)
+        return evaluation.r2(data, self._on_block(predictor, predictor.response))
 
 
-def _squared_errors(samples: Samples, model: Regressor) -> tuple[Array, Moments]:
-    scores = model._outputs(samples.matrix.X, None)
-    y = standardised(as_real(samples), np.zeros(scores.shape[1]), 1.0).targets
-    return samples.weights @ (y - scores) ** 2, Dense(y).moments(samples.weights)
+def _real_targets(
+    loss: Loss, centre: Array, scale: float, vector: bool, sample: TargetSample | None = None
+) -> Targets:
+    calculus = ScalarCalculus(loss, scale)
+    return Targets(
+        encode=partial(standardised, centre=centre, scale=scale),
+        calculus=calculus,
+        n_outputs=len(centre),
+        units=Units(centre, scale, calculus.height),
+        attributes={"loss_": loss, "target_scale_": scale, "_vector_target": vector},
+        vector=vector,
+        sample=sample,
+    )
 
 
-def _target_shape(samples: Samples) -> list[tuple[int, ...]]:
-    return [samples.targets.shape[1:]]
+def _predictions(predictor: Predictor, vector: bool, scores: Array) -> Array:
+    response = predictor.response(scores)
+    return response[:, 0] if vector else response

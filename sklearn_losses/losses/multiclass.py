@@ -15,11 +15,17 @@ def softmax(scores: Array) -> tuple[Array, Array]:
     """Each row's probabilities and their logarithms."""
     logs = scores - scores.max(axis=1, keepdims=True)
     # The floor keeps denormal numbers, which are slow, out of everything downstream.
-    odds = np.exp(np.maximum(logs, -60 if logs.dtype == np.float32 else -600))
+    probabilities, total = normalised_exp(logs, -60 if logs.dtype == np.float32 else -600)
+    logs -= np.log(total)
+    return probabilities, logs
+
+
+def normalised_exp(logs: Array, floor: float) -> tuple[Array, Array]:
+    """exp(max(logs, floor)) over each row's total, and the totals. No log may exceed 0."""
+    odds = np.exp(np.maximum(logs, floor))
     total = odds.sum(axis=1, keepdims=True)
     odds /= total
-    logs -= np.log(total)
-    return odds, logs
+    return odds, total
 
 
 class CrossEntropy(MulticlassLoss):

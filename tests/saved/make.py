@@ -19,7 +19,7 @@ from sklearn_losses import (
     MLPLossRegressor,
     losses,
 )
-from sklearn_losses._estimators.base import FORMAT_VERSION
+from sklearn_losses._estimators.saving import FORMAT_VERSION
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
 X = pd.DataFrame(np.sin(np.arange(90.0) ** 2).reshape(30, 3), columns=["a", "b", "c"])

@@ -1,4 +1,4 @@
-"""From scores to probabilities, by one temperature, so that they never contradict `predict`."""
+"""Fitting the one temperature that makes a classifier's scores log-odds."""
 
 from __future__ import annotations
 
@@ -6,37 +6,39 @@ import numpy as np
 
 from .._data.matrix import Dense, row_blocks
 from .._data.samples import Dataset, Samples
-from .._models.linear import Layers
-from .._models.predict import outputs
+from .._models.predictor import Calibration, Link, Predictor
 from .._typing import Array
 from ..losses.multiclass import softmax
+from .task import Task
 
 MAX_ROWS = 2**17  # of a partition; more would not change a fit of one number
 WIDE_CAP = 3.5  # where there are as many parameters as rows, training scores flatter the model
 
 
-def probabilities(scores: Array, multiplier: float, multilabel: bool) -> Array:
-    """Strictly between 0 and 1, and in the order of the scores even where those nearly tie."""
-    info = np.finfo(scores.dtype)
-    if multilabel or scores.shape[1] == 1:
-        odds = np.exp(np.maximum(np.abs(scores) * -multiplier, 0.9 * np.log(info.tiny)))
-        lower = np.minimum(odds / (1 + odds), 0.5 - info.eps)
-        upper, chosen = np.minimum(1 - lower, 1 - info.epsneg), scores > 0
-        if multilabel:
-            return np.where(chosen, upper, lower)
-        return np.where(chosen.T == [[False], [True]], upper.T, lower.T).T
-    logs = scores - scores.max(axis=1, keepdims=True)
-    logs = logs * multiplier - (logs < 0) * (8 * info.eps)
-    odds = np.exp(np.maximum(logs, 0.9 * np.log(info.tiny)))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return np.minimum(odds, 1 - info.epsneg)
+def calibrate(task: Task, predictor: Predictor) -> Calibration:
+    """The calibration of a newly trained predictor. In a stream, it goes on from the one it has."""
+    if task.calculus.loss.log_likelihood:
+        return Calibration()
+    data, multilabel = task.data.map(_scored, predictor), predictor.link is Link.SIGMOID
+    n_parameters = sum(weights.size for weights, _ in predictor.layers) / task.n_outputs
+    if task.stream is None:
+        n_rows = max(task.weight, task.data.total(_count_rows))
+        return Calibration(_fit_multiplier(data, multilabel, n_rows, n_parameters))
+    # Each batch has a say in proportion to its rows, and old rows fade.
+    old, new = task.stream.n_rows, data.shape[0]
+    start, share = predictor.calibration.multiplier, new / (new + min(old / 4, 1000))
+    return Calibration(_fit_multiplier(data, multilabel, old + new, n_parameters, start, share))
 
 
-def scored(samples: Samples, layers: Layers, activation: str) -> Samples:
+def _count_rows(samples: Samples) -> int:
+    return int(np.count_nonzero(samples.weights))
+
+
+def _scored(samples: Samples, predictor: Predictor) -> Samples:
     """The samples with the model's scores in the place of X, and targets as a 0/1 matrix."""
     if (n := samples.shape[0]) > MAX_ROWS:
         samples = samples.take(np.arange(0, n, step := n // 2**14 | 1)).reweighted(step)
-    scores = outputs(layers, activation, samples.matrix.X).astype(float, copy=False)
+    scores = predictor.scores(samples.matrix.X).astype(float, copy=False)
     scores[samples.weights == 0] = 0
     targets = samples.targets
     if targets.ndim == 1:
@@ -66,7 +68,7 @@ def _expected(samples: Samples, multiplier: float, exclusive: bool) -> tuple[flo
     return mean, variance
 
 
-def fit_multiplier(
+def _fit_multiplier(
     data: Dataset,
     multilabel: bool,
     n_rows: float,
@@ -77,7 +79,7 @@ def fit_multiplier(
     """The multiplier of the scores with the least log loss or, with the `share` that a batch has
     of a stream, one step towards it from `start`.
 
-    `data` comes from `scored`, and its weights sum to 1. Targets are smoothed as in Platt (1999).
+    `data` comes from `_scored`, and its weights sum to 1. Targets are smoothed as in Platt (1999).
     """
     shares, hits, sums, size = data.total(_totals)
     exclusive = len(shares) > 1 and not multilabel

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate, pairwise
 from operator import getitem
-from types import MethodType
 from typing import Any
 
 import dask
 import numpy as np
 import pandas as pd
 from distributed import futures_of
+from sklearn.base import BaseEstimator
 
 from .._data.matrix import as_matrix
 from .._data.partitions import Labels, Partitions, each, kept, stacked
 from .._data.samples import density
 from .._typing import Array
-from .inputs import as_numbers, is_dask, read_features, read_weights
-from .supervised import read_targets
+from .features import as_numbers, is_dask, read_features
+from .targets import read_targets, read_weights
 
 
 def _blocks(collection: Any) -> list[Any]:
@@ -41,7 +40,7 @@ def _held(X: Any) -> list[Any]:
     return kept(blocks if {b.key for b in blocks} <= persisted else each(lambda b: b, blocks))
 
 
-def _blank_row(estimator: Any, X: Any, reset: bool) -> Any:
+def _blank_row(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
     """Check X's columns as if it were in memory, and return a row of zeros like its own."""
     if getattr(X, "ndim", None) != 2 or not (hasattr(X, "columns") or X.shape[1] >= 1):
         raise ValueError(
@@ -107,11 +106,10 @@ def _labels(block: Any, y: Array, weights: Array | None = None) -> Labels:
 
 
 def read_partitions(
-    estimator: Any, X: Any, y: Any, weights: Any, reset: bool, suffix: str
+    estimator: BaseEstimator, X: Any, y: Any, weights: Any, reset: bool, ordered: bool, suffix: str
 ) -> Partitions:
     """Keep the rows on the workers, with y and weights cut as X is. Empty blocks are dropped."""
-    row, ordered = _blank_row(estimator, X, reset), not estimator._linear
-    blocks = _held(X)
+    row, blocks = _blank_row(estimator, X, reset), _held(X)
     facts = dask.compute(*each(partial(_describe, ordered), blocks))
     blocks = [block for block, fact in zip(blocks, facts) if fact[0]]
     if not blocks:
@@ -127,17 +125,14 @@ def read_partitions(
     return Partitions(blocks, kept(each(_labels, *columns)), lengths, shape, row.dtype, share)
 
 
-def map_rows(estimator: Any, X: Any, finish: Callable[[Array], Array] | None) -> Any:
-    """The estimator's outputs, through `finish`, as a lazy array."""
-    estimator = copy.copy(estimator)  # a later fit must not change what is not yet computed
-    if isinstance(finish, MethodType):
-        finish = MethodType(finish.__func__, estimator)
-    like = estimator._outputs(_blank_row(estimator, X, reset=False), finish)
+def map_rows(estimator: BaseEstimator, X: Any, function: Callable[[Any], Array]) -> Any:
+    """`function` of each block of rows, as a lazy array. X must have the estimator's columns."""
+    like = function(_blank_row(estimator, X, reset=False))
 
     def predict(block: Any) -> Array:
         if not block.shape[0]:
             return like[:0]
-        return estimator._outputs(as_numbers(block), finish).astype(like.dtype, copy=False)
+        return function(as_numbers(block)).astype(like.dtype, copy=False)
 
     blocks = _blocks(X)
     lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(blocks)

@@ -11,7 +11,7 @@ import numpy as np
 from .._data.samples import Samples
 from .._typing import Array
 from ..losses import Loss, MulticlassLoss
-from .inputs import is_missing
+from .features import is_missing
 
 
 def factorise(y: Array) -> tuple[Array, Array]:
@@ -59,7 +59,12 @@ def _factorise_objects(y: Array) -> tuple[Array, Array]:
     return np.fromiter(labels, object), np.fromiter(map(index.__getitem__, items), np.intp, len(y))
 
 
-@dataclass
+def flattened(y: Array) -> Array:
+    """A single column of labels is a vector of labels."""
+    return y[:, 0] if y.shape[1:] == (1,) else y
+
+
+@dataclass(frozen=True)
 class Tally:
     """The weight of each class. Those of two sets of rows combine with `+`."""
 
@@ -69,7 +74,7 @@ class Tally:
 
     @classmethod
     def of(cls, samples: Samples) -> Tally:
-        y, weights = samples.targets, samples.weights
+        y, weights = flattened(samples.targets), samples.weights
         n_rows = int(np.count_nonzero(weights))
         if y.ndim == 2:
             return cls(np.arange(y.shape[1]), weights @ _numbers(y), n_rows)
@@ -116,7 +121,7 @@ def class_weights(option: Any, classes: Array, totals: Array | None) -> Array | 
     return np.array([option.get(label, 1) for label in labels], float)
 
 
-@dataclass
+@dataclass(frozen=True)
 class LabelCoding:
     """From labels to the targets that a loss takes."""
 
@@ -133,7 +138,7 @@ class LabelCoding:
         return 1 if single else len(self.classes)
 
     def encode(self, samples: Samples) -> Samples:
-        y, weights = samples.targets, samples.weights
+        y, weights = flattened(samples.targets), samples.weights
         if y.ndim == 2 or self.multilabel:
             targets = self._matrix(y)
             if self.factors is not None:
@@ -146,6 +151,14 @@ class LabelCoding:
             return Samples(samples.matrix, codes, weights)
         chosen = (np.arange(len(self.classes))[-self.n_outputs :, None] == codes).T
         return Samples(samples.matrix, self._from_mask(chosen), weights)
+
+    def strata(self, targets: Array) -> Array:
+        """Each row's class, or likeliest class, from its encoded targets. 0 with several labels."""
+        if self.multilabel:
+            return np.zeros(len(targets), np.intp)
+        if targets.ndim == 1:
+            return targets
+        return targets.argmax(axis=1) if targets.shape[1] > 1 else (targets[:, 0] > 0).astype(int)
 
     def _from_mask(self, mask: Array) -> Array:
         # Small integers save memory on large data; floats save conversions on small data.

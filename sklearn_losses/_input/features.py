@@ -1,4 +1,4 @@
-"""X and sample weights, from the forms that users hold them in to what inner layers trust."""
+"""X, from arrays, sparse matrices and frames, and the errors that name a bad column."""
 
 from __future__ import annotations
 
@@ -213,24 +213,3 @@ def require_finite(X: Any, names: Array | None) -> None:
                 "example with SimpleImputer in a Pipeline, or drop those rows."
             )
         raise ValueError(f"Input X contains infinity in {where}. Replace it, or drop the row.")
-
-
-def read_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> Array:
-    if weights is None:
-        return np.ones(n_rows)
-    if np.ma.is_masked(weights):
-        raise ValueError(f"{name} has masked (missing) values. Give those rows a weight of 0.")
-    try:
-        array = np.asarray(weights, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers, with none missing: {error}.") from None
-    array = np.full(n_rows, array) if array.ndim == 0 else array
-    if array.shape != (n_rows,):
-        raise ValueError(f"{name} has shape {array.shape}; expected ({n_rows},), one for each row.")
-    if not np.isfinite(array.sum()):
-        raise ValueError(f"{name} contains NaN or infinity; weights must be finite.")
-    if array.min(initial=0) < 0:
-        raise ValueError(
-            f"{name} contains a negative value, {array.min():g}; weights must be >= 0."
-        )
-    return array

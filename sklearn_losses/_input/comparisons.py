@@ -2,17 +2,34 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._data.distinct import grouped_rows
+from .._data.matrix import as_matrix
 from .._data.samples import Samples
-from .._objective.comparisons import Labels, Pairs, Triplets
+from .._objective.comparisons import Comparisons, Labels, Pairs, ProxyLabels, Triplets
 from .._typing import Array
-from .inputs import is_dask
+from .features import is_dask, read_features
 from .labels import factorise
-from .supervised import read_targets
+from .targets import read_targets
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The sorted labels, and the number that each has in the comparisons."""
+
+    labels: Array
+    numbers: Array
+
+
+def read_rows(estimator: BaseEstimator, X: Any, reset: bool) -> Samples:
+    """X as samples that have no targets and equal weights."""
+    X = read_features(estimator, X, reset, ordered=True)
+    return Samples(as_matrix(X), np.zeros(X.shape[0]), np.ones(X.shape[0]))
 
 
 def _refuse_dask(values: Any, name: str) -> None:
@@ -42,12 +59,57 @@ def _ranks(samples: Samples) -> Array:
     return ranks
 
 
-def label_comparisons(samples: Samples, codes: Array) -> tuple[Labels, Array]:
+def _label_comparisons(samples: Samples, codes: Array) -> tuple[Labels, Array]:
     """Classes are renumbered as they appear, so their names do not show. Also their new numbers."""
     rows = np.lexsort((codes, _ranks(samples)))
     firsts = np.unique(codes[rows], return_index=True)[1]
     numbers = np.argsort(np.argsort(firsts)).astype(np.int16 if len(firsts) < 2**15 else np.int32)
     return Labels(rows, numbers[codes[rows]]), numbers
+
+
+def class_comparisons(samples: Samples, y: Any, proxies: bool) -> tuple[Labels, Classes | None]:
+    """Rows against rows or, with `proxies`, against the vectors of the classes that it returns."""
+    classes, codes = read_labels(y, samples.shape[0])
+    labels, numbers = _label_comparisons(samples, codes)
+    if lacking := labels.lacking():
+        raise ValueError(
+            f"y gives no {lacking} pair of rows: it has {len(classes)} class(es) in "
+            f"{len(codes)} sample(s). It needs two classes, and two rows that share one."
+        )
+    if not proxies:
+        return labels, None
+    return ProxyLabels(labels.rows, labels.codes, len(classes)), Classes(classes, numbers)
+
+
+def validation_comparisons(samples: Samples, y: Any, proxies: Classes | None, loss: Any) -> Labels:
+    """The same for y_val, against the training classes' vectors if there are such."""
+    classes, codes = read_labels(y, samples.shape[0], "y_val")
+    labels = _label_comparisons(samples, codes)[0]
+    if proxies:
+        known = dict(zip(proxies.labels.tolist(), proxies.numbers))
+        if unknown := [label for label in classes.tolist() if label not in known]:
+            raise ValueError(
+                f"y_val holds the label {unknown[0]!r}, which is not in y, so "
+                f"loss={loss!r} has no vector for it. Use a loss that compares rows."
+            )
+        numbers = np.array([known[label] for label in classes.tolist()])
+        labels = ProxyLabels(labels.rows, numbers[codes[labels.rows]], len(known))
+    if lacking := labels.lacking():
+        raise ValueError(f"y_val gives no {lacking} pair of rows; it needs both kinds.")
+    return labels
+
+
+def split_comparisons(
+    comparisons: Comparisons, fraction: float, rng: np.random.Generator
+) -> tuple[Comparisons, Comparisons]:
+    """Comparisons to train on, and `fraction` of them to validate on."""
+    kept, held_out = comparisons.split(fraction, rng)
+    if lacking := kept.lacking() or held_out.lacking():
+        raise ValueError(
+            f"A validation_fraction of {fraction} leaves one side of the "
+            f"split with no {lacking} pair. Use more data, or set early_stopping=False."
+        )
+    return kept, held_out
 
 
 def _read_indices(values: Any, name: str, width: int, n_rows: int) -> Array:

@@ -1,0 +1,86 @@
+"""X, y and weights together, as a `Dataset` in memory or on a cluster."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._data.matrix import as_matrix
+from .._data.moments import Moments
+from .._data.samples import Dataset, Samples
+from .._runtime import require_memory
+from .._typing import Array
+from .features import is_dask, read_features, require_finite
+from .targets import read_targets, read_weights
+
+
+def read_dataset(
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any,
+    weights: Any,
+    *,
+    reset: bool,
+    ordered: bool,
+    suffix: str = "",
+) -> Dataset:
+    """Partitions for a Dask collection, and otherwise as `read_samples`."""
+    if y is not None and is_dask(X):
+        from .cluster import read_partitions
+
+        return read_partitions(estimator, X, y, weights, reset, ordered, suffix)
+    return read_samples(estimator, X, y, weights, reset=reset, ordered=ordered, suffix=suffix)
+
+
+def read_samples(
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any,
+    weights: Any,
+    *,
+    reset: bool,
+    ordered: bool,
+    suffix: str = "",
+) -> Samples:
+    """Data in memory. `reset` records X's columns on the estimator instead of checking them,
+    `ordered` sorts the entries of sparse rows, and `suffix` ends the names in error messages."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y{suffix} to be passed, but the target "
+            f"y{suffix} is None."
+        )
+    X = read_features(estimator, X, reset, ordered)
+    if is_dask(y) or is_dask(weights):
+        raise ValueError(
+            "y or sample_weight is a Dask collection but X is not. Compute them first."
+        )
+    y = read_targets(y, X.shape[0], "y" + suffix)
+    return Samples(as_matrix(X), y, read_weights(weights, len(y), "sample_weight" + suffix))
+
+
+def checked_moments(data: Dataset, names: Array | None) -> Moments:
+    """The columns' statistics, which is also where values that are not finite show."""
+    if (d := data.shape[1]) > 2**20:  # a sparse X may be far smaller than its statistics
+        require_memory(64.0 * d, f"Standardising {d:,} columns", "Use fewer features.")
+    moments = data.total(Samples.moments)
+    if not math.isfinite(moments.variance.sum() + moments.mean @ moments.mean):
+        data.total(_require_finite, names)
+        raise ValueError("X holds values too large to compute with. Rescale them.")
+    return moments
+
+
+def _require_finite(samples: Samples, names: Array | None) -> int:
+    require_finite(samples.matrix.X, names)
+    return 0
+
+
+def target_layout(data: Dataset) -> tuple[tuple[int, ...], np.dtype]:
+    """The shape of one row of y, and its type."""
+    return data.total(_layouts)[0]
+
+
+def _layouts(samples: Samples) -> list[tuple[tuple[int, ...], np.dtype]]:
+    return [(samples.targets.shape[1:], samples.targets.dtype)]

@@ -1,0 +1,113 @@
+"""A fitted model, linear or not, as a function of X: what every way of predicting runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from .._data.matrix import as_matrix, row_blocks
+from .._typing import Array
+from ..losses.multiclass import normalised_exp
+from ..losses.ranking import unit_rows
+from .linear import Layers
+from .network import ACTIVATIONS
+
+
+class Link(Enum):
+    """What turns scores into the model's response."""
+
+    IDENTITY = "the scores themselves"
+    UNIT_LENGTH = "each row's scores, scaled to length 1"
+    SOFTMAX = "a distribution over the classes; a single score is the second class's log-odds"
+    SIGMOID = "a probability for each label"
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """From scores to log-odds. A positive multiplier keeps probabilities on `predict`'s side."""
+
+    multiplier: float = 1.0
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """response = link(calibration(scores)), where the scores are the last layer's outputs.
+
+    It holds no estimator, so a later fit does not change a lazy prediction.
+    """
+
+    layers: Layers  # in the units of X and y
+    activation: str = "identity"  # between layers
+    link: Link = Link.IDENTITY
+    calibration: Calibration = Calibration()
+
+    def scores(self, X: Any) -> Array:
+        """An (n, outputs) array, float32 if X is. A row that is not finite gives such scores."""
+        n_rows, first = X.shape[0], self.layers[0][0]
+        widest = max(len(weights) for weights, _ in self.layers)
+        if X.dtype == np.float32 and first.dtype == np.float64:
+            # Rounding the weights could lose all their digits beside a column's offset. `size`
+            # counts the stored entries of a sparse matrix.
+            width = max(widest, X.size // max(n_rows, 1))
+            scores = np.empty((n_rows, len(self.layers[-1][0])), np.float32, order="F")
+            for rows in row_blocks(n_rows, width, max(2**18, first.size)):
+                scores[rows] = self._forward(X[rows].astype(float))
+            return scores
+        if len(self.layers) > 1 and n_rows * widest > 2**20 and n_rows > 1024:
+            blocks = row_blocks(n_rows, widest, 2**18, least=1024)  # hidden units stay in cache
+            return np.concatenate([self._forward(X[rows]).T for rows in blocks], axis=1).T
+        return self._forward(X)
+
+    def _forward(self, X: Any) -> Array:
+        (weights, intercept), *deeper = self.layers
+        scores = as_matrix(X).dot(weights)
+        scores += intercept
+        if not deeper:
+            return scores
+        # An activation could turn an infinity into an ordinary number.
+        poison, units = 0 * scores[:, 0], scores.T
+        for weights, intercept in deeper:
+            ACTIVATIONS[self.activation][0](units)
+            units = weights.astype(units.dtype, copy=False) @ units
+            units += intercept[:, None]
+        units += poison
+        return units.T
+
+    def response(self, scores: Array) -> Array:
+        """Predicted targets, embeddings or probabilities.
+
+        Probabilities lie strictly between 0 and 1, in the scores' order even at near ties.
+        """
+        if self.link is Link.IDENTITY:
+            return scores
+        if self.link is Link.UNIT_LENGTH:
+            return unit_rows(scores)[0]
+        if self.link is Link.SOFTMAX and scores.shape[1] > 1:
+            return _softmax(scores, self.calibration.multiplier)
+        lower, upper = _sigmoid_pair(scores, self.calibration.multiplier)
+        if self.link is Link.SIGMOID:
+            return np.where(scores > 0, upper, lower)
+        return np.where((scores.T > 0) == [[False], [True]], upper.T, lower.T).T
+
+
+def _least_log_odds(info: np.finfo) -> float:
+    """Odds stay far enough above the smallest normal number to be divided by their total."""
+    return 0.9 * np.log(info.tiny)
+
+
+def _softmax(scores: Array, multiplier: float) -> Array:
+    info = np.finfo(scores.dtype)
+    logs = scores - scores.max(axis=1, keepdims=True)
+    logs = logs * multiplier - (logs < 0) * (8 * info.eps)  # rounding must not make a tie
+    return np.minimum(normalised_exp(logs, _least_log_odds(info))[0], 1 - info.epsneg)
+
+
+def _sigmoid_pair(scores: Array, multiplier: float) -> tuple[Array, Array]:
+    """The probabilities of the less and the more likely outcome."""
+    info = np.finfo(scores.dtype)
+    odds = np.exp(np.maximum(np.abs(scores) * -multiplier, _least_log_odds(info)))
+    lower = np.minimum(odds / (1 + odds), 0.5 - info.eps)
+    return lower, np.minimum(1 - lower, 1 - info.epsneg)

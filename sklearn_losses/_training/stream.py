@@ -1,0 +1,79 @@
+"""What one call to `fit` or `partial_fit` leaves for the next."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from .._data.moments import Moments
+from .._typing import Array
+from .units import Units
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """How the solver standardised X, and the size of its largest parameter in those units."""
+
+    centre: Array
+    factor: Array
+    largest: float
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    """The running averages of Adam, or the velocities of SGD."""
+
+    method: str
+    averages: Array
+    n_updates: int
+
+
+@dataclass(frozen=True)
+class TargetSample:
+    """Every `spacing`-th target of a regressor's stream, and their centre and scale as they were
+    after `scaled_at` rows."""
+
+    targets: Array
+    spacing: int
+    centre: Array
+    scale: float
+    scaled_at: int
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Its size does not grow with the rows seen. `Stream(seed)` has seen none."""
+
+    seed: int
+    weight: float = 0.0  # of all rows seen
+    n_rows: int = 0
+    n_steps: int = 0  # visits to a row, which the learning rate falls with
+    moments: Moments | None = None
+    units: Units | None = None
+    scaling: Scaling | None = None
+    optimiser: Optimiser | None = None
+    target_sample: TargetSample | None = None  # None after `fit`, whose units are kept
+
+    def moments_with(self, batch: Moments) -> Moments:
+        """Old rows count for a third, so that an unusual start fades as the cube of time."""
+        if self.moments is None:
+            return batch
+        return Moments(self.weight / 3, self.moments.mean, self.moments.variance) + batch
+
+    def to_plain(self) -> dict[str, Any]:
+        """Nested dicts of arrays and numbers, so that a saved model names no private class."""
+        return asdict(self)
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Stream:
+        parts = {name: kind(**plain[name]) for name, kind in _PARTS.items() if plain.get(name)}
+        return cls(**plain | parts)
+
+
+_PARTS: dict[str, type] = {
+    "moments": Moments,
+    "units": Units,
+    "scaling": Scaling,
+    "optimiser": Optimiser,
+    "target_sample": TargetSample,
+}
