@@ -198,6 +198,21 @@ def test_linear_regression_with_two_outputs(serial, loss):
     assert model.score(lazy_X, lazy_y) == pytest.approx(r2_score(y, model.predict(X)))
 
 
+@pytest.mark.parametrize("n_chunks", [1, 2, 4])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_huber_does_not_depend_on_the_chunks_of_rows_sorted_by_y(serial, n_chunks, weighted):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 3))
+    y = X[:, 0] + rng.lognormal(size=400)
+    X, y = X[np.argsort(y)], np.sort(y)
+    counts = rng.integers(0, 4, 400) if weighted else np.ones(400, int)
+    model = sl.LinearLossRegressor("huber", tol=1e-10)
+    model.fit(da.from_array(X, (400 // n_chunks, -1)), y, counts)
+    distances = np.abs(y.repeat(counts) - np.median(y.repeat(counts)))
+    assert model.loss_.delta == np.median(distances[distances > 0])
+    np.testing.assert_allclose(model.coef_, clone(model).fit(X, y, counts).coef_, atol=1e-4)
+
+
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 def test_separable_rows_under_a_weak_penalty(serial, loss):
     X, y = 1000 * np.random.default_rng(0).normal(size=(60, 120)), np.arange(60) % 2

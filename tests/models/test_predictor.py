@@ -1,0 +1,46 @@
+"""The fitted predictor, against the formulas written out."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.special import expit, softmax
+
+from sklearn_losses._models.predictor import Calibration, Link, Predictor
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+@pytest.mark.parametrize("hidden", [False, True])
+def test_float64_weights_keep_their_digits_on_float32_rows(form, hidden):
+    """Columns of 1e6 +- 8 cancel against the intercept. In float32, scores would be off by 0.1."""
+    rng = np.random.default_rng(0)
+    X = (1e6 + rng.integers(-8, 9, (40_000, 100))).astype(np.float32)
+    weights, last = rng.normal(0, 0.02, (3, 100)), rng.normal(size=(2, 3))
+    layers, expected = [(weights, -1e6 * weights.sum(axis=1))], (X - 1e6) @ weights.T
+    if hidden:
+        layers, expected = [*layers, (last, np.ones(2))], np.tanh(expected) @ last.T + 1
+    rows = form(X)
+    tracemalloc.start()
+    scores = Predictor(layers, "tanh").scores(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert scores.dtype == np.float32
+    np.testing.assert_allclose(scores, expected, atol=1e-6)
+    assert peak < X.nbytes / 2
+
+
+@pytest.mark.parametrize(
+    ("link", "width", "formula"),
+    [
+        (Link.IDENTITY, 3, lambda s: s),
+        (Link.UNIT_LENGTH, 3, lambda s: s / np.linalg.norm(s, axis=1, keepdims=True)),
+        (Link.SOFTMAX, 3, lambda s: softmax(2.5 * s, axis=1)),
+        (Link.SOFTMAX, 1, lambda s: expit(2.5 * s * [-1, 1])),
+        (Link.SIGMOID, 3, lambda s: expit(2.5 * s)),
+    ],
+)
+def test_links(link, width, formula):
+    scores = np.random.default_rng(0).normal(0, 3, (50, width))
+    predictor = Predictor([], link=link, calibration=Calibration(2.5))
+    np.testing.assert_allclose(predictor.response(scores), formula(scores), rtol=1e-12)
