@@ -17,6 +17,7 @@ nav:
       - Searching over losses: searching.md
       - Your own loss: own-loss.md
       - Plots: plots.md
+      - Networks: networks.md
       - Embeddings: embeddings.md
       - From scikit-learn: from-scikit-learn.md
       - Dask: dask.md
