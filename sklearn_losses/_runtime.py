@@ -39,7 +39,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     import numba
 
     try:
-        compiled = numba.njit(cache=True, **JIT_OPTIONS)(function)
+        compiled = _checking_cache(numba.njit(cache=True, **JIT_OPTIONS)(function))
     except RuntimeError:  # no writable cache folder
         compiled = numba.njit(**JIT_OPTIONS)(function)
 
@@ -55,6 +55,24 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return compiled(*args)
 
     return call
+
+
+def _checking_cache(dispatcher: Any) -> Any:
+    """Make a Numba function refuse cached code that is not for the types it asked for.
+
+    Two processes that compile at once can leave one's code under the other's name in the cache's
+    index. Numba would run it, and raise a TypeError or misread the arrays.
+    """
+    compile_or_load = dispatcher.compile
+
+    def checked(types: tuple[Any, ...]) -> Any:
+        code = compile_or_load(types)
+        if types not in dispatcher.signatures:
+            raise OSError(f"The cache of {dispatcher.__name__} holds code for other types.")
+        return code
+
+    dispatcher.compile = checked
+    return dispatcher
 
 
 @functools.cache

@@ -4,6 +4,8 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -153,6 +155,25 @@ def test_a_truncated_cache_file_is_survived_and_replaced(tmp_path, monkeypatch, 
     os.truncate(file, size := int(share * file.stat().st_size))
     assert [load_kernel(tmp_path)(3) for _ in range(2)] == [6, 6]
     assert file.stat().st_size > size
+
+
+@pytest.mark.parametrize("other", ["float32", "int64"])
+def test_cache_files_that_hold_each_others_code_are_survived(tmp_path, monkeypatch, other):
+    """Code for another type of the same size raises nothing: it would misread the numbers."""
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    arrays, double = [np.array([1.0, 3.0]), np.array([1, 3], other)], load_kernel(tmp_path)
+    for array in arrays:
+        double(array)
+    first, second = tmp_path.rglob("*.nbc")
+    code = first.read_bytes()
+    first.write_bytes(second.read_bytes())
+    second.write_bytes(code)
+    for _ in range(2):  # this process, and the next
+        double = load_kernel(tmp_path)
+        assert [double(array).tolist() for array in arrays] == [[2, 6], [2, 6]]
+    repaired = numba.njit(cache=True, **_runtime.JIT_OPTIONS)(double.__wrapped__)
+    assert [repaired(array).tolist() for array in arrays] == [[2, 6], [2, 6]]
+    assert repaired.stats.cache_hits.total() == 2
 
 
 def test_a_cache_folder_that_fails_later_is_survived(tmp_path, monkeypatch):

@@ -5,23 +5,42 @@ Constants come in an array of the matrix's type, since a literal would widen flo
 
 from __future__ import annotations
 
+from typing import Any
+
+import numba
 import numpy as np
 
-from .._runtime import kernel
+from .._runtime import JIT_OPTIONS, kernel
 from .._typing import Array
 
 
-@kernel
 def contrastive(
+    distances: Array, positive: Array, negative: Array, margin: float, weights: tuple[float, ...]
+) -> tuple[Array, Array]:
+    """Each anchor's contrastive loss, and its slopes.
+
+    `weights` are those of a similar pair, of a dissimilar one, and of the latter in the slopes.
+    """
+    numbers = np.array([margin, *weights, 0], distances.dtype)
+    values, slopes = np.empty(len(distances)), np.empty_like(distances)
+    _contrastive(distances, positive, negative, numbers, values, slopes)
+    return values, slopes
+
+
+@kernel
+def _contrastive(
     distances: Array, positive: Array, negative: Array, numbers: Array, values: Array, out: Array
 ) -> None:
-    margin, pull, push, zero = numbers[0], numbers[1], numbers[2], numbers[3]
+    margin, pull, push, descent, zero = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
     for a in range(len(distances)):
         row, near, far, slopes, total = distances[a], positive[a], negative[a], out[a], zero
         for j in range(len(row)):
-            slopes[j] = (pull if near[j] else zero) - (push if far[j] & (row[j] < margin) else zero)
+            close = far[j] & (row[j] < margin)
+            slopes[j] = (pull if near[j] else zero) - (descent if close else zero)
         for j in range(len(row)):
-            total += slopes[j] * (row[j] - (margin if far[j] else zero))
+            distance = row[j]
+            total += pull * distance if near[j] else zero
+            total += push * (margin - distance) if far[j] & (distance < margin) else zero
         values[a] = total
 
 
@@ -110,6 +129,18 @@ def circle(
     return values, odds
 
 
+@numba.njit(**JIT_OPTIONS, forceinline=True)
+def _circle_factors(
+    cosine: Any, similar: bool, margin: Any, zero: Any, one: Any
+) -> tuple[Any, Any]:
+    """A pair's logit is gamma times these: its weight a_p or a_n, and its distance past the margin.
+
+    Both fall as a similar pair's cosine rises, and rise with a dissimilar pair's.
+    """
+    weight = one + margin - cosine if similar else cosine + margin
+    return max(weight, zero), one - margin - cosine if similar else cosine - margin
+
+
 @kernel
 def _circle_logits(
     cosines: Array, positive: Array, negative: Array, numbers: Array, tops: Array, out: Array
@@ -119,10 +150,8 @@ def _circle_logits(
     for a in range(len(cosines)):
         row, near, far, logits = cosines[a], positive[a], negative[a], out[a]
         for j in range(len(row)):
-            s = row[j]
-            pull = max(one + margin - s, zero) * (one - margin - s)
-            push = max(s + margin, zero) * (s - margin)
-            logits[j] = gamma * (pull if near[j] else push)
+            weight, excess = _circle_factors(row[j], near[j], margin, zero, one)
+            logits[j] = gamma * (weight * excess)
         top_near = top_far = -gamma - one  # no logit is below -gamma * margin^2
         for j in range(len(row)):
             if far[j]:
@@ -154,8 +183,6 @@ def _circle_slopes(
         weights[0], weights[1] = rate / max(sum_near, one), rate / max(sum_far, one)
         inward, outward = weights[0], weights[1]
         for j in range(len(row)):
-            s = row[j]
-            a_p, a_n = one + margin - s, s + margin
-            pull = inward * (a_p + exact * (one - margin - s)) if near[j] & (a_p > zero) else zero
-            push = outward * (a_n + exact * (s - margin)) if far[j] & (a_n > zero) else zero
-            odds[j] *= push - pull
+            weight, excess = _circle_factors(row[j], near[j], margin, zero, one)
+            side = (outward if far[j] else zero) - (inward if near[j] else zero)
+            odds[j] *= side * (weight + exact * excess) if weight > zero else zero

@@ -176,19 +176,17 @@ class Contrastive(RankingLoss):
     ) -> tuple[Array, Array]:
         from ._ranking_kernels import contrastive
 
-        numbers = np.array([margin, _share(positive), _share(negative), 0], distances.dtype)
-        values, slopes = np.empty(len(distances)), np.empty_like(distances)
-        contrastive(distances, positive, negative, numbers, values, slopes)
-        return values, slopes
+        push = _share(negative)
+        return contrastive(distances, positive, negative, margin, (_share(positive), push, push))
 
     @staticmethod
     def value_and_descent(
         distances: Array, positive: Array, negative: Array, margin: float
     ) -> tuple[Array, Array]:
-        close = negative & (distances < margin)
-        values, slopes = Contrastive.value_and_derivative(distances, positive, close, margin)
-        push = np.vecdot(close, margin - distances)
-        return values + (_share(negative) - _share(close)) * push, slopes
+        from ._ranking_kernels import contrastive
+
+        weights = _share(positive), _share(negative), _share(negative & (distances < margin))
+        return contrastive(distances, positive, negative, margin, weights)
 
 
 def _share(mask: Array) -> float:

@@ -97,6 +97,23 @@ def test_values_and_gradients_match_loops(loss, seed, n, normalize):
     assert np.vdot(gradient, nudge) == pytest.approx(change, rel=1e-5, abs=1e-13)
 
 
+@pytest.mark.parametrize("loss", [losses.Contrastive(0.6), losses.Circle(0.25, 30.0)], ids=repr)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-10), (np.float32, 1e-4)])
+@seeded
+@given(seed=st.integers(0, 10**6), width=st.integers(1, 40))
+def test_kernels_agree_with_the_formula_for_each_anchor(loss, dtype, tolerance, seed, width):
+    rng = np.random.default_rng(seed)
+    matrix = rng.uniform(-1 if loss.metric == "cosine" else 0, 1, (6, width)).astype(dtype)
+    kinds = rng.integers(3, size=matrix.shape)  # some pairs are neither similar nor dissimilar
+    masks, formula, exact = (kinds == 0, kinds == 1), loss.formula("value"), matrix.astype(float)
+    for name in "value_and_descent", "value_and_derivative":
+        values, slopes = loss.formula(name)(matrix, *masks)
+        np.testing.assert_allclose(values, formula(exact, *masks), rtol=tolerance, atol=tolerance)
+    for j, nudge in enumerate(1e-7 * np.eye(width)):
+        change = formula(exact + nudge, *masks) - formula(exact - nudge, *masks)
+        np.testing.assert_allclose(slopes[:, j], change / 2e-7, rtol=1e-3, atol=1e-5)
+
+
 def test_stochastic_circle_gradient_holds_its_weights_constant():
     loss, (y, points, nudge) = losses.Circle(0.25, 8.0), problem(0)
     change = looped(loss, y, points + nudge, points) - looped(loss, y, points - nudge, points)
