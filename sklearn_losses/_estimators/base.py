@@ -187,11 +187,11 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         )
 
 
+@np.errstate(all="ignore")
 def _predict(
     predictor: Predictor, finish: Callable[[Array], Array] | None, names: Array | None, X: Any
 ) -> Array:
-    with np.errstate(all="ignore"):
-        scores = predictor.scores(X)
-        if not math.isfinite(scores.sum()) and not np.isfinite(scores).all():
-            refuse_values(X, names)
-        return scores if finish is None else finish(scores)
+    scores = predictor.scores(X)
+    if not math.isfinite(scores.sum()) and not np.isfinite(scores).all():
+        refuse_values(X, names)
+    return scores if finish is None else finish(scores)

@@ -12,14 +12,16 @@ from sklearn.utils import check_random_state
 from .._models.network import ACTIVATIONS
 
 Rule = tuple[Callable[[Any], bool | np.bool_], str]
+# Built once: making these unions at each check would show in a call to `partial_fit`.
+_INTEGERS, _FLOATS, _BOOLEANS = (int, np.integer), (float, np.floating), (bool, np.bool_)
 
 
 def _integer(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return isinstance(value, _INTEGERS) and not isinstance(value, bool)
 
 
 def _number(value: Any) -> bool:
-    return (isinstance(value, float | np.floating) and math.isfinite(value)) or _integer(value)
+    return (isinstance(value, _FLOATS) and math.isfinite(value)) or _integer(value)
 
 
 def _auto(value: Any) -> bool:
@@ -40,7 +42,7 @@ def layer_sizes(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list | np.ndarray | range) else (value,)
 
 
-_FLAG: Rule = (lambda v: isinstance(v, bool | np.bool_), "True or False")
+_FLAG: Rule = (lambda v: isinstance(v, _BOOLEANS), "True or False")
 _COUNT_OR_NONE: Rule = (lambda v: v is None or (_integer(v) and v > 0), "None or an integer >= 1")
 RULES: dict[str, Rule] = {
     "activation": one_of(ACTIVATIONS),
@@ -69,7 +71,7 @@ RULES: dict[str, Rule] = {
     ),
     "tol": (lambda v: v is None or (_number(v) and v >= 0), "None or a number >= 0"),
     "validation_fraction": (lambda v: _number(v) and 0 < v < 1, "a number between 0 and 1"),
-    "verbose": (lambda v: isinstance(v, int | np.integer | np.bool_) and v >= 0, "0 or 1"),
+    "verbose": (lambda v: isinstance(v, (_INTEGERS, _BOOLEANS)) and v >= 0, "0 or 1"),
     "warm_start": _FLAG,
 }
 

@@ -76,6 +76,8 @@ def as_numbers(X: Any, ordered: bool = False, least_rows: int = 1) -> Any:
 
 def _numeric(X: Any, least_rows: int = 1) -> Any:
     """Floats, except that integers too large to convert at once stay as they are."""
+    if type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size:
+        return X  # the usual case, first
     if hasattr(X, "columns"):
         X = _from_frame(X)
     elif np.ma.isMaskedArray(X):

@@ -166,9 +166,11 @@ class LabelCoding:
         return targets if isinstance(self.loss, MulticlassLoss) else 2 * targets - 1
 
     def _codes(self, y: Array, weights: Array) -> Array:
-        labels, codes = factorise(y)
-        if labels.tolist() == (known := self.classes.tolist()):
-            return codes
+        if y.dtype == self.classes.dtype and y.dtype.kind != "O":  # objects may not be comparable
+            codes = self.classes.searchsorted(y)
+            if (self.classes.take(codes, mode="clip") == y).all():
+                return codes
+        (labels, codes), known = factorise(y), self.classes.tolist()
         index = {label: i for i, label in enumerate(known)}
         codes = np.array([index.get(label, -1) for label in labels.tolist()], np.intp)[codes]
         if (unknown := (codes < 0) & (weights > 0)).any():

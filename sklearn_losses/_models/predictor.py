@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,15 +24,13 @@ class Link(Enum):
     SIGMOID = "a probability for each label"
 
 
-@dataclass(frozen=True)
-class Calibration:
+class Calibration(NamedTuple):
     """From scores to log-odds. A positive multiplier keeps probabilities on `predict`'s side."""
 
     multiplier: float = 1.0
 
 
-@dataclass(frozen=True)
-class Predictor:
+class Predictor(NamedTuple):
     """response = link(calibration(scores)), where the scores are the last layer's outputs.
 
     It holds no estimator, so a later fit does not change a lazy prediction.
@@ -47,8 +44,11 @@ class Predictor:
     def scores(self, X: Any) -> Array:
         """An (n, outputs) array, float32 if X is. A row that is not finite gives such scores."""
         n_rows, first = X.shape[0], self.layers[0][0]
+        more_digits = X.dtype == np.float32 and first.dtype == np.float64
+        if len(self.layers) == 1 and not more_digits:
+            return self._forward(X)
         widest = max(len(weights) for weights, _ in self.layers)
-        if X.dtype == np.float32 and first.dtype == np.float64:
+        if more_digits:
             # Rounding the weights could lose all their digits beside a column's offset. `size`
             # counts the stored entries of a sparse matrix.
             width = max(widest, X.size // max(n_rows, 1))
@@ -56,7 +56,7 @@ class Predictor:
             for rows in row_blocks(n_rows, width, max(2**18, first.size)):
                 scores[rows] = self._forward(X[rows].astype(float))
             return scores
-        if len(self.layers) > 1 and n_rows * widest > 2**20 and n_rows > 1024:
+        if n_rows * widest > 2**20 and n_rows > 1024:
             blocks = row_blocks(n_rows, widest, 2**18, least=1024)  # hidden units stay in cache
             return np.concatenate([self._forward(X[rows]).T for rows in blocks], axis=1).T
         return self._forward(X)

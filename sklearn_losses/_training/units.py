@@ -41,5 +41,7 @@ class Units:
 
 def _rescaled(layers: Layers, factor: float, shift: Array | float) -> Layers:
     """The layers whose outputs are `factor` times these layers' outputs, plus `shift`."""
+    if isinstance(shift, float) and (factor, shift) == (1, 0):  # a classifier's or an embedder's
+        return layers
     weights, intercept = layers[-1]
     return [*layers[:-1], ((weights.T * factor).T, intercept * factor + shift)]
