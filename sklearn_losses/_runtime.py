@@ -7,12 +7,14 @@ import math
 import mmap
 import os
 import pickle
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import joblib
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
@@ -80,9 +82,44 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+class _OneBlasThread:
+    """BLAS's limit belongs to the whole process, so fits in several threads share one hold on it:
+    the first lowers it, and the last puts it back."""
+
+    def __init__(self) -> None:
+        self.lock, self.holders = threading.Lock(), 0
+        self.limits: list[int] = []  # each library's, before the hold
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.holders:
+                self.limits = [library.num_threads for library in _blas().lib_controllers]
+                for library in _blas().lib_controllers:
+                    library.set_num_threads(1)
+            self.holders += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.holders -= 1
+            if not self.holders:
+                for library, limit in zip(_blas().lib_controllers, self.limits):
+                    library.set_num_threads(limit)
+
+
+_HOLD = _OneBlasThread()
+
+
+def one_blas_thread(wanted: bool = True) -> AbstractContextManager[None]:
+    """A context for small products: threads slow them, and on a busy machine many times over."""
+    return _HOLD if wanted else nullcontext()
+
+
 def thread_limit() -> int:
-    """The threads that BLAS may use now. joblib lowers this in the workers of a search."""
-    return min((library.num_threads for library in _blas().lib_controllers), default=1)
+    """The threads that the user lets BLAS have. joblib lowers this in the workers of a search."""
+    with _HOLD.lock:
+        present = (library.num_threads for library in _blas().lib_controllers)
+        limits = _HOLD.limits if _HOLD.holders else list(present)
+    return min(limits) if limits else joblib.cpu_count()
 
 
 def in_threads(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:

@@ -308,7 +308,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
             validation = samples, held_out
         task = EmbeddingTask(
             samples=samples,
-            moments=checked_moments(samples, self._names),
+            moments=checked_moments(samples, self._names).typical,
             comparisons=comparisons,
             loss=loss,
             n_components=int(self.n_components or default_components(samples)),

@@ -19,7 +19,9 @@ from ._typing import Array
 
 class _Linear(SupervisedEstimator):
     _rules = parameters.RULES | {
-        "solver": parameters.one_of(["auto", "lbfgs", "sgd", "sdca", "cd"])
+        "solver": parameters.one_of(
+            ["auto", "lbfgs", "newton", "interior-point", "sgd", "sdca", "cd"]
+        )
     }
     _linear = True
     fit_intercept: bool
@@ -28,7 +30,7 @@ class _Linear(SupervisedEstimator):
     intercept_: Any
     dual_gap_: float | None
 
-    def _train(self, task: Task, alpha: float, monitor: Monitor | None) -> Trained:
+    def _train(self, task: Task, alpha: Array | float, monitor: Monitor | None) -> Trained:
         l2, l1 = task.units.penalties(alpha, self.l1_ratio)
         linear_task = LinearTask(
             **vars(task),
@@ -282,5 +284,5 @@ class LinearLossRegressor(Regressor, _Linear):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _default_alpha(self, task: Task) -> float:
+    def _default_alpha(self, task: Task) -> Array | float:
         return task.units.alpha_scale(self.l1_ratio) / task.weight

@@ -25,9 +25,9 @@ class _MLP(SupervisedEstimator):
     def _default_alpha(self, task: Task) -> float:
         return default_alpha(task)
 
-    def _train(self, task: Task, alpha: float, monitor: Monitor | None) -> Trained:
+    def _train(self, task: Task, alpha: Array | float, monitor: Monitor | None) -> Trained:
         settings = networks.settings_of(self, in_memory=isinstance(task.data, Samples))
-        return train_network(task, settings, alpha, monitor)
+        return train_network(task, settings, float(alpha), monitor)
 
     def _layers(self) -> Layers:
         return networks.as_layers(self.coefs_, self.intercepts_)

@@ -1,5 +1,6 @@
 """The linear objective and its optimum, written without the package: NumPy formulas and cvxpy."""
 
+import copy
 import warnings
 from dataclasses import dataclass, field
 
@@ -66,11 +67,48 @@ class Problem:
         else:
             self.targets = 2.0 * chosen[:, -len(model.coef_) :] - 1
 
+    @classmethod
+    def of_each_output(cls, model, loss, X, y, weights=None):
+        """A regressor's outputs are separate problems, each with its own scale."""
+        if hasattr(model, "classes_") or model.coef_.ndim == 1:
+            return [cls(model, loss, X, y, weights)]
+        problems = []
+        for j, column in enumerate(np.transpose(y)):
+            own = copy.copy(model)
+            own.coef_, own.intercept_ = model.coef_[j], model.intercept_[j]
+            own.alpha_ = np.broadcast_to(model.alpha_, len(model.coef_))[j]
+            own.loss_ = model.loss_.for_output(j)
+            problems.append(cls(own, loss, X, column, weights))
+        return problems
+
+    def objective_at_fit(self):
+        return self.objective(self.model.coef_, self.model.intercept_)
+
+    def rounding(self):
+        """How far the objective moves if each term of each score is off in its last digits."""
+        coef, intercept = np.atleast_2d(self.model.coef_), np.float64(self.model.intercept_)
+        terms = np.abs(self.X) @ np.abs(coef.T) + np.abs(intercept) + 0 * self.targets
+        signs = np.where(np.arange(terms.shape[1]) % 2, 1, -1)
+        losses, up, down = (
+            self.losses(coef, intercept, e * signs * terms) for e in (0, 1e-15, -1e-15)
+        )
+        moves = np.maximum(np.abs(up - losses), np.abs(down - losses))
+        return self.weights @ moves + 1e-13 * abs(self.objective_at_fit())
+
     def objective(self, coef, intercept):
+        coef, ratio = np.asarray(coef, float), self.model.l1_ratio
+        penalty = ratio * np.abs(coef).sum() + (1 - ratio) / 2 * (coef**2).sum()
+        return self.weights @ self.losses(coef, intercept) + self.model.alpha_ * penalty
+
+    def losses(self, coef, intercept, errors=0.0):
         coef = np.atleast_2d(coef).astype(float)
         # Centred, so that a large offset in a column does not cost the scores their digits.
-        centre = self.weights @ self.X
-        scores, t = (self.X - centre) @ coef.T + (intercept + coef @ centre), self.targets
+        centre = np.median(self.X, axis=0)
+        scores, t = (
+            (self.X - centre) @ coef.T + (np.float64(intercept) + coef @ centre),
+            self.targets,
+        )
+        scores = scores + errors
         if self.loss == "cross_entropy":
             losses = logsumexp(scores - (t * scores).sum(axis=1, keepdims=True), axis=1)
         elif self.loss == "multiclass_hinge":
@@ -79,23 +117,39 @@ class Problem:
             losses = MARGIN[self.loss][0](t * scores).sum(axis=1)
         else:
             losses = RESIDUAL[self.loss][0](t - scores, self.parameter).sum(axis=1)
-        ratio = self.model.l1_ratio
-        penalty = ratio * np.abs(coef).sum() + (1 - ratio) / 2 * (coef**2).sum()
-        return self.weights @ losses + self.model.alpha_ * penalty
+        return losses
 
-    def optimum(self, constant=False):
+    def _basis(self, robust):
+        """A centre and a change of variables, under which Clarabel keeps its digits. The robust
+        one ignores wild cells, and parts columns that are nearly equal."""
+        X, model = self.X, self.model
+        # Wide data are sparse, and centring them would slow Clarabel tenfold.
+        shifted = model.fit_intercept * ((X.shape[1] < 1000) | X.all(axis=0))
+        centre = (np.median(X, axis=0) if robust else self.weights @ X) * shifted
+        limits = 30 * np.quantile(np.abs(X - centre), 0.9, axis=0) * robust
+        limits[limits == 0] = np.inf
+        tame = np.clip(X - centre, -limits, limits)
+        scale = np.sqrt(self.weights @ tame**2 + model.alpha_) + 1e-300
+        basis = sp.diags_array(1 / scale).tolil()
+        full = np.flatnonzero((X != 0).mean(axis=0) > 0.5)
+        if robust and 0 < len(full) < min(len(X), 60):
+            rows = (tame / scale * np.sqrt(self.weights)[:, None])[:, full]
+            both = np.vstack([rows, np.diag(np.sqrt(model.alpha_) / scale[full] + 1e-9)])
+            basis[np.ix_(full, full)] = np.linalg.inv(np.linalg.qr(both, "r")) / scale[full, None]
+        return centre, basis.tocsr()
+
+    def optimum(self, constant=False, robust=False):
         """The objective at Clarabel's solution, or infinity if it finds none."""
         model, t, weights = self.model, self.targets, self.weights
-        # Wide data are sparse, and centring them would slow Clarabel tenfold.
-        centre = weights @ self.X * (model.fit_intercept and self.X.shape[1] < 1000)
-        scale = np.sqrt(weights @ (self.X - centre) ** 2 + model.alpha_) + 1e-300
+        centre, basis = self._basis(robust)
         # y's unit is taken out too: Clarabel's tolerances are absolute.
-        unit = 1.0 if hasattr(model, "classes_") else (np.abs(t - t.mean(axis=0)).mean() or 1.0)
-        offset = 0.0 if hasattr(model, "classes_") else t.mean(axis=0) * model.fit_intercept
-        V, b = cp.Variable((t.shape[1], len(scale))), cp.Variable((1, t.shape[1]))
+        middle = np.median if robust else np.mean
+        unit = 1.0 if hasattr(model, "classes_") else (middle(np.abs(t - middle(t, 0))) or 1.0)
+        offset = 0.0 if hasattr(model, "classes_") else middle(t, 0) * model.fit_intercept
+        V, b = cp.Variable((t.shape[1], len(centre))), cp.Variable((1, t.shape[1]))
         scores = np.ones((len(t), 1)) @ b * float(model.fit_intercept)
         if not constant:
-            scores = scores + ((self.X - centre) / scale) @ V.T
+            scores = scores + ((self.X - centre) @ basis) @ V.T
         height = 1.0
         if self.loss == "cross_entropy":
             losses = cp.log_sum_exp(scores, axis=1) - cp.sum(cp.multiply(t, scores), axis=1)
@@ -108,13 +162,12 @@ class Problem:
             parameter = self.parameter / unit if in_units else self.parameter
             losses = cp.sum(RESIDUAL[self.loss][1]((t - offset) / unit - scores, parameter), axis=1)
             height = unit**2 if self.loss in ("huber", "squared_error") else unit
-        strength = np.tile(unit / scale, (t.shape[1], 1))
         l1, l2 = (
             model.alpha_ * model.l1_ratio / height,
             model.alpha_ * (1 - model.l1_ratio) / height,
         )
-        penalty = cp.sum(cp.abs(cp.multiply(l1 * strength, V))) if l1 else 0
-        penalty += cp.sum_squares(cp.multiply(np.sqrt(l2 / 2) * strength, V)) if l2 else 0
+        penalty = cp.sum(cp.abs(V @ (l1 * unit * basis.T))) if l1 else 0
+        penalty += cp.sum_squares(V @ (np.sqrt(l2 / 2) * unit * basis.T)) if l2 else 0
         problem = cp.Problem(cp.Minimize(100 * (weights @ losses + penalty)))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -124,13 +177,17 @@ class Problem:
                 return np.inf
             if b.value is None:
                 return np.inf
-            coef = 0 * strength if constant or V.value is None else V.value * strength
+            coef = np.zeros(V.shape) if constant or V.value is None else unit * V.value @ basis.T
             intercept = (unit * b.value[0] + offset - coef @ centre) * model.fit_intercept
             return self.objective(coef, intercept)
 
-    def excess(self):
+    def best_optimum(self):
+        """The lower of two attempts, for data with flaws."""
+        return np.fmin(self.optimum(), self.optimum(robust=True))
+
+    def excess(self, optimum=None):
         """How far the model is above the optimum, relative as `tol` is. NaN with no optimum."""
-        optimum = self.optimum()
+        optimum = self.optimum() if optimum is None else optimum
         if not np.isfinite(optimum):
             return np.nan
         scale = optimum
@@ -140,8 +197,9 @@ class Problem:
         scale = (
             max(scale, 1e-9 * np.abs(self.targets).max(), 1e-300) if not scale > 1e-20 else scale
         )
-        return (self.objective(self.model.coef_, self.model.intercept_) - optimum) / scale
+        return (self.objective_at_fit() - optimum - self.rounding()) / scale
 
 
 def excess(model, loss, X, y, weights=None):
-    return Problem(model, loss, X, y, weights).excess()
+    """That of the worst output."""
+    return np.max([own.excess() for own in Problem.of_each_output(model, loss, X, y, weights)])

@@ -16,7 +16,11 @@ def distinct_rows(samples: Samples) -> tuple[Array, Array]:
 
     Rows are told apart by a 64-bit hash of their values and targets. X is not copied.
     """
-    rows, starts = grouped_rows(samples)
+    return merged(samples, *grouped_rows(samples))
+
+
+def merged(samples: Samples, rows: Array, starts: Array) -> tuple[Array, Array]:
+    """`distinct_rows`, from `grouped_rows`."""
     return rows[starts], coarse(np.add.reduceat(samples.weights[rows], starts))
 
 
@@ -31,10 +35,14 @@ def grouped_rows(samples: Samples) -> tuple[Array, Array]:
     else:
         matrix.by_bands("hash_sparse", hashes)
     kernels.hash_dense(np.ascontiguousarray(samples.targets.reshape(n, -1), float), d, hashes)
-    rows = np.flatnonzero(samples.weights)
-    rows = rows[np.argsort(hashes[rows])]
-    hashes = hashes[rows]
-    return rows, np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))
+    return runs_of_equal_keys(hashes, samples.weights)
+
+
+def runs_of_equal_keys(keys: Array, weights: Array, within: float = 0) -> tuple[Array, Array]:
+    """The rows that weigh something, in the order of their keys, and where each run starts."""
+    rows = np.flatnonzero(weights)
+    rows = rows[np.argsort(keys[rows])]
+    return rows, np.flatnonzero(np.append(len(rows) > 0, np.diff(keys[rows]) > within))
 
 
 def even_visits(rows: Array, weights: Array) -> tuple[Array, Array]:

@@ -43,7 +43,7 @@ class Dense:
         self.X, self.shape, self.stored = X, X.shape, X.size
         self.dtype = np.dtype(np.float32 if X.dtype == np.float32 else float)
         # NumPy would copy any other array whole before calling BLAS.
-        self._direct = X.dtype == self.dtype and X.itemsize in X.strides and min(X.strides) >= 0
+        self.direct = X.dtype == self.dtype and X.itemsize in X.strides and min(X.strides) >= 0
 
     def bands(self) -> list[slice]:
         """One band of rows for each thread."""
@@ -65,7 +65,7 @@ class Dense:
     def dot(self, weights: Array) -> Array:
         """X @ weights.T, for weights of shape (k, d)."""
         weights = weights.astype(self.dtype, copy=False)
-        if self._direct:
+        if self.direct:
             return (weights @ self.X.T).T
         blocks = row_blocks(*self.shape)
         return np.hstack([weights @ self.X[rows].astype(self.dtype).T for rows in blocks]).T
@@ -73,7 +73,7 @@ class Dense:
     def transposed_dot(self, slopes: Array) -> Array:
         """slopes.T @ X, of shape (k, d)."""
         slopes = slopes.astype(self.dtype, copy=False)
-        if self._direct:
+        if self.direct:
             return slopes.T @ self.X
         parts = (
             slopes[rows].T @ self.X[rows].astype(self.dtype) for rows in row_blocks(*self.shape)
@@ -83,10 +83,15 @@ class Dense:
     def take(self, rows: Array | slice) -> Array:
         return self.X[rows]
 
-    def dense_rows(self, rows: Array | slice) -> Array:
-        if isinstance(rows, np.ndarray) and self.X.flags.f_contiguous:
-            return self.X.T.take(rows, axis=1).T
-        return self.X[rows]
+    def dense_cells(self, rows: Array | slice, columns: Array | slice) -> Array:
+        if isinstance(rows, slice):
+            return self.X[rows, columns]
+        if isinstance(columns, np.ndarray):
+            return self.X[np.ix_(rows, columns)]
+        return self.X.T.take(rows, axis=1).T if self.X.flags.f_contiguous else self.X[rows]
+
+    def column(self, j: int) -> Array:
+        return self.X[:, j]
 
     def columns(self, chosen: Array, centre: Array) -> tuple[Any, Array]:
         """Some columns as CSC, and what is left of their `centre` to take off: nothing."""
@@ -166,20 +171,24 @@ class Sparse:
     def take(self, rows: Array | slice) -> Any:
         return self.X[rows]
 
-    def dense_rows(self, rows: Array | slice) -> Array:
-        return self.X[rows].toarray()
+    def sparse_cells(self, rows: Array | slice, columns: Array | slice) -> Any:
+        return sp.csr_array(
+            self.X[rows] if isinstance(columns, slice) else self.X[rows][:, columns]
+        )
+
+    def dense_cells(self, rows: Array | slice, columns: Array | slice) -> Array:
+        return self.sparse_cells(rows, columns).toarray()
+
+    def column(self, j: int) -> Array:
+        return self.X[:, [j]].toarray()[:, 0]
 
     @cached_property
     def _by_column(self) -> Any:
         return self.X.tocsc()
 
     def columns(self, chosen: Array, centre: Array) -> tuple[Any, Array]:
-        """Some columns as CSC, and what is left of their `centre`: a full one has it taken off."""
-        block = self._by_column[:, chosen].astype(float, copy=False)
-        counts = np.diff(block.indptr)
-        if (taken := centre * (counts == self.shape[0])).any():
-            block.data -= np.repeat(taken, counts)
-        return block, centre - taken
+        """Some columns as CSC, and what is left of their `centre` to take off: all of it."""
+        return self._by_column[:, chosen].astype(float, copy=False), centre
 
     def full(self, candidates: Array) -> Array:
         """Which of the columns in this mask have an entry in every row."""

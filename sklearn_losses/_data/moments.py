@@ -48,7 +48,7 @@ class Scaler:
     factor: Array
 
     @classmethod
-    def standardising(cls, moments: Moments, centred: bool, floor: float = 0.0) -> Scaler:
+    def standardising(cls, moments: Moments, centred: bool, floor: Array | float = 0.0) -> Scaler:
         """Give columns unit length, after adding `floor` to their mean square."""
         spread = moments.variance if centred else moments.variance + moments.mean**2
         factor = (spread > 1e-290) / np.sqrt(spread + (floor + 1e-300))

@@ -1,16 +1,17 @@
 """Samples in the partitions of a Dask collection. Only sums come back from them.
 
 Every task is a pure function of the results of others, so Dask can run it again after losing a
-worker. Results are tuples and dicts of arrays, whose size Dask can see and so does not move.
+worker. Results are tuples of arrays, or states, whose size Dask can see and so does not move.
 """
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, Concatenate
 
 import dask
 import dask.array as da
@@ -18,7 +19,7 @@ import numpy as np
 
 from .._typing import Array
 from .matrix import as_matrix
-from .samples import Samples
+from .samples import P, S, Samples, Shards, ShardState, T
 
 FAN_IN = 8  # of the tree that adds up the partitions' results
 Labels = tuple[Any, Array, Array]  # what stands in for the block of X, or None; targets; weights
@@ -100,45 +101,34 @@ class Partitions:
         results = each(partial(_apply, function, ()), self.blocks, self.labels)
         return stacked(results, self.lengths, np.empty(0, self.dtype))
 
-    def attach(self, factory: Any, *args: Any) -> Any:
-        return Attached(self, factory, args)
+    def attach(self, make: Callable[[Samples], S]) -> Shards[S]:
+        return ClusterShards(self, make)
 
 
-class Attached:
-    """One object of class `kind` beside each partition. A method runs on all, and gives the sum.
+class ClusterShards(Shards[S]):
+    """Each task makes its shard anew, from the partition and the state that the last task left."""
 
-    A call leaves a new state and never changes the one before. What the class names as `borrowed`
-    refers to the partition, and is no part of a state.
-    """
+    def __init__(self, data: Partitions, make: Callable[[Samples], S]) -> None:
+        self.data, self.make = data, make
+        self.results: list[Any] = [None] * len(data.blocks)  # each a state and a sum, on a worker
 
-    def __init__(self, data: Partitions, kind: Any, args: tuple[Any, ...]) -> None:
-        self.data, self.kind = data, kind
-        self.states = kept(each(partial(_first_state, kind, args), data.blocks, data.labels))
-
-    def __getattr__(self, method: str) -> Callable[..., Any]:
-        if not hasattr(self.kind, method):
-            raise AttributeError(method)
-
-        def call(*args: Any) -> Any:
-            step = partial(_next_state, self.kind, method, args)
-            self.states = kept(each(step, self.data.blocks, self.data.labels, self.states))
-            return summed([dask.delayed(itemgetter(1))(state) for state in self.states])
-
-        return call
+    def sum(self, method: Callable[Concatenate[S, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        task = partial(_on_shard, self.make, method, args, kwargs)
+        self.results = kept(each(task, self.data.blocks, self.data.labels, self.results))
+        return summed([dask.delayed(itemgetter(1))(result) for result in self.results])
 
 
-def _state(instance: Any) -> dict[str, Any]:
-    return {name: value for name, value in vars(instance).items() if name not in instance.borrowed}
-
-
-def _first_state(kind: Any, args: Any, block: Any, labels: Labels) -> tuple[dict[str, Any], None]:
-    return _state(_apply(kind, args, block, labels)), None
-
-
-def _next_state(
-    kind: Any, method: str, args: Any, block: Any, labels: Labels, before: Any
-) -> tuple[dict[str, Any], Any]:
-    instance = object.__new__(kind)
-    vars(instance).update(before[0], samples=_samples(block, labels))
-    result = getattr(instance, method)(*args)
-    return _state(instance), result
+def _on_shard(
+    make: Callable[[Samples], S],
+    method: Callable[..., T],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    block: Any,
+    labels: Labels,
+    before: tuple[ShardState, Any] | None,
+) -> tuple[ShardState, T]:
+    shard = make(_samples(block, labels))
+    if before is not None:
+        shard.state = copy.copy(before[0])
+    result = method(shard, *args, **kwargs)
+    return shard.state, result

@@ -2,17 +2,59 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 
 from .._typing import Array
 from .matrix import Matrix, as_matrix
-from .moments import Moments
 
 T = TypeVar("T")
+P = ParamSpec("P")
+
+
+@dataclass
+class ShardState:
+    """What a shard carries from one call to the next. It holds no view of X."""
+
+    def __sizeof__(self) -> int:
+        """Dask leaves a result where it is only if it knows it to be large."""
+        values = [value if isinstance(value, tuple) else (value,) for value in vars(self).values()]
+        return sum(getattr(array, "nbytes", 8) for arrays in values for array in arrays)
+
+
+class Shard(Protocol):
+    """A solver's work on one partition. It replaces the arrays of its `state`, never writes into
+    them, and keeps nothing else that it cannot make anew."""
+
+    state: Any
+
+
+S = TypeVar("S", bound=Shard)
+
+
+class Shards(Generic[S], ABC):
+    """One shard for each partition."""
+
+    local: S  # the only one, where the data are in memory
+
+    @abstractmethod
+    def sum(self, method: Callable[Concatenate[S, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """The sum of `method(shard, *args)` over the shards. Tuples add by element."""
+
+    def summing(self, method: Callable[Concatenate[S, P], T]) -> Callable[P, T]:
+        return lambda *args, **kwargs: self.sum(method, *args, **kwargs)
+
+
+class LocalShard(Shards[S]):
+    def __init__(self, shard: S) -> None:
+        self.local = shard
+
+    def sum(self, method: Callable[Concatenate[S, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return method(self.local, *args, **kwargs)
 
 
 class Dataset(Protocol):
@@ -37,8 +79,8 @@ class Dataset(Protocol):
     def per_row(self, function: Callable[[Samples], Array]) -> Any:
         """One array of the numbers that `function` gives for each row."""
 
-    def attach(self, factory: Callable[..., T], *args: Any) -> T:
-        """Keep `factory(samples, *args)` beside each partition; its methods return sums."""
+    def attach(self, make: Callable[[Samples], S]) -> Shards[S]:
+        """Keep `make(samples)` beside each partition."""
 
 
 def density(stored: int, shape: tuple[int, int]) -> float:
@@ -73,10 +115,10 @@ class Samples:
     def total(self, function: Callable[..., T], *args: Any) -> T:
         return function(self, *args)
 
-    map = attach = total
+    map = total
 
-    def moments(self) -> Moments:
-        return self.matrix.moments(self.weights)
+    def attach(self, make: Callable[[Samples], S]) -> Shards[S]:
+        return LocalShard(make(self))
 
     def weight(self) -> float:
         return float(self.weights.sum())

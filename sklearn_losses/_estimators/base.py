@@ -21,7 +21,7 @@ from .._training.evaluation import Predict, Validator
 from .._training.task import Monitor, Trained
 from .._training.units import Units
 from .._typing import Array
-from ..losses import Loss
+from ..losses import Loss, MulticlassLoss
 from . import parameters
 from .progress import CallbackSupportMixin, Progress, with_callbacks
 from .saving import Versioned
@@ -154,7 +154,7 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         if not (finite and math.isfinite(trained.curve[-1])):
             raise ValueError(
                 f"Training with loss {loss!r} reached NaN or infinity. Check that the loss "
-                "is finite for large scores, that X and y hold no extreme values, and that "
+                "does not overflow for large scores, that X and y hold no extreme values, and that "
                 "learning_rate_init is 'auto'."
             )
         attributes = describe(layers) | {
@@ -174,14 +174,18 @@ class LossEstimator(CallbackSupportMixin, Versioned):
             return
         remedy = f"Raise max_iter above {self.n_iter_}, or raise tol or alpha"
         if status is Status.STALLED:
-            remedy = "Raise tol or alpha, or use float64 data"
+            remedy = "Raise tol or alpha, or look for extreme values in X and y"
+            if isinstance(self.loss_, MulticlassLoss) and self.loss_.prox is None:
+                remedy = "If the loss has a kink, give it a prox method; or else raise tol or alpha"
         elif status is Status.DIVERGED:
             remedy = "Lower learning_rate_init, or leave it at 'auto'"
-        if self._linear and self.solver_ != "lbfgs":
-            remedy += ", or use solver='lbfgs'"
+        if self._linear and self.solver != "auto":
+            remedy += ", or use solver='auto'"
+        reached = vars(self).get("dual_gap_")
+        proof = "" if reached is None else f", at most {reached:.2g} above the optimum"
         warnings.warn(
             f"{type(self).__name__} with loss {self.loss_!r} did not converge: solver "
-            f"{self.solver_!r} {status.value}. {remedy}.",
+            f"{self.solver_!r} {status.value}{proof}. {remedy}.",
             ConvergenceWarning,
             stacklevel=5,
         )

@@ -25,8 +25,10 @@ from .._training.task import Task
 from .._training.units import Units
 from .._typing import Array
 from ..losses import Loss, MarginFunction, MarginLoss, MulticlassLoss, ResidualLoss
-from ..losses._calculus import Calculus, MulticlassCalculus, ScalarCalculus
+from ..losses._calculus import Calculus
+from ..losses._multiclass_calculus import MulticlassCalculus
 from ..losses._names import choices, resolve
+from ..losses._scalar_calculus import ScalarCalculus
 from .base import Attributes
 from .supervised import SupervisedEstimator, Targets, can_stream
 

@@ -21,18 +21,20 @@ from .._training.target_scale import centre_and_scale, sample_with
 from .._training.units import Units
 from .._typing import Array
 from ..losses import Loss, ResidualFunction, ResidualLoss
-from ..losses._calculus import ScalarCalculus
 from ..losses._names import resolve
+from ..losses._scalar_calculus import calculus_in_units
 from .supervised import SupervisedEstimator, Targets, can_stream
 
 
 class Regressor(RegressorMixin, SupervisedEstimator):
-    target_scale_: float
+    target_scale_: Array | float
     _vector_target: bool
 
     def _scaled_targets(
-        self, centre: Array, scale: float, vector: bool, sample: TargetSample | None = None
+        self, centre: Array, scale: Array | float, vector: bool, sample: TargetSample | None = None
     ) -> Targets:
+        if isinstance(scale, np.ndarray) and len(scale) == 1:
+            scale = float(scale[0])
         loss = resolve(self.loss, (ResidualLoss,), ResidualFunction, "a regressor").resolved(scale)
         if not getattr(self, "fit_intercept", True):
             centre = np.zeros_like(centre)
@@ -40,10 +42,12 @@ class Regressor(RegressorMixin, SupervisedEstimator):
 
     def _targets(self, data: Dataset, resumed: bool) -> Targets:
         centre, scale = centre_and_scale(data.map(as_real))
-        if data.dtype == np.float32 and (size := np.abs(centre).max()) > 2**20 * scale:
+        worst = np.argmax(np.abs(centre) / scale)
+        if data.dtype == np.float32 and abs(centre[worst]) > 2**20 * scale[worst]:
             warnings.warn(
                 "Predictions are float32, as X is, and that cannot resolve a y that varies "
-                f"by {scale:.3g} around {size:.3g}. Use float64 for X, or subtract y's offset.",
+                f"by {scale[worst]:.3g} around {abs(centre[worst]):.3g}. Use float64 for X, or "
+                "subtract y's offset.",
                 stacklevel=5,
             )
         return self._scaled_targets(centre, scale, vector=not target_layout(data)[0])
@@ -111,14 +115,18 @@ class Regressor(RegressorMixin, SupervisedEstimator):
 
 
 def _real_targets(
-    loss: Loss, centre: Array, scale: float, vector: bool, sample: TargetSample | None = None
+    loss: Loss,
+    centre: Array,
+    scale: Array | float,
+    vector: bool,
+    sample: TargetSample | None = None,
 ) -> Targets:
-    calculus = ScalarCalculus(loss, scale)
+    calculus, loss_scale = calculus_in_units(loss, scale)
     return Targets(
         encode=partial(standardised, centre=centre, scale=scale),
         calculus=calculus,
         n_outputs=len(centre),
-        units=Units(centre, scale, calculus.height),
+        units=Units(centre, scale, loss_scale),
         attributes={"loss_": loss, "target_scale_": scale, "_vector_target": vector},
         vector=vector,
         sample=sample,

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._data.samples import Dataset, Samples
+from .._data.wild import ColumnMoments
 from .._input.datasets import checked_moments, read_dataset, read_samples
 from .._input.features import is_dask
 from .._models.linear import Layers
@@ -73,10 +74,10 @@ class SupervisedEstimator(LossEstimator):
         """The attributes that are fitted to the trained model's scores."""
         return {}
 
-    def _default_alpha(self, task: Task) -> float:
+    def _default_alpha(self, task: Task) -> Array | float:
         raise NotImplementedError
 
-    def _train(self, task: Task, alpha: float, monitor: Monitor | None) -> Trained:
+    def _train(self, task: Task, alpha: Array | float, monitor: Monitor | None) -> Trained:
         raise NotImplementedError
 
     def _layer_attributes(self, layers: Layers, vector: bool) -> Attributes:
@@ -148,7 +149,7 @@ class SupervisedEstimator(LossEstimator):
         task = Task(
             data=data,
             weight=weight,
-            moments=checked_moments(data, self._names),
+            columns=checked_moments(data, self._names),
             calculus=targets.calculus,
             n_outputs=targets.n_outputs,
             units=targets.units,
@@ -185,7 +186,7 @@ class SupervisedEstimator(LossEstimator):
         before = vars(self).get("_stream") or Stream(seed_of(self.random_state))
         targets = self._batch_targets(batch, before, classes)
         encoded = targets.encode(batch)
-        moments = checked_moments(encoded, self._names)
+        moments = checked_moments(encoded, self._names).typical
         if not moments.weight:
             self.__dict__.update(targets.attributes)  # the next call need not name the classes
             return self
@@ -193,7 +194,7 @@ class SupervisedEstimator(LossEstimator):
         task = Task(
             data=normalised(encoded, moments.weight),
             weight=before.weight + moments.weight,
-            moments=before.moments_with(moments),
+            columns=ColumnMoments(running := before.moments_with(moments), running),
             calculus=targets.calculus,
             n_outputs=targets.n_outputs,
             units=targets.units,
@@ -236,7 +237,9 @@ class SupervisedEstimator(LossEstimator):
             targets.attributes["loss_"],
             task.units,
             progress,
-            None if held_out is None else evaluation.validator(held_out, task.calculus, activation),
+            None
+            if held_out is None
+            else evaluation.validator(held_out, task.calculus, task.units, activation),
         )
         return trained, attributes | self._calibrate(task, targets, Predictor(layers, activation))
 
@@ -270,7 +273,7 @@ def _stream_after(
         weight=task.weight,
         n_rows=n_rows,
         n_steps=n_steps,
-        moments=task.moments,
+        moments=task.columns.typical,
         units=task.units,
         scaling=trained.scaling,
         optimiser=trained.optimiser,

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._data.matrix import as_matrix
-from .._data.moments import Moments
 from .._data.samples import Dataset, Samples
+from .._data.wild import ColumnMoments, column_moments
 from .._runtime import require_memory
 from .._typing import Array
 from .features import is_dask, read_features, require_finite
@@ -61,12 +61,13 @@ def read_samples(
     return Samples(as_matrix(X), y, read_weights(weights, len(y), "sample_weight" + suffix))
 
 
-def checked_moments(data: Dataset, names: Array | None) -> Moments:
+def checked_moments(data: Dataset, names: Array | None) -> ColumnMoments:
     """The columns' statistics, which is also where values that are not finite show."""
     if (d := data.shape[1]) > 2**20:  # a sparse X may be far smaller than its statistics
         require_memory(64.0 * d, f"Standardising {d:,} columns", "Use fewer features.")
-    moments = data.total(Samples.moments)
-    if not math.isfinite(moments.variance.sum() + moments.mean @ moments.mean):
+    moments = ColumnMoments(*data.total(column_moments))
+    overall = moments.overall
+    if not math.isfinite(overall.variance.sum() + overall.mean @ overall.mean):
         data.total(_require_finite, names)
         raise ValueError("X holds values too large to compute with. Rescale them.")
     return moments

@@ -72,7 +72,7 @@ def as_real(samples: Samples) -> Samples:
     return Samples(samples.matrix, y[:, None] if y.ndim == 1 else y, samples.weights)
 
 
-def standardised(samples: Samples, centre: Array, scale: float) -> Samples:
+def standardised(samples: Samples, centre: Array, scale: Array | float) -> Samples:
     """Real targets as (y - centre) / scale, and as 0 in rows that weigh nothing."""
     y = as_real(samples).targets
     if y.shape[1] != len(centre):

@@ -13,6 +13,7 @@ from .._models.network import Passes
 from .._typing import Array
 from ..losses._ranking_calculus import RankingCalculus
 from .comparisons import Batch, Comparisons
+from .full_batch import summed_gradient
 
 
 @dataclass
@@ -47,15 +48,6 @@ class RankingShard:
         self.passes, self.batches, self.drawn = passes, batches, list(batches.epoch(rng))
 
     def evaluate(self, params: Array) -> tuple[Array, Array]:
-        """The loss, as one block, and the gradient."""
-        network = self.passes.network
-        layers = network.layers(params.astype(network.dtype))
-        part = np.empty(params.size, network.dtype)
-        value, gradient = np.zeros(1), np.zeros(params.size)
-        for rows, about in self.drawn:
-            outputs = self.passes.forward(layers, rows).astype(float, copy=False)
-            loss, slopes = self.batches.loss(outputs, about)
-            self.passes.backward(layers, slopes, network.layers(part))
-            value += loss
-            gradient += part
-        return value / len(self.drawn), gradient / len(self.drawn)
+        """As a `NetworkShard` gives them, for a loss that is not smoothed."""
+        value, gradient = summed_gradient(self.passes, params, self.drawn, self.batches.loss)
+        return np.array([value, value, 0]) / len(self.drawn), gradient / len(self.drawn)

@@ -1,81 +1,100 @@
-"""A strong Wolfe line search that runs for all blocks at once."""
+"""A strong Wolfe line search (Nocedal and Wright, section 3.5) for several blocks at once."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from typing import NamedTuple
 
 import numpy as np
 
-from .._objective.batch import Objective
 from .._typing import Array
 
-Point = tuple[float, float, float]  # step, value, slope
+SUFFICIENT_DECREASE = 1e-4  # Wolfe's first constant
+VALUE_NOISE = 1e-14  # values that differ by this share are equal, and only slopes tell them apart
+MOST_TRIALS = 60
+
+# From a step for each block to each block's value and derivative there.
+Probe = Callable[[Array], Array]
 
 
-def line_search(objective: Objective, direction: Array, slopes: Array, first: float) -> Array:
-    """Find each block's step. The objective's last probe is at those steps."""
+class Trial(NamedTuple):
+    step: float
+    value: float
+    slope: float
+
+
+def line_search(
+    probe: Probe,
+    values: Array,
+    slopes: Array,
+    curvature_constant: float,
+    first: float = 1.0,
+    longest: float = math.inf,
+) -> Array:
+    """Each block's step, from its value and slope at step 0. The last probe is at those steps.
+
+    `curvature_constant` is Wolfe's second: the share of the first slope that a step may leave.
+    """
     searches = {
-        block: _search(value, slope, first, objective.flatness)
-        for block, (value, slope) in enumerate(zip(objective.values.tolist(), slopes.tolist()))
+        block: _search(Trial(0.0, value, slope), first, longest, curvature_constant)
+        for block, (value, slope) in enumerate(zip(values.tolist(), slopes.tolist()))
     }
     steps = np.array([next(search) for search in searches.values()])
-    objective.aim(direction)
     while searches:
-        values, rates = (array.tolist() for array in objective.probe(steps))
+        found = probe(steps).T.tolist()
         for block, search in list(searches.items()):
             try:
-                steps[block] = search.send((values[block], rates[block]))
+                steps[block] = search.send(found[block])
             except StopIteration:
                 del searches[block]
     return steps
 
 
 def _search(
-    start: float, slope: float, step: float, flatness: float
+    start: Trial, step: float, longest: float, curvature_constant: float
 ) -> Generator[float, tuple[float, float], None]:
     """Yield steps to try, given each one's value and slope. The last one yielded is the result."""
-    noise = 1e-14 * abs(start)
-    if not -slope > noise * 1e-6:
+    if not -math.inf < start.slope < 0:
         yield 0.0
         return
-    low: Point = (0.0, start, slope)
-    high: Point | None = None
-    width = math.inf
-    for attempt in range(40):
-        value, rate = yield step
-        lower = value <= min(start + 1e-4 * step * slope, low[1]) + noise and math.isfinite(rate)
-        if lower and (abs(rate) <= -slope * flatness * (1 if attempt < 8 else 4) or -slope < noise):
+    noise, low, high, width = VALUE_NOISE * abs(start.value), start, None, math.inf
+    for attempt in range(MOST_TRIALS):
+        trial = Trial(step, *(yield step))
+        ceiling = min(start.value + SUFFICIENT_DECREASE * step * start.slope, low.value) + noise
+        lower = trial.value <= ceiling and math.isfinite(trial.slope)
+        flat = abs(trial.slope) <= -start.slope * (curvature_constant if attempt < 8 else 0.9)
+        if lower and (flat or (trial.slope < 0 and step >= longest)):
             return
         previous = low
-        if lower and rate < 0:
-            low = (step, value, rate)
-        else:
-            high = (step, value, rate)
-        if high is None:
-            bend = (rate - previous[2]) / (step - previous[0])
-            step = min(max(step - rate / bend if bend > 0 else math.inf, 1.1 * step), 10 * step)
+        low, high = (trial, high) if lower and trial.slope < 0 else (low, trial)
+        if high is None:  # the minimum lies further on: follow the secant of the slope
+            bend = (trial.slope - previous.slope) / (step - previous.step)
+            ahead = step - trial.slope / bend if bend > 0 else math.inf
+            step = min(max(ahead, 1.1 * step), 10 * step, longest)
             continue
-        slow, width = high[0] - low[0] > 0.7 * width, high[0] - low[0]
-        if width * -slope < noise:
+        slow, width = high.step - low.step > 0.7 * width, high.step - low.step
+        if width * -start.slope < noise and attempt > 3:
             break
-        step = low[0] + width * (0.5 if slow else _share(low, high))
-    yield low[0]
+        step = low.step + width * (0.5 if slow else _minimum_between(low, high, noise))
+    yield low.step
 
 
-def _share(low: Point, high: Point) -> float:
-    """How far from `low` to `high` the minimum is likely to lie."""
-    width = high[0] - low[0]
-    down, up, rise = low[2] * width, high[2] * width, high[1] - low[1]
+def _minimum_between(low: Trial, high: Trial, noise: float) -> float:
+    """How far from `low` to `high` the minimum is likely to lie, as a share of the way."""
+    width = high.step - low.step
+    down, up, rise = low.slope * width, high.slope * width, high.value - low.value
     if not (math.isfinite(rise) and abs(up) < 1e100):
-        return 0.01
+        return 1e-6
     bend = rise - down  # of the parabola through both values
-    if up > 0 and 0 < bend < (up - down) / 2:
+    if up > 0 and up - down < 100 * noise:
+        share = down / (down - up)  # the secant of the slope
+    elif up > 0 and 0 < bend < (up - down) / 2:
         # The curvature comes late: take a straight stretch, then a parabola, as at a hinge.
         curved = 2 * bend / (up - down)
         share = 1 - curved + curved * down / (down - up)
-    elif up > 0 and 0 < bend < up - down:
+    elif up > 0 and 0 < bend <= up - down:
         share = 2 * (1 - bend / (up - down)) * down / (down - up)  # the same, the other way round
     else:
         share = -down / (2 * bend) if bend > 0 else 0.5
-    return min(max(share, 1e-3), 0.99)
+    return min(max(share, 1e-4), 0.99)

@@ -83,7 +83,11 @@ def train_embedding(
         "Lower batch_size.",
     )
     network = build_network(settings, task.moments, task.n_components, task.samples.dtype, rows)
-    start = task.start.parameters(network) if task.start else _initial(task, network, rng)
+    start = (
+        task.start.parameters(network, network.sizes)
+        if task.start
+        else _initial(task, network, rng)
+    )
     passes = Passes(network, task.samples.matrix, settings.dropout)
     rate = settings.rate(_adam_rate(network, task.geometry))
     if isinstance(task.comparisons, ProxyLabels):
@@ -94,7 +98,7 @@ def train_embedding(
 
     if lbfgs:
         shard = RankingShard(passes, batches, rng)
-        return run_lbfgs(network, shard, start, task.alpha, False, settings, monitor)
+        return run_lbfgs(network, shard.evaluate, None, start, task.alpha, settings, monitor)
     descent = MinibatchDescent(settings.solver, passes, batches, start, task.alpha, rate, rng)
     epochs = min(max(math.ceil(STEPS / batches.count), LEAST_EPOCHS), MOST_EPOCHS)
     return run_descent(descent, epochs, settings, monitor)

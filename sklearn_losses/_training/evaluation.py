@@ -33,7 +33,7 @@ def split(
     return samples.reweighted(~held), samples.take(np.flatnonzero(held))
 
 
-def validator(held_out: Dataset, calculus: Calculus, activation: str) -> Validator:
+def validator(held_out: Dataset, calculus: Calculus, units: Units, activation: str) -> Validator:
     """The mean loss of these encoded rows, as a function of a solver's layers."""
     if not (weight := held_out.total(Samples.weight)):
         raise ValueError(
@@ -42,14 +42,15 @@ def validator(held_out: Dataset, calculus: Calculus, activation: str) -> Validat
         )
 
     def mean_loss(layers: Layers) -> float:
-        return held_out.total(_summed_loss, Predictor(layers, activation), calculus) / weight
+        losses = held_out.total(_summed_loss, Predictor(layers, activation), calculus)
+        return units.total(losses) / weight
 
     return mean_loss
 
 
-def _summed_loss(samples: Samples, predictor: Predictor, calculus: Calculus) -> float:
+def _summed_loss(samples: Samples, predictor: Predictor, calculus: Calculus) -> Array:
     scores = predictor.scores(samples.matrix.X).astype(float, copy=False)
-    return float((samples.weights @ calculus.value(samples.targets, scores)).sum())
+    return samples.weights @ calculus.value(samples.targets, scores)
 
 
 def row_losses(predict: Predict, calculus: Calculus, units: Units, samples: Samples) -> Array:

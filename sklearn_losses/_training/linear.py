@@ -1,254 +1,194 @@
-"""The choice and set-up of a linear model's solver."""
+"""The training of a linear model: from a task to its problems, and from their runs to a result."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from .._data.matrix import Sparse
-from .._data.moments import Scaler
+from .._data.distinct import distinct_rows, even_visits
 from .._data.samples import Samples
-from .._models.linear import LinearModel
-from .._objective.batch import LinearObjective
-from .._objective.penalty import Penalty
-from .._objective.preconditioner import affordable
-from .._objective.shards import LinearShard
-from .._runtime import require_memory
-from .._solvers.coordinates import descend
+from .._linear.choice import plan
+from .._linear.penalty import Penalty
+from .._linear.problem import Problem, standardising
+from .._linear.run import Run, run_all
+from .._linear.shard import LinearShard
+from .._linear.solvers.sgd import ProximalSGD, Together, Visits
+from .._models.linear import Layers, LinearModel
+from .._runtime import one_blas_thread, require_memory
 from .._solvers.epochs import Cycles, run_epochs
-from .._solvers.lbfgs import minimise
 from .._solvers.result import Result, Status
-from .._solvers.rows import RowProblem
-from .._solvers.sdca import DualAscent
-from .._solvers.sgd import ProximalSGD
 from .._typing import Array
+from ..losses._calculus import ExactCalculus, PerOutput
 from .task import Monitor, Task, Trained, watching
 
-TOL = 1e-4
-SGD_TOL = 5e-3
-# SGD's best first rate, measured on tables and text, is near RATE / (slope * sqrt(length * rows)).
-RATE = 3.0
-MOBILITY = 0.1  # of the bias under SDCA, beside a typical row's squared length
-STREAM_SHARE = 0.35  # of that rate, for a stream, where it never falls to zero
-# A column's scale counts this many times alpha, which is what the Hessian's diagonal holds beside
-# the variance, for a typical curvature of the loss.
-PENALTY_SHARE = 4.0
+TOL, SGD_TOL = 1e-4, 5e-3
+MAX_ITER = 10_000
+SGD_VISITS = 2**17  # in the first cycle, within 2 to 50 epochs
+# Cells of X times outputs, below which BLAS's threads cost more than they save.
+THREADED_WORK = 2**23
+# Rounding a model to float32 may move a typical score by this much. Beyond it, float64 is kept.
+FLOAT32_ERROR = 1e-3
 
 
 @dataclass(frozen=True)
 class LinearTask(Task):
     """Minimise the weighted loss + l2 / 2 * |W|^2 + l1 * |W|_1, with W in the units of X.
 
-    None stands for a solver's own default.
+    A strength is one number, or one for each output. None stands for a solver's own default.
     """
 
-    l2: float
-    l1: float
+    l2: Array | float
+    l1: Array | float
     fit_intercept: bool
     solver: str
     tol: float | None
     max_iter: int | None
     learning_rate: float | None
 
-    @cached_property
-    def distinct(self) -> tuple[Array, Array]:
-        """`distinct_rows` of data in memory."""
-        from .._data.distinct import distinct_rows
 
-        assert isinstance(self.data, Samples)
-        return distinct_rows(self.data)
+class Part(NamedTuple):
+    """Some outputs that have one loss and one penalty, once each is free of its units."""
+
+    outputs: Array
+    problem: Problem
 
 
 def train_linear(task: LinearTask, monitor: Monitor | None) -> Trained:
-    """Choose a solver, set it up and run it."""
-    solver = _choose_solver(task, monitor is not None and monitor.stops_early)
-    k, d, copies = task.n_outputs, task.data.shape[1], 32 if solver == "lbfgs" else 5
+    (n, d), k = task.data.shape, task.n_outputs
+    stochastic = task.solver == "sgd" or task.stream is not None
     require_memory(
-        8.0 * copies * k * d,
-        f"Training {k:,} x {d:,} weights with solver={solver!r}",
+        8.0 * (5 if stochastic or task.solver in ("sdca", "cd") else 32) * k * d,
+        f"Training {k:,} x {d:,} weights with solver={task.solver!r}",
         "Use fewer features or classes.",
     )
-    return {"lbfgs": _lbfgs, "cd": _cd, "sgd": _sgd, "sdca": _sdca}[solver](task, monitor)
+    with one_blas_thread(n * d * task.data.density * k < THREADED_WORK):
+        return (_stochastic if stochastic else _exact)(task, _parts(task), monitor)
 
 
-def _choose_solver(task: LinearTask, stops_early: bool) -> str:
-    data, calculus, l2, l1 = task.data, task.calculus, task.l2, task.l1
-    if not isinstance(data, Samples):
-        return "lbfgs"
-    if task.stream is not None:
-        return "sgd"
-    dual = calculus.convex and l2 > 0 and not l1
-    if task.solver == "sdca" and not (dual and task.start is None):
-        raise ValueError(
-            "solver='sdca' needs alpha > 0, l1_ratio=0, warm_start=False, and a convex margin "
-            "or residual loss, cross-entropy or the multi-class hinge. Use solver='lbfgs' or "
-            "'auto'."
-        )
-    if task.solver == "cd" and not (l1 or l2):
-        raise ValueError("solver='cd' needs alpha > 0. Use solver='lbfgs' or 'auto'.")
-    if task.solver != "auto":
-        return task.solver
-    d, sparse = data.shape[1], data.matrix.sparse
-    if l1 and d > (200 if sparse else 1000):
-        return "cd"
-    if not dual or stops_early or (task.start and task.max_iter):
-        return "lbfgs"
-    # Rows that are fewer than the columns overlap little, which suits a step for each row.
-    wide = d > 100 and data.shape[0] <= 4 * d  # else not worth counting the distinct ones
-    if calculus.goes_flat and wide and len(task.distinct[0]) <= d:
-        return "sdca"
-    if not (sparse and d > 1000 and data.matrix.stored > 2**15):
-        return "sdca" if _few_support_rows(task, data) else "lbfgs"
-    # SDCA needs about as many epochs as one row's step can move its own score. They are short
-    # where most rows have no slope, which is also where L-BFGS most needs a Hessian.
-    reach = (task.moments.variance + task.moments.mean**2).sum() / (data.shape[0] * l2)
-    if not calculus.goes_flat:
-        return "sdca" if reach < 12 else "lbfgs"
-    return "sdca" if reach < 300 or not affordable(task.n_outputs, d + 1) else "lbfgs"
+def _parts(task: LinearTask) -> list[Part]:
+    calculus, k, d = task.calculus, task.n_outputs, task.data.shape[1]
+
+    def penalty(l2: float, l1: float) -> Penalty:
+        return Penalty(np.full(d, l2), np.full(d, l1) if l1 else None)
+
+    l2, l1 = np.asarray(task.l2), np.asarray(task.l1)
+    weakest = penalty(l2.min(), l1.min())
+    model = standardising(task.columns, task.fit_intercept, weakest)
+    first = calculus.parts[0] if isinstance(calculus, PerOutput) else calculus
+    assert isinstance(first, ExactCalculus)
+    whole = Problem.of(task.data, first, k, model, task.columns, weakest)
+    if first is calculus and not (l2.ndim or l1.ndim):
+        return [Part(np.arange(k), whole)]
+    losses = calculus.parts if isinstance(calculus, PerOutput) else [first] * k
+    strengths = zip(*np.broadcast_arrays(l2, l1, np.empty(k))[:2])
+    return [
+        Part(own := np.array([j]), whole.outputs(own).with_terms(loss, penalty(*strength)))
+        for j, (loss, strength) in enumerate(zip(losses, strengths))
+    ]
 
 
-def _few_support_rows(task: LinearTask, data: Samples) -> bool:
-    """Whether a kink that couples the classes is likely to hold few rows, for the many weights.
-
-    L-BFGS then needs many large Hessians, while SDCA's epochs are short.
-    """
-    size = task.n_outputs * (data.shape[1] + 1)
-    if not (task.calculus.coupled and task.calculus.kinked and size > 300):
-        return False
-    n = len(task.distinct[0])
-    reach = task.moments.variance.sum() / (n * task.l2)
-    return reach < 5000 and (n < 5 * size or not affordable(1, size))
-
-
-def _limits(task: LinearTask) -> tuple[float, int]:
-    return TOL if task.tol is None else task.tol, task.max_iter or 10_000
-
-
-def _model(task: LinearTask) -> tuple[LinearModel, Penalty, Array]:
-    """The model on standardised columns, its penalty, and the parameters to start from."""
-    l2, l1 = task.l2, task.l1
-    scaler = Scaler.standardising(task.moments, task.fit_intercept, PENALTY_SHARE * (l2 + l1 * l1))
-    model = LinearModel(scaler, task.n_outputs, float(task.fit_intercept))
-    factor = model.penalty_factor()
-    penalty = Penalty(l2 * factor * factor, l1 * factor if l1 else None)
+def _start(task: LinearTask, model: LinearModel) -> Array:
+    sizes = task.data.shape[1], task.n_outputs
     if task.start is None:
-        return model, penalty, np.zeros(model.shape)
+        return np.zeros((sizes[1], sizes[0] + 1))
     if task.stream is None:
-        return model, penalty, model.load(task.start.layers(model.sizes))
-    return model, penalty, task.start.parameters(model)
+        return model.load(task.start.layers(sizes))
+    return task.start.parameters(model, sizes)
 
 
-def _lbfgs(task: LinearTask, monitor: Monitor | None) -> Trained:
-    model, penalty, start = _model(task)
-    objective = LinearObjective(task.data, task.calculus, model, task.moments, penalty, start)
-    tol, max_iter = _limits(task)
-    return _run(task, "lbfgs", model, partial(minimise, objective), tol, max_iter, monitor)
+def _exact(task: LinearTask, parts: list[Part], monitor: Monitor | None) -> Trained:
+    if task.solver == "sdca" and task.start:
+        raise ValueError("solver='sdca' needs warm_start=False. Use solver='lbfgs' or 'auto'.")
+    model, tol = parts[0].problem.model, TOL if task.tol is None else task.tol
+    start, max_iter = _start(task, model), task.max_iter or MAX_ITER
+    follows_start = bool(monitor and monitor.stops_early) or bool(task.start and task.max_iter)
+    runs = [
+        Run(
+            problem,
+            plan(problem, task.solver, tol, task.seed, follows_start),
+            start[outputs],
+            tol,
+            max_iter,
+        )
+        for outputs, problem in parts
+    ]
+
+    def params() -> Array:
+        return np.concatenate([run.params() for run in runs])
+
+    watch = watching(monitor, model)
+    if monitor:
+        monitor.begin(runs[0].name, max_iter)
+    run_all(runs, partial(watch, params) if watch else None, threaded=False)
+
+    n_iter = max(len(run.curve) for run in runs)
+    curve = [
+        task.units.total(np.concatenate([run.curve[min(i, len(run.curve) - 1)] for run in runs]))
+        for i in range(n_iter)
+    ]
+    worst = next((run for run in runs if run.status is not Status.CONVERGED), runs[0])
+    assert worst.status is not None
+    result = Result(params(), worst.status, curve)
+    dtype, gaps = _dtype(task, model.export(result.params)), [run.gap for run in runs]
+    if dtype == np.float32:
+        rounded = model.load(_through_float32(task, model.export(result.params)))
+        raised = [run.gap + _rise(run, rounded[part.outputs]) for run, part in zip(runs, parts)]
+        if all((gap <= run.allowed)[run.proved].all() for gap, run in zip(raised, runs)):
+            gaps = raised
+        else:
+            dtype = np.dtype(float)
+    gap = task.units.total(np.concatenate(gaps))
+    proof = gap if task.calculus.convex and math.isfinite(gap) else None
+    return replace(Trained.of(result, model, dtype, worst.name), dual_gap=proof)
 
 
-def _cd(task: LinearTask, monitor: Monitor | None) -> Trained:
-    model, penalty, start = _model(task)
-    shard = task.data.attach(LinearShard, task.calculus, model)
-    patience = 1000 if task.calculus.kinked else 100
-    solve = partial(descend, shard, penalty, start)
-    return _backed_by_lbfgs(task, "cd", model, solve, patience, monitor)
+def _rise(run: Run, params: Array) -> Array:
+    """How much higher each block's objective is at these parameters than at the run's."""
+    problem = run.problem
+    losses = problem.shards().sum(LinearShard.loss_at, params)
+    return np.maximum(losses + problem.by_block(problem.penalty.value(params)) - run.objective, 0)
 
 
-def _sgd(task: LinearTask, monitor: Monitor | None) -> Trained:
-    from .._data.distinct import even_visits
+def _through_float32(task: LinearTask, layers: Layers) -> Layers:
+    ((weights, intercept),) = task.units.restored(layers)
+    rounded = (array.astype(np.float32).astype(float) for array in (weights, intercept))
+    return task.units.standardised([(next(rounded), next(rounded))])
 
-    samples, stream = task.data, task.stream
+
+def _dtype(task: LinearTask, layers: Layers) -> np.dtype:
+    """X's own, unless it is float32 and scores are small differences of large terms, as beside a
+    column of dates."""
+    if task.data.dtype != np.float32:
+        return task.data.dtype
+    moments = task.columns.typical
+    terms = np.abs(layers[0][0]) @ (np.abs(moments.mean) + np.sqrt(moments.variance))
+    return np.dtype(np.float32 if terms.max() * np.finfo(np.float32).eps < FLOAT32_ERROR else float)
+
+
+def _stochastic(task: LinearTask, parts: list[Part], monitor: Monitor | None) -> Trained:
+    samples, stream, model = task.data, task.stream, parts[0].problem.model
     assert isinstance(samples, Samples)
-    model, penalty, start = _model(task)
-    moments, factor = task.moments, model.scaler.factor
-    squares = moments.variance if task.fit_intercept else moments.variance + moments.mean**2
-    length = float(squares * factor @ factor) + model.constant or 1.0  # of a row, squared
-    rate = task.learning_rate or 1.0
-    rate *= RATE / (task.calculus.typical_slope * length)
+    rate, start = task.learning_rate or 1.0, _start(task, model)
     if stream is None:
-        rows, weights = even_visits(*task.distinct)
-        first = min(max(math.ceil(2**17 / len(rows)), 2), 50)
+        visits = Visits(*even_visits(*distinct_rows(samples)), task.seed, rate)
+        first = min(max(math.ceil(SGD_VISITS / len(visits.rows)), 2), 50)
         tol, max_iter = SGD_TOL if task.tol is None else task.tol, task.max_iter or 256 * first
-        rate, clock = rate * math.sqrt(length / (length + len(rows))), None
     else:
         rows = samples.weights.nonzero()[0]
         # A batch's weights count against those of the whole stream.
         batch_share = (task.weight - stream.weight) / task.weight
         weights = samples.weights[rows] * (batch_share * (stream.n_rows + len(rows)))
+        visits = Visits(rows, weights, task.seed, rate, stream.n_steps)
         first, tol, max_iter = 1, 0.0, 1
-        rate, clock = rate * STREAM_SHARE, (stream.n_steps, length)
-    problem = RowProblem(samples, rows, weights, task.calculus, model, penalty)
-    stepper = ProximalSGD(problem, start, rate, task.seed, clock)
-    solve = partial(run_epochs, stepper, Cycles(first, 2))
-    return _run(task, "sgd", model, solve, tol, max_iter, monitor)
-
-
-def _sdca(task: LinearTask, monitor: Monitor | None) -> Trained:
-    samples, d, moments, l2 = task.data, task.data.shape[1], task.moments, task.l2
-    assert isinstance(samples, Samples)
-    centre, constant = Scaler.standardising(moments, task.fit_intercept).coarse().centre, None
-    if isinstance(matrix := samples.matrix, Sparse):
-        centre = centre * matrix.full(moments.variance < centre**2)  # the others stay sparse
-    rows, weights = task.distinct
-    # The typical row, which a few long ones must not outweigh, without its constant columns.
-    lengths = matrix.squared_norms(centre, 1.0 * (moments.variance > 0))[rows]
-    logs = np.log2(lengths + 1e-2 * moments.variance.sum() + 1e-200)
-    typical = np.einsum("i,i", logs, weights) + math.log2(MOBILITY)
-    # However short the rows, the loss must pull on the bias harder than its centre does.
-    mobility = 2.0 ** round(max(typical, math.log2(50 * l2)))
-    levels = moments.mean * (moments.variance == 0)
-    if matrix.sparse and not task.fit_intercept and np.abs(levels).max() ** 2 > mobility:
-        constant = (column := int(np.abs(levels).argmax())), float(levels[column])
-    scaler = Scaler(centre, np.ones(d))
-    model = LinearModel(scaler, task.n_outputs, task.fit_intercept * math.sqrt(mobility))
-    penalty = Penalty(l2 * model.penalty_factor())
-    problem = RowProblem(samples, rows, weights / weights.mean(), task.calculus, model, penalty)
-    solve = partial(
-        run_epochs, DualAscent(problem, l2, task.seed, mobility, constant), Cycles(1, 1)
-    )
-    trained = _backed_by_lbfgs(task, "sdca", model, solve, 300, monitor)
-    # SDCA does not standardise X, so the size of its parameters tells a stream nothing.
-    return replace(trained, scaling=None) if trained.solver == "sdca" else trained
-
-
-def _run(
-    task: LinearTask,
-    solver: str,
-    model: LinearModel,
-    solve: Callable[..., Result],
-    tol: float,
-    max_iter: int,
-    monitor: Monitor | None,
-) -> Trained:
+    steppers = [ProximalSGD(problem, start[outputs], visits) for outputs, problem in parts]
+    together = Together(steppers, task.units.total)
     if monitor:
-        monitor.begin(solver, max_iter)
-    result = solve(tol, max_iter, watching(monitor, model))
-    return Trained.of(result, model, task.data.dtype, solver)
-
-
-def _backed_by_lbfgs(
-    task: LinearTask,
-    solver: str,
-    model: LinearModel,
-    solve: Callable[..., Result],
-    patience: int,
-    monitor: Monitor | None,
-) -> Trained:
-    """Under "auto", L-BFGS goes on where `solve` has not converged in `patience` iterations."""
-    tol, max_iter = _limits(task)
-    if task.solver != "auto" or not tol or max_iter <= patience:
-        return _run(task, solver, model, solve, tol, max_iter, monitor)
-    if monitor:
-        monitor.begin(solver, max_iter)
-    first = solve(tol, patience, watching(monitor, model))
-    if first.status in (Status.CONVERGED, Status.STOPPED):
-        return Trained.of(first, model, task.data.dtype, solver)
-    scaled, penalty, _ = _model(task)
-    start = scaled.load(model.export(first.params))
-    objective = LinearObjective(task.data, task.calculus, scaled, task.moments, penalty, start)
-    second = minimise(objective, tol, max_iter - len(first.curve), watching(monitor, scaled))
-    both = replace(second, curve=first.curve + second.curve)
-    return Trained.of(both, scaled, task.data.dtype, "lbfgs")
+        monitor.begin("sgd", max_iter)
+    result = run_epochs(together, Cycles(first, 2), tol, max_iter, watching(monitor, model))
+    params = np.concatenate([stepper.final_solution(tol) for stepper in steppers])
+    dtype = _dtype(task, model.export(params))
+    return Trained.of(replace(result, params=params), model, dtype, "sgd")

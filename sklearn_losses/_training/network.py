@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from .._data.moments import Moments, Scaler, coarse
 from .._data.samples import Samples
 from .._models.network import Network, Passes
-from .._objective.batch import Objective
+from .._objective.full_batch import NetworkShard
 from .._objective.minibatch import TargetBatches
-from .._objective.penalty import Penalty
-from .._objective.shards import NetworkShard
 from .._runtime import require_memory
 from .._solvers.epochs import Cycles, run_epochs
 from .._solvers.lbfgs import minimise
@@ -61,7 +60,7 @@ def default_alpha(task: Task) -> float:
     loss's scale, so that four rows can still teach XOR."""
     n_features, slope = task.data.shape[1], task.calculus.typical_slope
     rows = min(max(0.7 * n_features, 1), 10) * max(round(slope, 1), 1)
-    return rows / (float(coarse(task.weight)) + 40 * rows) * task.units.loss_scale
+    return rows / (float(coarse(task.weight)) + 40 * rows) * task.units.objective_scale
 
 
 def train_network(
@@ -69,11 +68,13 @@ def train_network(
 ) -> Trained:
     """Minimise the weighted loss + alpha / 2 * |W|^2, with W on standardised inputs and outputs."""
     data, rng = task.data, np.random.default_rng(task.seed)
-    alpha = float(coarse(alpha / task.units.loss_scale))
+    alpha = float(coarse(alpha / task.units.objective_scale))
     if settings.solver == "lbfgs":
         network, start = _first_network(task, settings, min(BATCH, data.shape[0]), rng)
-        shard = data.attach(NetworkShard, task.calculus, network)
-        return run_lbfgs(network, shard, start, alpha, task.calculus.kinked, settings, monitor)
+        shards = data.attach(partial(NetworkShard, task.calculus, network))
+        evaluate = shards.summing(NetworkShard.evaluate)
+        smooth = shards.summing(NetworkShard.smooth) if task.calculus.kinked else None
+        return run_lbfgs(network, evaluate, smooth, start, alpha, settings, monitor)
 
     assert isinstance(data, Samples)
     rows, weights = _visits(data, streaming=task.stream is not None)
@@ -106,8 +107,8 @@ def _first_network(
     task: Task, settings: NetworkSettings, batch: int, rng: np.random.Generator
 ) -> tuple[Network, Array]:
     """The network, and the parameters to start from."""
-    network = build_network(settings, task.moments, task.n_outputs, task.data.dtype, batch)
-    start = task.start.parameters(network) if task.start else network.initial(rng)
+    network = build_network(settings, task.columns.typical, task.n_outputs, task.data.dtype, batch)
+    start = task.start.parameters(network, network.sizes) if task.start else network.initial(rng)
     if not (first := network.layers(start)[0])[:-1].any():  # every column was constant so far
         first[:] = network.layers(network.initial(rng))[0]
     return network, start
@@ -136,21 +137,19 @@ def build_network(
 
 def run_lbfgs(
     network: Network,
-    shard: Any,
+    evaluate: Callable[[Array], tuple[Array, Array]],
+    smooth: Callable[[Array], object] | None,
     start: Array,
     alpha: float,
-    kinked: bool,
     settings: NetworkSettings,
     monitor: Monitor | None,
 ) -> Trained:
-    penalty, max_iter = (
-        Penalty(alpha * network.penalty_factor()),
-        settings.max_iter or LBFGS_MAX_ITER,
-    )
-    objective = Objective(shard, penalty, start[None].astype(float), kinked)
+    l2, max_iter = alpha * network.penalty_factor(), settings.max_iter or LBFGS_MAX_ITER
     if monitor:
         monitor.begin("lbfgs", max_iter)
-    result = minimise(objective, settings.tol, max_iter, watching(monitor, network))
+    result = minimise(
+        evaluate, smooth, l2, start, settings.tol, max_iter, watching(monitor, network)
+    )
     return Trained.of(result, network, network.dtype, "lbfgs")
 
 

@@ -36,7 +36,7 @@ class TargetSample:
     targets: Array
     spacing: int
     centre: Array
-    scale: float
+    scale: Array | float
     scaled_at: int
 
 

@@ -15,11 +15,12 @@ KEPT_TARGETS = 512  # of a stream, evenly spaced, from which its centre and scal
 RESCALE_GROWTH = 1.25  # they are taken anew each time that the stream has grown by this factor
 
 
-def centre_and_scale(data: Dataset) -> tuple[Array, float]:
-    """Each output's weighted median, and the median distance from those of the targets that differ
-    from them. With no such targets the scale is 1. Targets have the shape (n, outputs)."""
+def centre_and_scale(data: Dataset) -> tuple[Array, Array]:
+    """For each output: its weighted median, and the median distance from that of the targets that
+    differ from it. With no such targets the scale is 1. Targets have the shape (n, outputs)."""
     centre = weighted_medians(data, _targets)
-    return centre, float(weighted_medians(data, partial(_distances, centre))[0]) or 1.0
+    scale = weighted_medians(data, partial(_distances, centre))
+    return centre, np.where(scale > 0, scale, 1.0)
 
 
 def _targets(samples: Samples) -> tuple[Array, Array]:
@@ -27,10 +28,8 @@ def _targets(samples: Samples) -> tuple[Array, Array]:
 
 
 def _distances(centre: Array, samples: Samples) -> tuple[Array, Array]:
-    """Those of all the outputs, in one column."""
     distances = np.abs(samples.targets - centre)
-    weights = samples.weights[:, None] * (distances > 1e-12 * np.abs(centre))
-    return distances.reshape(-1, 1), weights.reshape(-1, 1)
+    return distances, samples.weights[:, None] * (distances > 1e-12 * np.abs(centre))
 
 
 def sample_with(stream: Stream, batch: Samples) -> TargetSample:

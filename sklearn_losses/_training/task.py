@@ -8,8 +8,9 @@ from typing import Protocol
 
 import numpy as np
 
-from .._data.moments import Moments, Scaler
+from .._data.moments import Scaler
 from .._data.samples import Dataset, Samples
+from .._data.wild import ColumnMoments
 from .._models.linear import Layers, LinearModel
 from .._models.network import Network
 from .._solvers.result import Result, Status
@@ -37,13 +38,13 @@ class WarmStart:
             )
         return self.units.standardised(self.fitted)
 
-    def parameters(self, model: LinearModel | Network) -> Array:
+    def parameters(self, model: LinearModel | Network, sizes: tuple[int, ...]) -> Array:
         """Parameters of `model`, whose scaler is that of the new data, for a stochastic solver.
 
         A column or target can turn out to be on quite another scale than it seemed. What was
         learnt then carries over in standard units, not in the raw ones.
         """
-        params = model.load(self.layers(model.sizes))
+        params = model.load(self.layers(sizes))
         if not (self.stream and (old := self.stream.scaling) and self.stream.units):
             return params
         grown = np.abs(params).max() > 2 * old.largest + 0.5
@@ -67,7 +68,7 @@ class Task:
 
     data: Dataset  # targets are encoded, in `units`; weights sum to 1
     weight: float  # what the weights summed to, with a stream's earlier batches
-    moments: Moments  # of the columns, likewise
+    columns: ColumnMoments  # likewise
     calculus: Calculus
     n_outputs: int
     units: Units

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._models.linear import Layers
 from .._typing import Array
 
@@ -11,11 +13,14 @@ from .._typing import Array
 @dataclass(frozen=True)
 class Units:
     """Solvers fit (y - centre) / target_scale under loss / loss_scale, so that their numbers are
-    of order one. Every conversion to and from the user's units is here."""
+    of order one. Every conversion to and from the user's units is here.
+
+    With several outputs, each has its own scales, so the units of one do not touch another's fit.
+    """
 
     centre: Array | float = 0.0
-    target_scale: float = 1.0
-    loss_scale: float = 1.0
+    target_scale: Array | float = 1.0
+    loss_scale: Array | float = 1.0
 
     def standardised(self, layers: Layers) -> Layers:
         """The layers that predict standardised targets, from those that predict y."""
@@ -25,21 +30,42 @@ class Units:
         """The inverse of `standardised`."""
         return _rescaled(layers, self.target_scale, self.centre)
 
+    @property
+    def objective_scale(self) -> float:
+        """The unit of a solver's objective, which sums over the outputs."""
+        scale = self.loss_scale
+        return float(scale.mean()) if isinstance(scale, np.ndarray) else scale
+
+    def total(self, blocks: Array) -> float:
+        """The sum of the blocks' objectives, losses or gaps, in that unit."""
+        if isinstance(self.loss_scale, np.ndarray):
+            blocks = blocks * (self.loss_scale / self.objective_scale)
+        return float(blocks.sum())
+
     def objective(self, value: float) -> float:
-        """A solver's objective, loss or gap, in the units of the user's loss."""
-        return self.loss_scale * float(value)
+        """From that unit to the user's."""
+        return self.objective_scale * float(value)
 
-    def penalties(self, alpha: float, l1_ratio: float) -> tuple[float, float]:
+    def penalties(
+        self, alpha: Array | float, l1_ratio: float
+    ) -> tuple[Array | float, Array | float]:
         """The L2 and L1 strengths on a linear model of standardised targets."""
-        ratio = self.target_scale / self.loss_scale
-        return alpha * (1 - l1_ratio) * ratio * self.target_scale, alpha * l1_ratio * ratio
+        ratio = alpha * self.target_scale / self.loss_scale
+        return _shared(ratio * (1 - l1_ratio) * self.target_scale), _shared(ratio * l1_ratio)
 
-    def alpha_scale(self, l1_ratio: float) -> float:
+    def alpha_scale(self, l1_ratio: float) -> Array | float:
         """The alpha under which a linear model's penalty grows with y's unit as the loss does."""
-        return self.loss_scale / self.target_scale ** (2 - l1_ratio)
+        return _shared(self.loss_scale / self.target_scale ** (2 - l1_ratio))
 
 
-def _rescaled(layers: Layers, factor: float, shift: Array | float) -> Layers:
+def _shared(values: Array | float) -> Array | float:
+    """One number, if every output has the same but for rounding."""
+    if isinstance(values, np.ndarray) and np.ptp(values) <= 1e-13 * np.abs(values).max():
+        return float(values[0])
+    return values
+
+
+def _rescaled(layers: Layers, factor: Array | float, shift: Array | float) -> Layers:
     """The layers whose outputs are `factor` times these layers' outputs, plus `shift`."""
     if isinstance(shift, float) and (factor, shift) == (1, 0):  # a classifier's or an embedder's
         return layers

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
-from ._calculus import require_match
+from ._checks import require_match
 from .ranking import RankingLoss
 
 

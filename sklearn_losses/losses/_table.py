@@ -48,6 +48,12 @@ class SlopeTable:
         """Whether rows that are fitted well have no slope at all."""
         return not np.interp(3.0, self.knots, self.slopes)
 
+    @cached_property
+    def grows_linearly(self) -> bool:
+        """Whether the slope levels off, so that how far out a far row lies does not matter."""
+        far = np.abs(np.interp([-1e3, 1e3], self.knots, self.slopes))
+        return bool((np.abs(self.slopes[[0, -1]]) <= 2 * far + 1e-6).all())
+
     def prox(self, argument: Array, step: float) -> Array:
         """Solve p + step * slope(p) = argument."""
         images = np.maximum.accumulate(self.knots + step * self.slopes)
@@ -58,10 +64,6 @@ class SlopeTable:
         images = np.maximum.accumulate(self.knots + step * self.slopes)
         bends = (self.slopes[1:] - self.slopes[:-1]) / (images[1:] - images[:-1] + 1e-300)
         return bends[images[1:-1].searchsorted(argument.T)].T
-
-    def argument_at(self, slopes: Array) -> Array:
-        """A point where a convex loss has each of these slopes."""
-        return np.interp(slopes, self.slopes, self.knots)
 
 
 def tabulate(derivative: Callable[[Array], Array], noise: float) -> SlopeTable:

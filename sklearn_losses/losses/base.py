@@ -68,8 +68,9 @@ class Loss(BaseEstimator):
                 if name not in vars(cls) and hasattr(cls, name):
                     setattr(cls, name, default)
 
-    def resolved(self, scale: float = 1.0) -> Self:
-        """Return a checked copy in which parameters left at `None` follow `scale`."""
+    def resolved(self, scale: Array | float = 1.0) -> Self:
+        """Return a checked copy in which parameters left at `None` follow `scale`, which is one
+        number or one for each output."""
         if self.value is None:
             raise TypeError(f"{type(self).__name__} must define value().")
         loss = object.__new__(type(self))
@@ -79,11 +80,27 @@ class Loss(BaseEstimator):
                 setattr(loss, name, multiple * scale)
         for name, (low, high) in self.ranges.items():
             number = getattr(loss, name)
-            if not (isinstance(number, Real) and low <= float(number) <= high and number < np.inf):
+            numbers = number.tolist() if loss._per_output(name) else [number]
+            if not all(
+                isinstance(n, Real) and low <= float(n) <= high and n < np.inf for n in numbers
+            ):
                 raise ValueError(
                     f"{name} of {type(self).__name__} must be a number from {low:g} to {high:g}; "
                     f"got {number!r}."
                 )
+        return loss
+
+    def _per_output(self, name: str) -> bool:
+        value = getattr(self, name)
+        return name in self.relative_defaults and isinstance(value, np.ndarray) and value.ndim == 1
+
+    def for_output(self, index: int) -> Self:
+        """Return the loss of one output, where a parameter has followed each output's scale."""
+        loss = object.__new__(type(self))
+        own = {
+            name: float(getattr(self, name)[index]) for name in vars(self) if self._per_output(name)
+        }
+        loss.__dict__.update(vars(self) | own)
         return loss
 
     def formula(self, name: str) -> Any:

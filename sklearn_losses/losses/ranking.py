@@ -59,7 +59,7 @@ class RankingLoss(Loss):
             for name in {"value_and_derivative", "value_and_descent"} - vars(cls).keys():
                 setattr(cls, name, None)
 
-    def resolved(self, scale: float = 1.0) -> Self:
+    def resolved(self, scale: Array | float = 1.0) -> Self:
         if self.metric not in ("euclidean", "cosine"):
             raise ValueError(
                 f"metric of {type(self).__name__} must be 'euclidean' or 'cosine'; "
@@ -219,7 +219,7 @@ class Triplet(RankingLoss):
         self.margin = margin
         self.mining = mining
 
-    def resolved(self, scale: float = 1.0) -> Self:
+    def resolved(self, scale: Array | float = 1.0) -> Self:
         if not (isinstance(self.mining, str) and self.mining in MINING):
             raise ValueError(
                 f"mining of {type(self).__name__} must be one of "

@@ -125,7 +125,9 @@ def margins(estimator: Any, X: Any, y: Any, *, bins: int = 40, ax: Axes | None =
     ax = axes(ax)
     counts = ax.twinx()
     wrong = np.zeros(len(values), bool) if residual else values <= 0
-    handles = ax.plot(points, _curve(model.loss_, points, residual), color="black", linewidth=2)
+    handles = ax.plot(
+        points, _curve(model.loss_.for_output(0), points, residual), color="black", linewidth=2
+    )
     names = loss_names([model.loss])
     groups = [(values[~wrong], COLOURS[4], "", "residuals" if residual else "correct")]
     if not residual:

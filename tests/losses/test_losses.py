@@ -12,7 +12,8 @@ from sklearn.base import clone
 
 import sklearn_losses as sl
 from sklearn_losses import losses
-from sklearn_losses.losses._calculus import MulticlassCalculus, ScalarCalculus
+from sklearn_losses.losses._multiclass_calculus import MulticlassCalculus
+from sklearn_losses.losses._scalar_calculus import ScalarCalculus
 
 from ..own_losses import SoftHinge, bare_hinge
 from ..reference import MARGIN, RESIDUAL
@@ -71,14 +72,14 @@ class TestEveryLoss:
         slopes = calculus.height * calculus.value_and_slope(targets, scores)[1]
         np.testing.assert_allclose(slopes.T, numerical, rtol=1e-5, atol=1e-6)
 
-    def test_curvature_is_the_numerical_one(self, loss):
+    def test_curvature_is_the_size_of_the_numerical_one(self, loss):
         y, scores, targets, calculus = case(loss)
         if calculus.kinked and calculus.coupled:
-            found = calculus.envelope_curvature(targets, scores, 1e-9, np.zeros(1))[0]
+            found = calculus.envelope_curvature(targets, scores, np.full(1, 1e-9))[0]
         else:
             found = calculus.height * calculus.curvature(targets, scores)[0]
         sides = [loss(y, scores + e) + loss(y, scores - e) for e in 1e-4 * np.eye(scores.shape[1])]
-        np.testing.assert_allclose(found.T, (sides - 2 * loss(y, scores)) / 1e-8, 1e-3, 1e-4)
+        np.testing.assert_allclose(found.T, np.abs(sides - 2 * loss(y, scores)) / 1e-8, 1e-3, 1e-4)
 
     def test_extreme_scores(self, loss):
         y, scores, targets, calculus = case(loss)

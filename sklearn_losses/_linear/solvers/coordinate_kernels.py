@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._runtime import kernel
-from .._typing import Array
+from ..._runtime import kernel
+from ..._typing import Array
 
+# The fields of the table. The last two are filled in here: the sums of h * x and of h * x^2.
+WEIGHT, SLOPE, L1, L2, LOWER, UPPER, MASS, CURVATURE = range(FIELDS := 8)
 ACCURACY = 3e-3  # the share of the gain so far below which a pass ends the descent
 
 
@@ -17,9 +19,9 @@ def descend(
 ) -> float:  # fmt: skip
     """Minimise over the CSC columns in `order`, and return the step of the intercept.
 
-    `table` has a row for each column: its weight, which is updated, its gradient, its L1 and L2
-    strengths, and two places to work in. The intercept is always at its best for the weights:
-    `bias_freedom` is 1 over its curvature, or 0 without one. At most `budget` entries are read.
+    `table` has a row for each column: the weight in it is updated. The intercept is always at its
+    best for the weights: `bias_freedom` is 1 over its curvature, or 0 without one. At most
+    `budget` entries are read.
     """
     pushed, pushed_sum = np.zeros(len(curvature)), bias_slope  # curvature * change in the scores
     for j in order:
@@ -27,8 +29,8 @@ def descend(
         for entry in range(starts[j], starts[j + 1]):
             first += curvature[rows[entry]] * values[entry]
             second += curvature[rows[entry]] * values[entry] * values[entry]
-        table[j, 4] = first
-        table[j, 5] = abs(second - first * first * bias_freedom) + 1e-9 * second + 1e-100
+        table[j, MASS] = first
+        table[j, CURVATURE] = abs(second - first * first * bias_freedom) + 1e-9 * second + 1e-100
     gained, count, state, whole = 0.0, len(order), 1, True
     while budget > 0:
         gain, place = 0.0, 0
@@ -38,19 +40,23 @@ def descend(
             other = place + state % (count - place)
             j = order[other]
             order[other], order[place] = order[place], j
-            weight, slope = table[j, 0], table[j, 1] - table[j, 4] * pushed_sum * bias_freedom
+            weight, slope = (
+                table[j, WEIGHT],
+                table[j, SLOPE] - table[j, MASS] * pushed_sum * bias_freedom,
+            )
             for entry in range(starts[j], starts[j + 1]):
                 slope += values[entry] * pushed[rows[entry]]
-            target = weight * table[j, 5] - slope
-            size = (abs(target) - table[j, 2]) / (table[j, 5] + table[j, 3])
-            table[j, 0] = (size if target > 0 else -size) if size > 0 else 0.0
+            target = weight * table[j, CURVATURE] - slope
+            size = (abs(target) - table[j, L1]) / (table[j, CURVATURE] + table[j, L2])
+            best = (size if target > 0 else -size) if size > 0 else 0.0
+            table[j, WEIGHT] = min(max(best, table[j, LOWER]), table[j, UPPER])
             budget -= int(np.intp(starts[j + 1] - starts[j])) + 8
-            move = table[j, 0] - weight
+            move = table[j, WEIGHT] - weight
             if move != 0:
                 for entry in range(starts[j], starts[j + 1]):
                     pushed[rows[entry]] += move * curvature[rows[entry]] * values[entry]
-                pushed_sum += move * table[j, 4]
-                gain += move * move * (table[j, 5] + table[j, 3])
+                pushed_sum += move * table[j, MASS]
+                gain += move * move * (table[j, CURVATURE] + table[j, L2])
             elif weight == 0:  # left out until the others have settled
                 count -= 1
                 order[place], order[count] = order[count], j

@@ -16,8 +16,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .._runtime import JIT_OPTIONS, kernel
-from .._typing import Array
+from ..._runtime import JIT_OPTIONS, kernel
+from ..._typing import Array
 
 # What `targets` holds: signs; real values; the t of a slope softmax(scores) - t; the t and the
 # offsets of a loss max(scores + offsets) - t * scores, side by side; the slopes themselves.
@@ -213,7 +213,7 @@ def sweep_dense(
     n_outputs, d = len(params), X.shape[1]
     flat, work = params.reshape(params.size), np.zeros((2, n_outputs))
     old, change, row = work[0], work[1], np.zeros((1, d + 1))[0]
-    row[d], owed = constant, 0.0
+    row[d], pending = constant, 0.0
     for i in range(len(rows)):
         if i + AHEAD < len(rows):
             for j in range(0, d + 7 if d < 128 else 128, 8):
@@ -234,24 +234,24 @@ def sweep_dense(
                 if duals is not None:
                     duals[i, k] += change[k]
         if penalty is not None:
-            owed += steps[i]
+            pending += steps[i]
             if i % 32 == 31 or i == len(rows) - 1:
                 for j in range(d):
-                    row[j] = 1 / (1 + owed * penalty[0, j])
+                    row[j] = 1 / (1 + pending * penalty[0, j])
                 for k in range(n_outputs):
                     for j in range(d):
-                        params[k, j] = _shrunk(params[k, j], owed * penalty[1, j]) * row[j]
-                owed = 0.0
+                        params[k, j] = _shrunk(params[k, j], pending * penalty[1, j]) * row[j]
+                pending = 0.0
 
 
 @helper
-def _settle(flat: Array, penalty: Array, owed: float, lag: Array, lean: Array) -> None:
-    """Fold the lag into the weights, apply the penalty that is owed, and renew `lean`."""
+def _settle(flat: Array, penalty: Array, pending: float, lag: Array, lean: Array) -> None:
+    """Fold the lag into the weights, apply the penalty that is pending, and renew `lean`."""
     l2, l1, centre, n = penalty[0], penalty[1], penalty[2], len(lag)
     if n == 1:  # vectorised along the columns; below, along the outputs
         behind = lag[0]
         for j in range(len(l2)):
-            flat[j] = _shrunk(flat[j] + behind * centre[j], owed * l1[j]) / (1 + owed * l2[j])
+            flat[j] = _shrunk(flat[j] + behind * centre[j], pending * l1[j]) / (1 + pending * l2[j])
         lean[0], lag[0] = _dot(flat, 0, centre, len(centre)), 0.0
         return
     for k in range(n):
@@ -260,8 +260,8 @@ def _settle(flat: Array, penalty: Array, owed: float, lag: Array, lean: Array) -
         _add_scaled(flat, j * n, centre[j], lag, 0, n)
         if l1[j]:
             for k in range(j * n, j * n + n):
-                flat[k] = _shrunk(flat[k], owed * l1[j])
-        _add_scaled(flat, j * n, 1 / (1 + owed * l2[j]) - 1, flat, j * n, n)
+                flat[k] = _shrunk(flat[k], pending * l1[j])
+        _add_scaled(flat, j * n, 1 / (1 + pending * l2[j]) - 1, flat, j * n, n)
         _add_scaled(lean, 0, centre[j], flat, j * n, n)
     for k in range(n):
         lag[k] = 0.0
@@ -279,12 +279,12 @@ def sweep_sparse(
     The third row of `penalty` holds the scaled centre c, and `overlaps` each row's product with
     it. Centring would touch every weight, so the true weights are `params + lag * c`, and `lean`
     is their product with c. The penalty is applied, and the lag folded in, once the rows have
-    cost as much as that and enough of it is owed to matter.
+    cost as much as that and enough of it is pending to matter.
     """
     d, n_outputs = len(params) - 1, params.shape[1]
     flat, work = params.reshape(params.size), np.zeros((5, n_outputs))
     old, change, sums, lag, lean = work[0], work[1], work[2], work[3], work[4]
-    owed, seen, spread, overlap, stiffness = 0.0, 0, 0.0, 0.0, 0.0
+    pending, seen, spread, overlap, stiffness = 0.0, 0, 0.0, 0.0, 0.0
     if penalty is not None:
         for j in range(d):
             spread += penalty[2, j] * penalty[2, j]
@@ -342,10 +342,10 @@ def sweep_sparse(
                 params[where[e], last_moving] -= move * entries[e]
 
         if penalty is not None:
-            owed, seen = owed + steps[i], seen + len(where) + 8
-            if (seen > 4 * d and owed * stiffness > 0.04) or i == len(rows) - 1:
+            pending, seen = pending + steps[i], seen + len(where) + 8
+            if (seen > 4 * d and pending * stiffness > 0.04) or i == len(rows) - 1:
                 # As much again is paid ahead, so that the weights are right on average.
-                ahead_by = min(owed, steps[i + 1 :].sum() / 2) if owed > 0 else 0.0
-                owed = max(owed, 0.0) + ahead_by
-                _settle(flat, penalty, owed, lag, lean)
-                owed, seen = -ahead_by, 0
+                ahead_by = min(pending, steps[i + 1 :].sum() / 2) if pending > 0 else 0.0
+                pending = max(pending, 0.0) + ahead_by
+                _settle(flat, penalty, pending, lag, lean)
+                pending, seen = -ahead_by, 0

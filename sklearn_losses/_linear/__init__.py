@@ -1,0 +1,1 @@
+"""Linear models: the problem, the proof of its optimum, and the solvers."""

@@ -1,0 +1,245 @@
+"""The proof that a fit is near its optimum: a duality gap. It is computed here and nowhere else.
+
+Take any slope u_i for each row, and let v = -X' (weights * u). The loss of each row lies above its
+tangent of slope u_i, and the penalty above its tangent of slope v. The sum of those tangents has
+no slope in the parameters, so it is a constant below the objective everywhere. Hence
+
+    objective - optimum  <=  sum_i weight_i * (loss_i - its tangent)  +  (penalty - its tangent).
+
+This holds for any u whose tangents exist. Solvers only suggest u, so a fault in a solver can delay
+a proof, but cannot forge one. docs/mathematics.md says more.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.samples import Shards
+from .._typing import Array
+from .newton_system import NewtonSystem
+from .problem import Problem
+from .shard import LinearShard
+
+EPSILON = float(np.finfo(float).eps)
+# A sum is taken to be exact to this share of the sum of its terms' sizes. The gap is then that of
+# an X which differs from the given one in the last digit or two.
+ROUNDING = 16 * EPSILON
+CORRECTIONS = 6  # of the slopes in one attempt; each costs up to four passes over X
+# Where the optimum is near 0, `tol` refers to this share of the loss at zero scores instead.
+FLOOR = 1e-7
+
+
+class Certificate(NamedTuple):
+    """For each block: the objective, the part of it that `tol` refers to, and the gap."""
+
+    objective: Array
+    counted: Array
+    gap: Array
+
+
+class Tolerance(NamedTuple):
+    """How large a gap `tol` allows. Each block has its own, so no output can hide another."""
+
+    tol: float
+    floor: Array
+
+    @classmethod
+    def of(cls, problem: Problem, tol: float) -> Tolerance:
+        at_zero = np.abs(problem.shards().sum(_counted_at_zero))
+        return cls(tol, FLOOR * np.where(at_zero > 0, at_zero, 1))
+
+    def allowed(self, objective: Array) -> Array:
+        """gap <= tol * (objective - gap), as the optimum may be that much below the objective."""
+        return self.tol * np.maximum(np.abs(objective) / (1 + self.tol), self.floor)
+
+    def met(self, certificate: Certificate) -> Array:
+        return certificate.gap <= self.allowed(certificate.counted)
+
+
+class Correction(NamedTuple):
+    """What it takes to improve on a solver's slopes: its last Newton system, whose rows' curvature
+    the shards hold, and the `residual` of X' u + v = 0 at the penalty's own `slopes` v."""
+
+    system: NewtonSystem
+    slopes: Array
+    residual: Array
+
+
+def certify(
+    problem: Problem,
+    shards: Shards[LinearShard],
+    params: Array,
+    tolerance: Tolerance,
+    correction: Correction | None = None,
+) -> Certificate:
+    """The gap at `params`, from the slopes that the shards hold.
+
+    Those give a useless bound where the penalty is weak beside a column's scale: a tiny error in
+    X' u then moves the penalty's tangent far. The slopes that a Newton step predicts,
+    u + curvature * (X @ step), have no such error. Any that leave the loss's range are moved back,
+    and the error which that brings is corrected in the same way.
+    """
+    shards.sum(_start_duals)
+    if correction is None:
+        return duality_gap(problem, shards, params, tolerance)
+    system, slopes, residual = correction
+    best, remaining = None, np.full(problem.n_blocks, np.inf)
+    for _ in range(CORRECTIONS):
+        step = -system.solve(residual)
+        before, remaining = remaining, -problem.dot(step, residual)
+        if best is not None and (tolerance.met(best) | ~(remaining < before / 4)).all():
+            break
+        shards.sum(_correct_duals, step)
+        slopes = problem.penalty.nearest_slopes(slopes + system.stiffness * step)
+        found = duality_gap(problem, shards, params, tolerance)
+        if best is not None and (found.gap > best.gap / 2).all() and not _trivial(found).any():
+            return found._replace(gap=np.fmin(found.gap, best.gap))
+        best = found if best is None else found._replace(gap=np.fmin(found.gap, best.gap))
+        if tolerance.met(best).all():
+            break
+        residual = shards.sum(_correlations, None) + slopes
+    assert best is not None
+    return best
+
+
+def _trivial(certificate: Certificate) -> Array:
+    """Whether the gap says no more than that the loss is not negative."""
+    return ~(certificate.gap < 0.9 * np.abs(certificate.objective))
+
+
+def duality_gap(
+    problem: Problem, shards: Shards[LinearShard], params: Array, tolerance: Tolerance
+) -> Certificate:
+    """The gap from the shards' `duals`, which are shrunk as far as the penalty's tangent needs.
+
+    Shrinking is always allowed: a loss that has a lower bound has a tangent of slope zero.
+    """
+    penalty = problem.penalty
+    balance = _balance(problem, shards.sum(_group_sums)) if problem.model.constant else None
+    slopes = -shards.sum(_correlations, balance)
+    if balance is not None:
+        slopes[:, -1] = 0  # to rounding
+    share, gaps = penalty_gap(problem, params, slopes)
+    penalties = problem.by_block(penalty.value(params))
+    doubtful = (share < 1 - tolerance.tol / 10) | (gaps > tolerance.allowed(penalties) / 10)
+    if doubtful.any() and _rounding_matters(problem):
+        errors = ROUNDING * _magnitudes(problem, shards)
+        slopes = slopes + np.clip(
+            penalty.nearest_subgradient(params, slopes) - slopes, -errors, errors
+        )
+        share, gaps = penalty_gap(problem, params, slopes)
+    losses, counted, loss_gaps = shards.sum(_loss_gaps, params, balance, share)
+    objective = losses + penalties
+    gap = np.maximum(loss_gaps + gaps, 0) + EPSILON * np.abs(objective)
+    return Certificate(objective, counted + penalties, np.where(np.isnan(gap), np.inf, gap))
+
+
+def penalty_gap(problem: Problem, params: Array, slopes: Array) -> tuple[Array, Array]:
+    """The largest share of these slopes that the penalty can have, and its gap at that share."""
+    penalty, share = problem.penalty, np.ones(problem.n_blocks)
+    nearest = penalty.nearest_slopes(slopes)
+    if (beyond := nearest != slopes).any():
+        shares = np.divide(nearest, slopes, np.ones(slopes.shape), where=beyond)
+        share = shares.reshape(problem.n_blocks, -1).min(axis=1)
+        nearest = penalty.nearest_slopes(share[:, None] * slopes)
+    return share, problem.by_block(penalty.conjugate_gap(params, nearest))
+
+
+def _rounding_matters(problem: Problem) -> bool:
+    """Whether rounding in X' u could matter, which takes a pass over X to measure. It cannot
+    unless some column's penalty is all but nothing beside that column's scale."""
+    scaler = problem.model.scaler
+    squares = problem.mean_squares[:-1] + (scaler.centre * scaler.factor) ** 2
+    return bool((problem.penalty.strength[:-1] < EPSILON * squares).any())
+
+
+def _magnitudes(problem: Problem, shards: Shards[LinearShard]) -> Array:
+    """The sum of the sizes of the terms of X' u, as they are before the columns are centred."""
+    scaler = problem.model.scaler
+    magnitudes, total = shards.sum(_sizes)
+    return magnitudes + total[:, None] * np.append(1 + np.abs(scaler.centre * scaler.factor), 1)
+
+
+def _balance(problem: Problem, sums: Array) -> Array:
+    """A share for each group of rows, such that each output's slopes sum to zero, as those of an
+    intercept with no penalty must. `sums` has a row for each group and a column for each output."""
+    if not problem.calculus.coupled:
+        sizes = np.abs(sums)
+        return sizes.min(axis=0) / (sizes + 1e-300)
+    sizes, errors = np.abs(sums).sum(axis=0), sums.sum(axis=0)
+    if not np.isfinite(sizes).all():
+        return np.zeros(len(sums))
+    if (np.abs(errors) <= ROUNDING * sizes.max()).all():
+        return np.ones(len(sums))
+    shares = np.maximum(1 - np.linalg.lstsq(sums.T, errors, rcond=1e-13)[0], 0)
+    balanced = (np.abs(shares @ sums) <= ROUNDING * len(sums) * sizes.max()).all()
+    return shares / max(shares.max(), 1) * balanced
+
+
+# What follows runs beside each partition.
+
+
+def _counted_at_zero(shard: LinearShard) -> Array:
+    calculus, zeros = shard.calculus, np.zeros(shard.shape, order="F")
+    return shard.total(
+        lambda rows: calculus.counted(calculus.value(shard.targets[rows], zeros[rows]))
+    )
+
+
+def _set_duals(shard: LinearShard, slopes: Array) -> int:
+    nearest = shard.calculus.nearest_slopes
+    shard.state.duals = shard.joined(lambda rows: nearest(shard.targets[rows], slopes[rows]))
+    return 0
+
+
+def _start_duals(shard: LinearShard) -> int:
+    return _set_duals(shard, shard.state.slopes)
+
+
+def _correct_duals(shard: LinearShard, step: Array) -> int:
+    assert shard.state.curvature is not None
+    return _set_duals(shard, shard.state.duals + shard.state.curvature.times(shard.forward(step)))
+
+
+def _group_sums(shard: LinearShard) -> Array:
+    """The weighted slopes of each group: the rows that pull an output up, and those that pull it
+    down or, where outputs are coupled, the rows that pull each class up the most."""
+    duals = shard.state.duals
+    if not shard.calculus.coupled:
+        return np.array(
+            [shard.weights @ np.minimum(duals, 0), shard.weights @ np.maximum(duals, 0)]
+        )
+    groups, k = duals.argmin(axis=1), duals.shape[1]
+    return np.array([np.bincount(groups, own * shard.weights, k) for own in duals.T]).T
+
+
+def _balanced(shard: LinearShard, balance: Array | None, rows: slice = slice(None)) -> Array:
+    duals = shard.state.duals[rows]
+    if balance is None:
+        return duals
+    if shard.calculus.coupled:
+        return duals * balance[duals.argmin(axis=1), None]
+    return duals * np.where(duals < 0, *balance)
+
+
+def _correlations(shard: LinearShard, balance: Array | None) -> Array:
+    return shard.backward(_balanced(shard, balance))
+
+
+def _sizes(shard: LinearShard) -> tuple[Array, Array]:
+    sizes = np.abs(_balanced(shard, None)) * shard.weights[:, None]
+    return shard.features.design.magnitudes(sizes), sizes.sum(axis=0)
+
+
+def _loss_gaps(shard: LinearShard, params: Array, balance: Array | None, share: Array) -> Array:
+    """The loss, the part of it that counts for `tol`, and its gap, from scores computed afresh."""
+    calculus, scores = shard.calculus, shard.forward(params)
+
+    def terms(rows: slice) -> Array:
+        duals = share * _balanced(shard, balance, rows)
+        values, gaps = calculus.conjugate_gap(shard.targets[rows], scores[rows], duals)
+        return np.array([values, calculus.counted(values), gaps])
+
+    return shard.total(terms)

@@ -1,0 +1,247 @@
+"""The design matrix: X's standardised columns, then one constant column for the intercept.
+
+Weights on it have shape (outputs, width), and scores (rows, outputs), stored column by column.
+All products are in float64, whatever X holds: a proof needs the digits. X is never changed.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._data.matrix import Dense, Matrix, Sparse, row_blocks
+from .._data.moments import Scaler
+from .._runtime import in_threads
+from .._typing import Array
+
+Rows = Array | slice
+ALL = slice(None)
+STORED_CELLS = 2**19  # up to here, a standardised copy costs less than standardising on the way
+GRAM_CELLS = 2**18  # of a block of rows that goes into a Gram matrix: it stays in the cache
+SPARSE_GRAM = 0.03  # the share of stored cells below which SciPy's product beats BLAS's
+
+
+class Design(ABC):
+    """`constant` is the value of the last column: 0 without an intercept."""
+
+    def __init__(self, matrix: Matrix, scaler: Scaler, constant: float) -> None:
+        self.matrix, self.scaler, self.constant = matrix, scaler, constant
+        self.n_rows, self.width = matrix.shape[0], matrix.shape[1] + 1
+
+    @abstractmethod
+    def forward(self, params: Array) -> Array:
+        """The scores."""
+
+    @abstractmethod
+    def backward(self, slopes: Array) -> Array:
+        """The gradient in the weights, from that in the scores."""
+
+    def cells(self, rows: Rows, columns: Array | None = None) -> Array:
+        """A dense array of shape (columns, rows). `columns` are sorted, and end in the constant."""
+        chosen = ALL if columns is None else columns[:-1]
+        raw = self.matrix.dense_cells(rows, chosen).T
+        shape = len(raw) + 1, raw.shape[1]
+        # Follow X's order in memory, unless its rows are too short to loop along.
+        block = np.empty(shape, order="F" if len(raw) > 32 and raw.flags.f_contiguous else "C")
+        np.subtract(raw, self.scaler.centre[chosen, None], out=block[:-1])
+        block[:-1] *= self.scaler.factor[chosen, None]
+        block[-1] = self.constant
+        return block
+
+    def _blocks(self, rows: Rows, columns: Array | None, copies: int = 1) -> Iterator:
+        """`cells` of a few of `rows` at a time, each with its place among them."""
+        count = self.n_rows if isinstance(rows, slice) else len(rows)
+        width = copies * (self.width if columns is None else len(columns))
+        for cut in row_blocks(count, width, GRAM_CELLS, least=512):
+            yield cut, self.cells(cut if isinstance(rows, slice) else rows[cut], columns)
+
+    def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
+        """The sum over `rows` of v v', where v is the row times each of its `roots` in turn."""
+        copies = roots.shape[1]
+        total = np.zeros((copies * (self.width if columns is None else len(columns)),) * 2)
+        for cut, cells in self._blocks(rows, columns, copies):
+            scaled = cells * roots[cut, 0] if copies == 1 else roots[cut].T[:, None, :] * cells
+            scaled = scaled.reshape(len(total), -1)
+            total += scaled @ scaled.T
+        return total
+
+    def grams(self, weights: Array, columns: Array | None = None) -> Array:
+        """X' diag(w) X for each column w of `weights`. Rows that weigh zero cost nothing."""
+        if weights.shape[1] > 1 and (weights[:, 1:] == weights[:, :1]).all():
+            return self.grams(weights[:, :1], columns).repeat(weights.shape[1], axis=0)
+        found = []
+        for own in weights.T:
+            rows = ALL if 2 * np.count_nonzero(own) > len(own) else np.flatnonzero(own)
+            found.append(self.gram(rows, np.sqrt(own[rows, None]), columns))
+        return np.array(found)
+
+    def row_gram(self, scales: Array) -> Array:
+        """X diag(scales^2) X', of shape (rows, rows), without the constant column."""
+        scaled = self.cells(ALL)[:-1] * scales[:, None]
+        return scaled.T @ scaled
+
+    def squared_lengths(self) -> Array:
+        return self.matrix.squared_norms(self.scaler.centre, self.scaler.factor) + self.constant**2
+
+    def magnitudes(self, sizes: Array) -> Array:
+        """`backward` with the size of each cell in its place, or a bound above that."""
+        parts = (sizes[cut].T @ np.abs(cells).T for cut, cells in self._blocks(ALL, None))
+        return sum(parts, np.zeros(1))
+
+
+class StoredDesign(Design):
+    """A small dense matrix, standardised once."""
+
+    def __init__(self, matrix: Matrix, scaler: Scaler, constant: float) -> None:
+        super().__init__(matrix, scaler, constant)
+        self.stored = super().cells(ALL)
+
+    def forward(self, params: Array) -> Array:
+        return (params @ self.stored).T
+
+    def backward(self, slopes: Array) -> Array:
+        return slopes.T @ self.stored.T
+
+    def cells(self, rows: Rows, columns: Array | None = None) -> Array:
+        return (self.stored if columns is None else self.stored[columns])[:, rows]
+
+    def grams(self, weights: Array, columns: Array | None = None) -> Array:
+        if columns is not None or self.stored.size * weights.shape[1] > GRAM_CELLS // 2:
+            return super().grams(weights, columns)
+        scaled = np.sqrt(weights.T)[:, None, :] * self.stored  # all at once, in the fewest calls
+        return scaled @ scaled.mT
+
+    def squared_lengths(self) -> Array:
+        return np.einsum("ij,ij->j", self.stored, self.stored)
+
+
+class ImplicitDesign(Design):
+    """A matrix that is used as it is. Centre and scale are applied to weights and gradients."""
+
+    def forward(self, params: Array) -> Array:
+        weights, intercept = self.scaler.to_raw(params[:, :-1], self.constant * params[:, -1])
+        scores = self.matrix.dot(weights)
+        scores += intercept
+        return scores
+
+    def backward(self, slopes: Array) -> Array:
+        return self._standardised(self.matrix.transposed_dot(slopes), slopes, self.scaler.centre)
+
+    def _standardised(self, products: Array, slopes: Array, centre: Array) -> Array:
+        totals, gradient = slopes.sum(axis=0), np.empty((slopes.shape[1], self.width))
+        if self.constant:  # else there is no centre either
+            products -= totals[:, None] * centre
+        np.multiply(products, self.scaler.factor, out=gradient[:, :-1])
+        gradient[:, -1] = self.constant * totals
+        return gradient
+
+
+class ConvertedDesign(ImplicitDesign):
+    """A large dense matrix that BLAS cannot take as float64: it is converted a block at a time."""
+
+    matrix: Dense
+
+    def _in_bands(self, work: Callable[[slice, Array], Array]) -> Array:
+        """The sum of `work(rows, centred cells)` over all the rows."""
+
+        def run(band: slice) -> Array:
+            X, total = self.matrix.X, np.zeros(1)
+            for cut in row_blocks(band.stop - band.start, self.width):
+                rows = slice(band.start + cut.start, min(band.start + cut.stop, band.stop))
+                cells = X[rows].astype(float)
+                cells -= self.scaler.centre
+                total = work(rows, cells) + total
+            return total
+
+        return np.add.reduce(in_threads(run, self.matrix.bands()))
+
+    def forward(self, params: Array) -> Array:
+        weights, scores = params[:, :-1] * self.scaler.factor, np.empty((len(params), self.n_rows))
+
+        def write(rows: slice, cells: Array) -> Array:
+            scores[:, rows] = weights @ cells.T
+            return np.zeros(1)
+
+        self._in_bands(write)
+        scores += self.constant * params[:, -1:]
+        return scores.T
+
+    def backward(self, slopes: Array) -> Array:
+        products = self._in_bands(lambda rows, cells: slopes[rows].T @ cells)
+        return self._standardised(products, slopes, np.zeros(1))
+
+
+class SparseDesign(ImplicitDesign):
+    """A CSR matrix, which stays sparse.
+
+    A column that lies far from zero is dense anyway. It has its centre taken off in a copy, since
+    taking it off the products would lose the digits of a timestamp.
+    """
+
+    matrix: Sparse
+
+    def __init__(self, matrix: Matrix, scaler: Scaler, constant: float) -> None:
+        far = np.flatnonzero(np.abs(scaler.centre * scaler.factor) > 3)
+        if len(far) or matrix.dtype != float:
+            n, centre = matrix.shape[0], scaler.centre.copy()
+            parts = np.tile(centre[far], n), np.tile(far, n), np.arange(n + 1) * len(far)
+            matrix, centre[far] = Sparse(matrix.X - sp.csr_array(parts, matrix.shape)), 0
+            scaler = Scaler(centre, scaler.factor)
+        super().__init__(matrix, scaler, constant)
+
+    def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
+        chosen = ALL if columns is None else columns[:-1]
+        X = self.matrix.sparse_cells(rows, chosen)
+        if roots.shape[1] > 1 or X.nnz >= SPARSE_GRAM * X.shape[0] * X.shape[1]:
+            return super().gram(rows, roots, columns)
+        factor, weights = self.scaler.factor[chosen], roots[:, 0] ** 2
+        X = sp.csr_array((X.data * factor[X.indices], X.indices, X.indptr), X.shape)
+        gram = np.zeros((len(factor) + 1,) * 2)
+        gram[:-1, :-1] = (X.T @ (X * weights[:, None]).tocsr()).toarray()
+        # Each row is x + shift, with the sums of x and of 1 known: a change of rank two.
+        shift = np.append(-self.scaler.centre[chosen] * factor, self.constant)
+        if self.constant:
+            pair = np.array([shift, np.append(weights @ X, 0) + weights.sum() / 2 * shift])
+            gram += pair.T @ pair[::-1]
+        return gram
+
+    def row_gram(self, scales: Array) -> Array:
+        X = sp.csr_array(self.matrix.X) * (factors := self.scaler.factor * scales)
+        shift = self.scaler.centre * factors
+        overlaps = X @ shift - shift @ shift / 2
+        return (X.tocsr() @ X.T).toarray() - overlaps - overlaps[:, None]
+
+    @cached_property
+    def _squares(self) -> Sparse:
+        X = self.matrix.X
+        return Sparse(sp.csr_array((X.data**2, X.indices, X.indptr), X.shape))
+
+    def diagonals(self, weights: Array) -> Array:
+        """The diagonal of each of `grams`."""
+        centre, squares = self.scaler.centre, self._squares.transposed_dot(weights)
+        if self.constant:
+            squares -= 2 * centre * self.matrix.transposed_dot(weights)
+        return np.abs(self._standardised(squares * self.scaler.factor, weights, self._lift))
+
+    @property
+    def _lift(self) -> Array:
+        return -(self.scaler.centre**2) * self.scaler.factor
+
+    def magnitudes(self, sizes: Array) -> Array:
+        X = self.matrix.X
+        absolute = Sparse(sp.csr_array((np.abs(X.data), X.indices, X.indptr), X.shape))
+        products = absolute.transposed_dot(sizes)
+        return self._standardised(products, sizes, -np.abs(self.scaler.centre))
+
+
+def make_design(matrix: Matrix, scaler: Scaler, constant: float) -> Design:
+    if isinstance(matrix, Sparse):
+        return SparseDesign(matrix, scaler, constant)
+    if matrix.stored <= STORED_CELLS:
+        return StoredDesign(matrix, scaler, constant)
+    ready = matrix.direct and matrix.dtype == float
+    return (ImplicitDesign if ready else ConvertedDesign)(matrix, scaler, constant)

@@ -1,0 +1,118 @@
+"""A problem's objective at a point that a gradient method moves."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .._solvers.line_search import line_search
+from .._typing import Array
+from .certificate import Certificate, Correction, Tolerance, certify, penalty_gap
+from .newton_system import NewtonSystem
+from .penalty import SmoothPenalty
+from .problem import Problem
+from .shard import HessianRequest, LinearShard
+
+# A probe costs no pass over X, so it pays to find the minimum along a line fairly closely.
+CURVATURE_CONSTANT = 0.2
+FIRST_DAMPING = 0.03  # with a kink; a smooth loss starts with none
+LEAST_DAMPING = 1e-4  # that a short step turns on
+MOST_DAMPING = 0.1  # of the objective: the damping is like a barrier, which must stay below that
+
+
+class Objective:
+    """The loss, smoothed if the shards have been told to, plus the `penalty`'s smooth part.
+
+    Newton's method does not see a kink or a bend until a row is in it, and would overshoot. So,
+    as in Levenberg and Marquardt's method, the other rows get some curvature too. Each block's
+    `damping` rises after a short step and falls after a long one.
+
+    Attributes
+    ----------
+    x, gradient : of shape (outputs, width).
+    losses, values : each block's loss, and that with the penalty.
+    """
+
+    def __init__(self, problem: Problem, start: Array) -> None:
+        self.problem, self.shards = problem, problem.shards()
+        self.x = problem.penalty.within_bounds(problem.centred(start))
+        self.penalty = SmoothPenalty(problem.penalty)
+        self.damping = np.full(problem.n_blocks, FIRST_DAMPING * problem.calculus.kinked)
+        self._settle(*self.shards.sum(LinearShard.evaluate, self.x))
+
+    def _settle(self, losses: Array, loss_gradient: Array) -> None:
+        penalties, self.penalty_slopes = self.penalty.value_and_gradient(self.x)
+        self.losses, self.values = losses, losses + self.problem.by_block(penalties)
+        self.gradient = loss_gradient + self.penalty_slopes
+
+    def evaluate_again(self) -> None:
+        """After the smoothing has changed."""
+        self._settle(*self.shards.sum(LinearShard.evaluate, None))
+
+    def search(self, direction: Array, rest: Array | None = None) -> Array:
+        """Move to the minimum along `direction`, and return each block's step.
+
+        `rest` is what a step of 1 adds to the part of the penalty that is not smooth. That part is
+        convex, so up to a step of 1 it lies below its chord, which stands in for it.
+        """
+        problem, unsent = self.problem, [direction]
+        chord = np.zeros(problem.n_blocks) if rest is None else rest
+        slopes = problem.dot(self.gradient, direction) + chord
+        # A quadratic penalty along a line is a parabola.
+        start = self.values - self.losses
+        rate = problem.dot(self.penalty_slopes, direction) + chord
+        bend = problem.dot(direction * problem.penalty.l2, direction)
+        losses = self.losses
+
+        def probe(steps: Array) -> Array:
+            nonlocal losses
+            found = self.shards.sum(LinearShard.probe, steps, unsent.pop() if unsent else None)
+            losses = found[0]
+            if self.penalty.smoothing is None:
+                end = rate + steps * bend
+                return found + np.array([start + steps / 2 * (rate + end), end])
+            values, pull = self.penalty.value_and_gradient(self.x + steps[:, None] * direction)
+            return found + np.array([problem.by_block(values), problem.dot(pull, direction)])
+
+        longest, constant = (math.inf, CURVATURE_CONSTANT) if rest is None else (1.0, 0.9)
+        steps = line_search(probe, self.values, slopes, constant, longest=longest)
+        self.x = self.x + steps[:, None] * direction
+        self._settle(losses, self.shards.sum(LinearShard.advance, steps))
+        return steps
+
+    def adapt_damping(self, steps: Array) -> None:
+        """After steps along a direction that a Hessian gave, where 1 is the step it foresaw."""
+        damping = np.maximum(self.damping, LEAST_DAMPING * (steps < 0.3))
+        factors = np.minimum(np.maximum(0.8 / (steps + 1e-9), 0.25), 10)
+        most = np.minimum(MOST_DAMPING * np.abs(self.values), 1.0)
+        self.damping = np.minimum(damping * np.where(steps > 0, factors, 1), most)
+
+    def newton_system(self, request: HessianRequest, free: Array | None = None) -> NewtonSystem:
+        hessians = self.shards.sum(LinearShard.hessians, request)
+        stiffness = self.penalty.curvature(self.x, np.reshape(request.damping, (-1, 1)))
+        return NewtonSystem.of(hessians, stiffness, request.columns, free)
+
+    def kkt_violation(self) -> Array:
+        """The smallest subgradient of the objective, with the penalty as it is."""
+        loss_gradient = self.gradient - self.penalty_slopes
+        return loss_gradient + self.problem.penalty.nearest_subgradient(self.x, -loss_gradient)
+
+    def plain_gap(self) -> Array:
+        """About the gap of the present slopes with no correction, such as |gradient|^2 / (2 * l2).
+        It leaves out the error in the intercept's slope."""
+        slopes = self.penalty_slopes - self.gradient
+        slopes[:, -1] = 0
+        share, gaps = penalty_gap(self.problem, self.penalty.nearest_point(self.x), slopes)
+        return gaps + (1 - share) ** 2 * np.abs(self.values)
+
+    def certify(
+        self, params: Array, tolerance: Tolerance, system: NewtonSystem | None
+    ) -> Certificate:
+        """With the slopes that a step of this system predicts, or the present ones without one."""
+        correction = None
+        if system is not None:
+            residual = self.gradient if self.penalty.smoothing is not None else self.kkt_violation()
+            slopes = residual - self.gradient + self.penalty_slopes
+            correction = Correction(system, slopes, residual)
+        return certify(self.problem, self.shards, params, tolerance, correction)

@@ -1,0 +1,155 @@
+"""What every linear solver is given, and what none of them changes:
+
+    minimise  sum_i weight_i * loss(target_i, design_i @ params.T)  +  penalty(params).
+
+The weights sum to 1. `params` have shape (outputs, width), in standardised units.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from .._data.matrix import as_matrix
+from .._data.moments import Moments, Scaler
+from .._data.samples import Dataset, Samples, Shards
+from .._data.wild import ColumnMoments
+from .._models.linear import LinearModel
+from .._typing import Array
+from ..losses._calculus import ExactCalculus
+from .penalty import Penalty
+from .shard import Features, LinearShard
+
+# A column's scale counts its penalty this many times beside its variance. That is their ratio on
+# the Hessian's diagonal for a typical curvature of the loss, 1/4.
+PENALTY_SHARE = 4.0
+# A column is dominant if its mean square is this many times the median column's.
+DOMINANCE = 100.0
+
+
+def standardising(moments: ColumnMoments, intercept: bool, penalty: Penalty) -> LinearModel:
+    """The model on standardised columns, for a `penalty` on the weights in the units of X."""
+    scaler = Scaler.standardising(moments.typical, intercept, PENALTY_SHARE * penalty.strength)
+    return LinearModel(scaler, float(intercept))
+
+
+@dataclass(frozen=True)
+class Problem:
+    data: Dataset
+    calculus: ExactCalculus
+    n_outputs: int
+    model: LinearModel  # from the parameters to weights in the units of X, and back
+    moments: ColumnMoments
+    raw_penalty: Penalty  # on those weights
+    features: Features | None  # None on a cluster, where each partition makes its own
+
+    @classmethod
+    def of(
+        cls,
+        data: Dataset,
+        calculus: ExactCalculus,
+        n_outputs: int,
+        model: LinearModel,
+        moments: ColumnMoments,
+        raw_penalty: Penalty,
+    ) -> Problem:
+        features = Features(data, model) if isinstance(data, Samples) else None
+        return cls(data, calculus, n_outputs, model, moments, raw_penalty, features)
+
+    @cached_property
+    def penalty(self) -> Penalty:
+        """On the parameters."""
+        return self.raw_penalty.on_parameters(self.model.scaler.factor)
+
+    @property
+    def penalised(self) -> bool:
+        return bool(self.raw_penalty.strength.any())
+
+    @cached_property
+    def mean_squares(self) -> Array:
+        """Of each of the design's columns, wild cells included."""
+        overall, scaler = self.moments.overall, self.model.scaler
+        squares = (overall.variance + (overall.mean - scaler.centre) ** 2) * scaler.factor**2
+        return np.concatenate([squares, [self.model.constant**2]])
+
+    def dominant_columns(self, most: int) -> Array:
+        """The columns whose scale in X dwarfs the others', so that the penalty hardly holds them,
+        such as timestamps beside one-hot columns. They are sorted, and the constant comes last."""
+        factor = self.model.scaler.factor
+        squares = self.mean_squares[:-1] / np.where(factor > 0, factor, 1) ** 2
+        usual = np.median(squares[squares > 0]) if squares.any() else 0.0
+        found = np.flatnonzero(squares > DOMINANCE * usual)
+        largest = found[np.argsort(-squares[found], kind="stable")[:most]]
+        return np.append(np.sort(largest), len(factor))
+
+    def with_terms(self, calculus: ExactCalculus, raw_penalty: Penalty) -> Problem:
+        return replace(self, calculus=calculus, raw_penalty=raw_penalty)
+
+    def with_width(self, width: int) -> Problem:
+        return replace(self, raw_penalty=Penalty(np.ones(width - 1)))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of the parameters."""
+        return self.n_outputs, len(self.raw_penalty.l2) + 1
+
+    @property
+    def n_blocks(self) -> int:
+        return 1 if self.calculus.coupled else self.n_outputs
+
+    @property
+    def block_size(self) -> int:
+        """The number of parameters in one block."""
+        return self.n_outputs // self.n_blocks * self.shape[1]
+
+    @property
+    def samples(self) -> Samples:
+        """The data, for a solver that needs them in memory."""
+        assert isinstance(self.data, Samples)
+        return self.data
+
+    def outputs(self, chosen: Array) -> Problem:
+        """The problem of some of the outputs, which must not be coupled to the others."""
+        if len(chosen) == self.n_outputs:
+            return self
+        return replace(self, data=self.data.map(_some_targets, chosen), n_outputs=len(chosen))
+
+    def columns(self, chosen: Array) -> Problem:
+        """The problem in which only these columns of X, and the intercept, have weights."""
+        samples, scaler = self.samples, self.model.scaler
+        data = replace(samples, matrix=as_matrix(samples.matrix.X[:, chosen]))
+        model = replace(self.model, scaler=Scaler(scaler.centre[chosen], scaler.factor[chosen]))
+        moments = ColumnMoments(
+            *(Moments(m.weight, m.mean[chosen], m.variance[chosen]) for m in self.moments)
+        )
+        penalty = self.raw_penalty.select(chosen)
+        return Problem.of(data, self.calculus, self.n_outputs, model, moments, penalty)
+
+    def shards(self) -> Shards[LinearShard]:
+        """A fresh place beside each partition for what a solver keeps of its rows."""
+        about = self.calculus, self.n_outputs, self.model, self.features
+        return self.data.attach(partial(LinearShard, *about))
+
+    def by_block(self, terms: Array) -> Array:
+        """From a term for each output to one for each block."""
+        return self.calculus.by_block(terms)
+
+    def dot(self, first: Array, second: Array) -> Array:
+        """The inner product in each block."""
+        return self.by_block(np.vecdot(first, second))
+
+    def centred(self, params: Array) -> Array:
+        """Where adding one vector to every class's weights changes no loss, the optimum has none
+        of it under L2, and the intercepts need none."""
+        if not self.calculus.shift_invariant:
+            return params
+        means = params.sum(axis=0) / len(params)
+        if not self.penalty.smooth:
+            means[:-1] = 0
+        return params - means
+
+
+def _some_targets(samples: Samples, chosen: Array) -> Samples:
+    return replace(samples, targets=np.asfortranarray(samples.targets[:, chosen]))

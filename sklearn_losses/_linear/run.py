@@ -1,0 +1,183 @@
+"""The loop that every exact solver runs in, and the one rule on which they all stop:
+
+    a block has converged once its duality gap is within what `tol` allows, and not before.
+
+A solver's own guesses decide only when the gap is worth computing. A solver that stalls, or runs
+out of patience, hands over to the next in the plan. With none left, the run ends unconverged.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.samples import LocalShard
+from .._runtime import in_threads
+from .._solvers.result import Status
+from .._typing import Array
+from .certificate import EPSILON, Tolerance
+from .problem import Problem
+from .solvers.base import Solver
+
+# After a gap that was too large, the next is computed once the solver's guess has fallen in
+# proportion, but by a factor within these limits.
+LEAST_FALL, MOST_FALL = 0.7, 0.01
+# Whatever a solver guesses, it is reviewed after this many iterations, and each time that they have
+# grown by this factor. It has stalled if two reviews find neither its gap nor its objective lower.
+FIRST_REVIEW, REVIEW_GROWTH = 40, 1.5
+
+
+class Stage(NamedTuple):
+    name: str
+    make: Callable[[Problem, Array], Solver]  # from the problem and the parameters to start from
+    patience: float = math.inf  # the iterations that it gets
+
+
+class Run:
+    """The solving of one problem, an iteration at a time. Arrays have an entry for each block.
+
+    Attributes
+    ----------
+    status : None until it has ended.
+    curve : the objective after each iteration.
+    best, objective, allowed : the best parameters that were judged, their objective, and the gap
+        that `tol` allows there.
+    bound, duals : the highest bound below the optimum and, in memory, the slopes that proved it.
+        Under a loss that is not convex, it is only a guess at a local minimum.
+    """
+
+    def __init__(
+        self, problem: Problem, plan: Sequence[Stage], start: Array, tol: float, max_iter: int
+    ) -> None:
+        self.problem, self.plan, self.max_iter = problem, list(plan), max_iter
+        self.tolerance, self.name = Tolerance.of(problem, tol), plan[0].name
+        self.solver: Solver | None = None
+        self.status: Status | None = None
+        self.curve: list[Array] = []
+        self.best, self.duals = start, np.zeros(1)
+        self.objective = np.full(problem.n_blocks, np.inf)
+        self.bound, self.allowed = -self.objective, np.zeros(problem.n_blocks)
+        self.proved = np.zeros(problem.n_blocks, bool)
+        self.goal: Array = self.allowed  # the solver's guess at which the gap is next computed
+
+    @property
+    def gap(self) -> Array:
+        return np.maximum(self.objective - self.bound, EPSILON * np.abs(self.objective))
+
+    def params(self) -> Array:
+        return self.best if self.solver is None else self.solver.params()
+
+    def finish(self) -> None:
+        while self.status is None:
+            self.step()
+
+    def step(self) -> None:
+        solver = self.solver or self._begin_stage()
+        progressing = solver.step(self.goal)
+        self.curve.append(solver.values)
+        self.goal = np.minimum(self.tolerance.allowed(solver.values), self.threshold)
+        self.goal[self.proved] = np.inf
+        if not math.isfinite(solver.values.sum()):
+            self._leave_stage()
+        elif len(self.curve) >= self.max_iter:
+            self.end(Status.EXHAUSTED)
+        elif not self.tolerance.tol:  # the first solver then runs for all the iterations
+            return
+        elif not progressing or len(self.curve) >= self.deadline:
+            self._judge(solver, stalled=not progressing)
+            self._leave_stage()
+        elif len(self.curve) >= self.next_review:
+            self._review(solver)
+        elif (solver.expected_gap <= self.goal).all():
+            self._judge(solver)
+
+    def _begin_stage(self) -> Solver:
+        stage, done = self.plan.pop(0), len(self.curve)
+        self.name, self.deadline = stage.name, done + (stage.patience if self.plan else math.inf)
+        self.next_review: float = done + FIRST_REVIEW
+        self.reviews: list[tuple[Array, Array]] = []
+        self.threshold = np.full(self.problem.n_blocks, np.inf)
+        self.goal = np.where(self.proved, np.inf, 0.0)
+        self.solver = stage.make(self.problem, self.best)
+        return self.solver
+
+    def _judge(self, solver: Solver, stalled: bool = False) -> None:
+        """Compute the gap, keep what is best, and end the run if every block is proved."""
+        params, convex = self.problem.centred(solver.params()), self.problem.calculus.convex
+        if convex:
+            objective, counted, gaps = solver.certify(params, self.tolerance)
+        else:
+            objective = counted = solver.values
+            gaps = np.zeros(len(objective)) if stalled else solver.expected_gap
+        allowed = self.tolerance.allowed(counted)
+        # A solution that proves itself is taken, even if an earlier one was lower by rounding.
+        lower = ~self.proved & ((objective <= self.objective) | (gaps <= allowed))
+        higher = ~self.proved & ((objective - gaps > self.bound) | (not convex))
+        self.best = params if lower.all() else np.where(lower[:, None], params, self.best)
+        self.objective = np.where(lower, objective, self.objective)
+        self.allowed = np.where(lower, allowed, self.allowed)
+        self.bound = np.where(higher, objective - gaps, self.bound)
+        if convex and isinstance(solver.shards, LocalShard):
+            duals = solver.shards.local.state.duals
+            self.duals = duals if higher.all() else np.where(higher, duals, self.duals)
+
+        self.proved = self.gap <= self.allowed
+        if self.tolerance.tol and self.proved.all():
+            self._close(Status.CONVERGED)
+            return
+        fall = np.minimum(np.maximum(1.4 * allowed / (gaps + 1e-300), MOST_FALL), LEAST_FALL)
+        due = solver.expected_gap <= self.goal
+        self.threshold = np.where(due, solver.expected_gap * fall, self.threshold)
+
+    def _review(self, solver: Solver) -> None:
+        self._judge(solver)
+        self.next_review = max(REVIEW_GROWTH * len(self.curve), len(self.curve) + FIRST_REVIEW / 2)
+        self.reviews.append((self.objective, self.gap))
+        if len(self.reviews) > 2:
+            objective, gap = self.reviews[-3]
+            gained = (self.objective < objective - self.allowed / 10) | (self.gap < 0.99 * gap)
+            if not (gained & ~self.proved).any():
+                self._leave_stage()
+
+    def _leave_stage(self) -> None:
+        if self.status is None:
+            self.solver = None
+            if not self.plan:
+                self._close(Status.STALLED)
+
+    def end(self, status: Status) -> None:
+        """End here, with a gap for the solution as it stands, unless that proves it converged."""
+        if self.status is None and self.solver is not None:
+            self._judge(self.solver)
+        if self.status is None:
+            self._close(status)
+
+    def _close(self, status: Status) -> None:
+        self.status, self.solver = status, None
+        self.curve[-1] = self.objective
+
+
+def run_all(runs: list[Run], monitor: Callable[[], bool] | None, threaded: bool) -> None:
+    """Run them to their ends: side by side if a monitor is to see each iteration of all."""
+    if monitor is not None:
+        while going := [run for run in runs if run.status is None]:
+            for run in going:
+                run.step()
+            if monitor():
+                for run in runs:
+                    run.end(Status.STOPPED)
+        return
+    interrupted = threading.Event()
+
+    def finish(run: Run) -> None:
+        while run.status is None and not interrupted.is_set():
+            run.step()
+
+    try:
+        in_threads(finish, runs) if threaded else list(map(finish, runs))
+    finally:
+        interrupted.set()

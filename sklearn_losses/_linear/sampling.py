@@ -1,0 +1,62 @@
+"""Which rows stand for all the others in a Hessian.
+
+A row is drawn with a chance in proportion to its curvature times its squared length, and then
+counts 1 / chance times. A uniform sample would miss the few rows that hold a rare column.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.distinct import runs_of_equal_keys
+from .._typing import Array
+from .design import Design
+
+SORTED_ROWS = 2**17  # with more rows than this, sorting costs as much as several iterations
+GOLDEN = (5**0.5 - 1) / 2  # its multiples, modulo 1, are spread more evenly than random numbers
+SAME_KEY = 1e-11  # copies' keys differ by rounding. A false match only changes a chance
+
+
+class RowSampler(NamedTuple):
+    """The draw depends on the rows' contents alone, so neither their order nor copies show."""
+
+    tickets: Array  # a row is drawn if this number from 0 to 1 is below its chance
+    importance: Array  # its squared length, times the weight of all its copies
+    shares: Array | float  # its share of that weight
+    n_distinct: int
+
+    @classmethod
+    def of(cls, design: Design, weights: Array) -> RowSampler:
+        n, lengths = design.n_rows, design.squared_lengths() + 1
+        if n > SORTED_ROWS:
+            return cls(_tickets(n), weights * np.where(weights > 0, lengths, 0), 1.0, n)
+        keys = design.forward(np.sin(np.arange(1.0, design.width + 1) ** 2)[None])[:, 0]
+        rows, starts = runs_of_equal_keys(keys, weights, SAME_KEY)
+        copies = np.diff(starts, append=len(rows))
+        totals = np.repeat(np.add.reduceat(weights[rows], starts), copies)
+        tickets, importance, shares = np.zeros((3, n))
+        tickets[rows] = np.repeat(_tickets(len(starts)), copies)
+        importance[rows], shares[rows] = totals * lengths[rows], weights[rows] / totals
+        return cls(tickets, importance, shares if len(starts) < len(rows) else 1.0, len(starts))
+
+    def counts(self, curvature: Array, size: int) -> Array:
+        """How many times each row counts in a sample of about `size` rows: 0 if it is left out."""
+        importance = curvature * self.importance
+        # No chance is above 1, so a few dominant rows leave the rest of the sample to the others.
+        certain = np.inf
+        for _ in range(8):
+            level = (np.minimum(importance, certain) * self.shares).sum() / size
+            if not level < 0.7 * certain:
+                break
+            certain = level
+        drawn = np.flatnonzero(importance > certain * self.tickets)
+        counts = np.zeros(len(importance))
+        counts[drawn] = np.maximum(certain / importance[drawn], 1)
+        return counts
+
+
+def _tickets(count: int) -> Array:
+    multiples = np.arange(1, count + 1) * GOLDEN
+    return (multiples - np.floor(multiples)).astype(np.float32)

@@ -1,0 +1,221 @@
+"""One partition's share of a linear problem: everything whose length is its number of rows.
+
+What a method returns is small, and adds up over the partitions. Methods replace the arrays of the
+state and never write into them, so a cluster can run a task again from the state before it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.matrix import row_blocks
+from .._data.samples import Samples, ShardState
+from .._models.linear import LinearModel
+from .._typing import Array
+from ..losses._calculus import Curvature, ExactCalculus
+from .design import ALL, Design, Rows, SparseDesign, make_design
+from .sampling import RowSampler
+
+CACHED_SCORES = 2**15  # a loss is evaluated on this many scores at a time, which stay in the cache
+UNSEEN = 0.01  # of the mean curvature, for a sparse column whose rows happen to have none just now
+
+
+@dataclass
+class Features:
+    """What is derived from a partition's X and weights, for all the outputs to share."""
+
+    samples: Samples
+    model: LinearModel
+
+    @cached_property
+    def design(self) -> Design:
+        return make_design(self.samples.matrix, self.model.scaler, self.model.constant)
+
+    @cached_property
+    def sampler(self) -> RowSampler:
+        return RowSampler.of(self.design, self.samples.weights)
+
+
+@dataclass
+class RowState(ShardState):
+    """Arrays of shape (rows, outputs). Slopes and curvature are each row's own, without weights."""
+
+    scores: Array
+    slopes: Array  # at the scores or, during a line search, at the last probe
+    changes: Array | None = None  # of the scores, along the line that is being searched
+    smoothing: Array | None = None  # of the augmented Lagrangian, for each block
+    multipliers: Array | None = None
+    curvature: Curvature | None = None  # as it counted in the last Hessian
+    duals: Array = field(default_factory=lambda: np.zeros(0))  # the certificate's slopes
+    sampler: RowSampler | None = None
+
+
+class HessianRequest(NamedTuple):
+    joint: bool  # one matrix for all the outputs, or else one for each
+    columns: Array | None = None  # None for all
+    sample_size: int | None = None  # over all partitions; None for every row
+    damping: Array | float = 0.0
+
+
+class LinearShard:
+    def __init__(
+        self,
+        calculus: ExactCalculus,
+        n_outputs: int,
+        model: LinearModel,
+        features: Features | None,
+        samples: Samples,
+    ) -> None:
+        self.calculus, self.features = calculus, features or Features(samples, model)
+        self.targets, self.weights = samples.targets, samples.weights
+        self.shape = len(self.weights), n_outputs
+        self.blocks = row_blocks(*self.shape, CACHED_SCORES, least=256)
+        self.ignored = None if self.weights.all() else np.flatnonzero(self.weights == 0)
+        self.state = RowState(nothing := np.empty((0, n_outputs)), nothing)
+
+    def forward(self, params: Array) -> Array:
+        if not params.any():
+            return np.zeros(self.shape, order="F")
+        scores = self.features.design.forward(params)
+        if self.ignored is not None:
+            scores[self.ignored] = 0  # whatever those rows hold, it must not overflow
+        return scores
+
+    def backward(self, slopes: Array) -> Array:
+        return self.features.design.backward(slopes * self.weights[:, None])
+
+    def total(self, terms: Callable[[slice], Array]) -> Array:
+        """The weighted sum over the rows of `terms(rows)`."""
+        return np.add.reduce([self.weights[rows] @ terms(rows) for rows in self.blocks])
+
+    def joined(self, part: Callable[[slice], Array]) -> Array:
+        """The array whose rows are `part(rows)`."""
+        if len(self.blocks) == 1:
+            return part(ALL)
+        whole = np.empty(self.shape, order="F")
+        for rows in self.blocks:
+            whole[rows] = part(rows)
+        return whole
+
+    # The loss and its gradient. Scores are linear along a line, so a search needs no pass over X.
+
+    def loss_at(self, params: Array | None = None) -> Array:
+        """Each block's loss with no smoothing: at `params`, or else at the kept scores."""
+        scores = self.state.scores if params is None else self.forward(params)
+        return self.total(lambda rows: self.calculus.value(self.targets[rows], scores[rows]))
+
+    def _smoothed(self, rows: slice, scores: Array) -> tuple[Array, Array]:
+        state, targets = self.state, self.targets[rows]
+        if state.smoothing is None:
+            return self.calculus.value_and_slope(targets, scores)
+        multipliers = None if state.multipliers is None else state.multipliers[rows]
+        return self.calculus.augmented(targets, scores, state.smoothing, multipliers)
+
+    def evaluate(self, params: Array | None) -> tuple[Array, Array]:
+        """Each block's loss, and the gradient: at `params`, or again at the kept scores."""
+        if params is not None:
+            self.state.scores = self.forward(params)
+        self.state.changes = None
+        return self.probe(np.zeros(1))[0], self.backward(self.state.slopes)
+
+    def probe(self, steps: Array, direction: Array | None = None) -> Array:
+        """Each block's loss and its derivative, `steps` along a new direction or the last one."""
+        state, sums = self.state, np.zeros((2, 1 if self.calculus.coupled else self.shape[1]))
+        if direction is not None:
+            state.changes = self.forward(direction)
+
+        def slopes_of(rows: slice) -> Array:
+            weights, scores = self.weights[rows], state.scores[rows]
+            if state.changes is None:
+                values, slopes = self._smoothed(rows, scores)
+            else:
+                values, slopes = self._smoothed(rows, steps * state.changes[rows] + scores)
+                sums[1] += self.calculus.by_block(weights @ (slopes * state.changes[rows]))
+            sums[0] += weights @ values
+            return slopes
+
+        state.slopes = self.joined(slopes_of)
+        return sums
+
+    def advance(self, steps: Array) -> Array:
+        """Move to the last probe, and return the gradient there."""
+        state = self.state
+        moved, state.changes = steps * state.changes, None
+        moved += state.scores
+        state.scores = moved
+        return self.backward(state.slopes)
+
+    # The augmented Lagrangian.
+
+    def smooth(self, smoothing: Array, take_slopes: bool) -> int:
+        """Change the smoothing. The multipliers become the present slopes, or else zero."""
+        self.state.smoothing = smoothing
+        self.state.multipliers = self.state.slopes if take_slopes else None
+        return 0
+
+    def multiplier_gain(self) -> Array:
+        """What taking the present slopes as multipliers would add to each block's value."""
+        state = self.state
+        moves = state.slopes if state.multipliers is None else state.slopes - state.multipliers
+        return self.calculus.by_block(self.weights @ (moves * moves)) * state.smoothing / 2
+
+    # Second derivatives.
+
+    def _curvature(self, rows: Rows, damping: Array | float) -> Curvature:
+        state, targets, scores = self.state, self.targets[rows], self.state.scores[rows]
+        if state.smoothing is None:
+            return self.calculus.curvature(targets, scores, damping)
+        if state.multipliers is not None:
+            scores = scores + state.smoothing * state.multipliers[rows]
+        return self.calculus.envelope_curvature(targets, scores, state.smoothing, damping)
+
+    def curvature(self, damping: Array | float) -> Curvature:
+        if self.calculus.coupled:
+            return self._curvature(ALL, damping)
+        return Curvature(self.joined(lambda rows: self._curvature(rows, damping).diagonal))
+
+    def distinct_rows(self) -> int:
+        self.state.sampler = self.state.sampler or self.features.sampler
+        return self.state.sampler.n_distinct
+
+    def hessians(self, request: HessianRequest, curvature: Curvature | None = None) -> Array:
+        """Of the loss at the kept scores, or of one with this `curvature`: (count, side, side)."""
+        curvature = curvature or self.curvature(request.damping)
+        design, joint = self.features.design, request.joint and curvature.coupling is not None
+        if request.sample_size is not None:
+            curvature = curvature.scaled(self._counts(curvature, request.sample_size, joint))
+        self.state.curvature = curvature
+        weighted = curvature.scaled(self.weights[:, None])
+        own = design.grams(weighted.diagonal, request.columns)
+        if not request.joint:
+            return own
+        k, side = own.shape[:2]
+        if weighted.coupling is None:
+            hessian = np.zeros((k * side, k * side))
+        else:
+            rows = np.flatnonzero(weighted.diagonal.any(axis=1))
+            hessian = -design.gram(rows, weighted.coupling[rows], request.columns)
+        hessian.reshape(k, side, k, side)[np.arange(k), :, np.arange(k)] = own
+        return hessian[None]
+
+    def _counts(self, curvature: Curvature, sample_size: int, joint: bool) -> Array:
+        share = max(int(sample_size * self.weights.sum() + 0.5), sample_size // 16)
+        if self.distinct_rows() <= share:
+            return np.ones((1, 1))
+        assert self.state.sampler is not None
+        sizes = curvature.diagonal.sum(axis=1)[None] if joint else curvature.diagonal.T
+        return np.array([self.state.sampler.counts(own, share) for own in sizes]).T
+
+    def diagonals(self, damping: Array | float, mean_squares: Array) -> Array:
+        """The Hessian's diagonal. A dense column meets every row, so it has the mean curvature."""
+        design, weighted = self.features.design, self.curvature(damping).diagonal
+        weighted = weighted * self.weights[:, None]
+        mean = weighted.sum(axis=0)[:, None]
+        if isinstance(design, SparseDesign):
+            return design.diagonals(weighted) + UNSEEN * mean * np.minimum(mean_squares, 1)
+        return mean * mean_squares

@@ -1,0 +1,1 @@
+"""Solvers of a linear `Problem`, each one published method."""

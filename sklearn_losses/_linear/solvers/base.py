@@ -1,0 +1,74 @@
+"""What the loop in `_linear/run.py` asks of an exact solver. No solver decides when to stop."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ..._data.samples import Shards
+from ..._typing import Array
+from ..certificate import Certificate, Tolerance
+from ..objective import Objective
+from ..shard import LinearShard
+
+PATIENCE = 8  # iterations in a row that gain nothing, after which a descent method has stalled
+
+
+class Solver(ABC):
+    """Arrays that are not parameters have one entry for each block.
+
+    Attributes
+    ----------
+    shards : after `certify`, they hold the slopes that gave the gap.
+    values : the objective, as far as it is known without a pass over X.
+    expected_gap : a guess at what `certify` would find. It decides only when that is worth trying.
+    """
+
+    shards: Shards[LinearShard]
+    values: Array
+    expected_gap: Array
+
+    @abstractmethod
+    def step(self, goal: Array) -> bool:
+        """Take one iteration; False if no more progress can be made. A block whose
+        `expected_gap` is well below its `goal` may be left as it is."""
+
+    @abstractmethod
+    def params(self) -> Array:
+        """The present solution, of shape (outputs, width)."""
+
+    @abstractmethod
+    def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
+        """Suggest slopes for the rows, and return the duality gap that they give at `params`."""
+
+
+class DescentSolver(Solver):
+    """A method for a smooth loss, around which an augmented Lagrangian can be built.
+
+    Attributes
+    ----------
+    decrement : what the next step is expected to gain.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective, self.problem, self.shards = objective, objective.problem, objective.shards
+        self.values = objective.values
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget what was learnt of an objective that has since changed."""
+        self.decrement = self.expected_gap = np.full(self.problem.n_blocks, np.inf)
+        self._lowest, self._idle = np.full((2, self.problem.n_blocks), np.inf), 0
+
+    def params(self) -> Array:
+        return self.objective.penalty.nearest_point(self.objective.x)
+
+    def _progressing(self, error: Array) -> bool:
+        """Whether some block's value, or the `error` in its gradient, has of late reached a new
+        low. Once values are equal to rounding, that error can still fall, and with it the gap."""
+        now = np.array([self.values + 1e-14 * np.abs(self.values), 1.5 * error])
+        lower = now < self._lowest
+        self._lowest = np.where(lower, (self.values, error), self._lowest)
+        self._idle = 0 if lower.any() else self._idle + 1
+        return self._idle < PATIENCE

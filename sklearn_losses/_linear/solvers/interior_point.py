@@ -1,0 +1,219 @@
+"""Mehrotra's (1992) predictor-corrector interior-point method (Nocedal and Wright, 14.2, 16.6).
+
+It takes a loss that is piecewise linear or quadratic, with L1 and bounds as terms of the same kind.
+It needs ten to thirty iterations whatever the scales, each with the Hessian of all the rows.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._data.samples import Samples
+from ..._typing import Array
+from ...losses._calculus import Curvature
+from ...losses._multiclass_calculus import MulticlassCalculus
+from ...losses._ramps import UNBOUNDED
+from ...losses._scalar_calculus import ScalarCalculus
+from ..certificate import EPSILON, Certificate, Correction, Tolerance, certify
+from ..design import ALL, Rows
+from ..newton_system import NewtonSystem
+from ..problem import Problem
+from ..shard import HessianRequest
+from .base import Solver
+from .complementarity import MaximumTerm, Move, RampTerm, Term
+from .newton import Newton
+
+TO_BOUNDARY = 0.99  # the share of the way to the nearest zero slack or multiplier that a step goes
+PATIENCE = 12  # iterations without halving the expected gap, after which it has stalled
+
+
+class InteriorPoint(Solver):
+    @staticmethod
+    def refusal(problem: Problem) -> str | None:
+        calculus = problem.calculus
+        piecewise = isinstance(calculus, ScalarCalculus) and calculus.ramps is not None
+        if not (piecewise or (isinstance(calculus, MulticlassCalculus) and calculus.max_link)):
+            return "it needs a convex loss that is piecewise linear or quadratic, such as the hinge"
+        return Newton.refusal(problem)
+
+    def __init__(self, problem: Problem, start: Array) -> None:
+        samples = problem.samples
+        # Rows that weigh nothing would still limit each step.
+        self.kept: Rows = ALL if samples.weights.all() else np.flatnonzero(samples.weights)
+        self.problem, self.shards = problem, problem.shards()
+        self.shard, self.x = self.shards.local, problem.centred(start)
+        self.scores = self._forward(self.x)
+        targets = samples.targets[self.kept]
+        self.targets, self.weights = targets, samples.weights[self.kept]
+        # Every slack times its multiplier starts as large as the loss may be above its optimum.
+        product = np.maximum(self.weights @ problem.calculus.value(targets, self.scores.T), 1)[
+            :, None
+        ]
+        self.row_terms = _row_terms(
+            problem, replace(samples, targets=targets, weights=self.weights), self.scores, product
+        )
+        self.weight_terms = _weight_terms(problem, self.x, product)
+        self.terms = [*self.row_terms, *(term for _, term in self.weight_terms)]
+        self.count = self._total([np.ones(term.slacks.shape) for term in self.terms])
+        self.unmet = np.ones(problem.n_blocks)  # the share of the first errors that is left
+        self.predicted = self.x
+        self.lowest, self.idle = np.inf, 0
+        self._measure()
+
+    def _forward(self, params: Array) -> Array:
+        return self.shard.forward(params)[self.kept].T
+
+    def _on_all_rows(self, values: Array) -> Array:
+        if isinstance(self.kept, slice):
+            return values
+        whole = np.zeros(self.shard.shape, order="F")
+        whole[self.kept] = values
+        return whole
+
+    def _measure(self) -> None:
+        problem = self.problem
+        self.products = [term.slacks * term.multipliers for term in self.terms]
+        self.complementarity = self._total(self.products)
+        losses = self.weights @ problem.calculus.value(self.targets, self.scores.T)
+        self.values = losses + problem.by_block(problem.penalty.value(self.x))
+        self.expected_gap = self.complementarity + self.unmet * np.abs(self.values)
+
+    def _total(self, products: list[Array]) -> Array:
+        totals = [term.total(own) for term, own in zip(self.terms, products)]
+        return self.problem.by_block(sum(totals[1:], totals[0]))
+
+    def step(self, goal: Array) -> bool:
+        self._factor()
+        # The predictor aims every product at zero. How far it gets says how low to aim.
+        direction, _, moves = self._direction([None] * len(self.terms))
+        self.predicted, self.predicted_from = self.x + direction, self.x
+        reach = np.minimum(self._longest(moves), 1)
+        errors = [move.slacks * move.multipliers for move in moves]
+        second_order = self._total([own * error for own, error in zip(self.products, errors)])
+        shrinkage = np.maximum(1 - reach + reach**2 * second_order / self.complementarity, 0)
+        centre = (shrinkage**3 * self.complementarity / self.count)[:, None, None]
+        # The corrector aims at that, and makes up for the predictor's second-order error.
+        aims: list[Array | None] = [
+            centre / own - error for own, error in zip(self.products, errors)
+        ]
+        direction, changes, moves = self._direction(aims)
+        steps = np.minimum(TO_BOUNDARY * self._longest(moves), 1)
+        if not np.isfinite(steps.sum() + direction.sum()):
+            return self._give_up()
+        steps *= self.expected_gap > np.maximum(goal / 100, EPSILON * np.abs(self.values) + 1e-30)
+
+        self.unmet = self.unmet * (1 - steps)
+        self.x = self.x + steps[:, None] * direction
+        self.scores = self.scores + steps[:, None] * changes
+        for term, move in zip(self.terms, moves):
+            term.advance(move, steps[:, None])
+        self._measure()
+        size = np.log2(self.expected_gap + 1e-300).sum()
+        self.lowest, self.idle = (
+            (size, 0) if size < self.lowest - 1 else (self.lowest, self.idle + 1)
+        )
+        return (bool(steps.any()) and self.idle < PATIENCE) or self._give_up()
+
+    def _give_up(self) -> bool:
+        """The last predictor is then no guide to the zeros, unless its guess costs little."""
+        params, problem = self.params(), self.problem
+        values = self.shard.loss_at(params) + problem.by_block(problem.penalty.value(params))
+        if (values > self.values + 10 * self.expected_gap).any():
+            self.predicted = self.x
+        return False
+
+    def _factor(self) -> None:
+        first, *others = (term.linearise(self.scores) for term in self.row_terms)
+        diagonal = sum((other.diagonal for other in others), first.diagonal)
+        coupling = None if first.coupling is None else self._on_all_rows(first.coupling)
+        curvature = Curvature(self._on_all_rows(diagonal), coupling)
+        hessians = self.shard.hessians(HessianRequest(self.problem.calculus.coupled), curvature)
+        stiffness = np.empty(self.x.shape)
+        stiffness[:] = self.problem.penalty.l2
+        for columns, term in self.weight_terms:
+            stiffness[:, columns] += term.weights * term.linearise(self.x[:, columns]).diagonal.T
+        self.system = NewtonSystem.of(hessians, stiffness)
+
+    def _slopes(self, shifts: list[Array]) -> tuple[Array, Array]:
+        """The rows' slopes and the penalty's, with a shift added to each term's."""
+        shifted = [term.slopes + shift for term, shift in zip(self.terms, shifts)]
+        rows, penalty = shifted[: len(self.row_terms)], self.problem.penalty.l2 * self.x
+        for (columns, term), slopes in zip(self.weight_terms, shifted[len(rows) :]):
+            penalty[:, columns] += term.weights * slopes
+        return self._on_all_rows(sum(rows[1:], rows[0]).T), penalty
+
+    def _direction(self, aims: list[Array | None]) -> tuple[Array, Array, list[Move]]:
+        """Newton's step in the parameters, in the scores and in each term."""
+        shifts = [term.shift(aim) for term, aim in zip(self.terms, aims)]
+        rows, penalty = self._slopes(shifts)
+        direction = self.problem.centred(-self.system.solve(self.shard.backward(rows) + penalty))
+        scores = self._forward(direction)
+        changes = [scores] * len(self.row_terms)
+        changes += [direction[:, columns] for columns, _ in self.weight_terms]
+        moves = [t.move(s, c, aim) for t, s, c, aim in zip(self.terms, shifts, changes, aims)]
+        return direction, scores, moves
+
+    def _longest(self, moves: list[Move]) -> Array:
+        """Each block's step to the first slack or multiplier that reaches zero."""
+        blocks, fastest = self.problem.n_blocks, np.full(1, -1e-10)
+        for move in moves:
+            falls = np.minimum(move.slacks, move.multipliers).reshape(blocks, -1)
+            fastest = np.minimum(fastest, falls.min(axis=1))
+        return -1 / fastest
+
+    def params(self) -> Array:
+        """Iterates never touch a kink or a bound. A weight that the last predictor sent most of the
+        way to one is put there (El-Bakry, Tapia and Zhang, 1994)."""
+        params = self.x.copy()
+        for columns, term in self.weight_terms if self.predicted is not self.x else ():
+            before, after = (
+                np.abs(x[:, columns] - term.position) for x in (self.predicted_from, self.predicted)
+            )
+            params[:, columns] = np.where(after <= before / 2, term.position, params[:, columns])
+        return self.problem.penalty.within_bounds(params)
+
+    def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
+        self.shard.state.slopes, penalty = self._slopes([np.zeros(1)] * len(self.terms))
+        residual = self.shard.backward(self.shard.state.slopes) + penalty
+        correction = Correction(self.system, penalty, residual)
+        return certify(self.problem, self.shards, params, tolerance, correction)
+
+
+def _row_terms(problem: Problem, samples: Samples, scores: Array, product: Array) -> list[Term]:
+    calculus, targets = problem.calculus, samples.targets
+    if isinstance(calculus, MulticlassCalculus):
+        t, offsets = np.hsplit(calculus.link_terms(targets), 2)
+        return [MaximumTerm(scores, t.T.copy(), offsets.T.copy(), samples.weights, product)]
+    assert isinstance(calculus, ScalarCalculus) and calculus.ramps
+    terms: list[Term] = []
+    for ramp in calculus.ramps.parts:  # from the margin or residual to the score
+        position = calculus.argument(targets.T, np.array(ramp.position))
+        ends = [calculus.turned(targets.T, np.array(end)) for end in (ramp.low, ramp.high)]
+        low, high = np.minimum(*ends), np.maximum(*ends)
+        terms.append(
+            RampTerm(scores, position, ramp.compliance, low, high, samples.weights, product)
+        )
+    return terms
+
+
+def _weight_terms(problem: Problem, x: Array, product: Array) -> list[tuple[Array, RampTerm]]:
+    """The penalty's kinks, each with its columns. Together they weigh about as much as the rows."""
+    penalty, terms = problem.penalty, []
+    weight = 1 / len(penalty.l2)
+
+    def add(present: Array, position: Array, low: Array, high: Array) -> None:
+        if len(columns := np.flatnonzero(present)):
+            ramp = position[columns], 0.0, low[columns], high[columns]
+            weights = np.full(len(columns), weight)
+            terms.append((columns, RampTerm(x[:, columns], *ramp, weights, product)))
+
+    zeros = np.zeros(len(penalty.l2))
+    if penalty.l1 is not None:
+        add(penalty.l1 > 0, zeros, -penalty.l1 / weight, penalty.l1 / weight)
+    if penalty.bounds is not None:
+        lower, upper = penalty.bounds
+        add(np.isfinite(lower), lower, zeros - UNBOUNDED, zeros)
+        add(np.isfinite(upper), upper, zeros, zeros + UNBOUNDED)
+    return terms

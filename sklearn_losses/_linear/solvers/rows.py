@@ -1,0 +1,152 @@
+"""What SGD and dual coordinate ascent share: the compiled loop that steps on one row at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._data.matrix import Sparse, is_mapped, row_blocks
+from ..._data.samples import Samples
+from ..._models.linear import LinearModel
+from ..._solvers.epochs import Shuffler
+from ..._typing import Array
+from ...losses._calculus import ExactCalculus
+from ...losses._multiclass_calculus import MulticlassCalculus
+from ...losses._scalar_calculus import ScalarCalculus
+from ..penalty import Penalty
+
+_NO_TABLE = np.zeros((2, 2))
+THREADED_WORK = 2**20  # stored cells times outputs, below which a thread costs more than it saves
+
+
+@dataclass
+class OutputBlock:
+    """Outputs that one thread trains, with their own parameters, targets and order of rows."""
+
+    count: int
+    params: Array  # in the kernel's layout
+    targets: Array
+    terms: Array  # the targets as the kernel takes them
+    shuffler: Shuffler
+
+
+class RowLoop:
+    """The kernel's arguments for one problem. With a `penalty` it takes steps of SGD; without one,
+    those of dual ascent. `n_visits` is the length of an epoch."""
+
+    def __init__(
+        self,
+        samples: Samples,
+        calculus: ExactCalculus,
+        n_outputs: int,
+        model: LinearModel,
+        n_visits: int,
+        penalty: Penalty | None = None,
+    ) -> None:
+        from ..._data.kernels import read_only
+        from . import row_kernels as kernels
+
+        self.samples, self.calculus, self.n_outputs = samples, calculus, n_outputs
+        self.kernels, self.read_only, self.n_visits = kernels, read_only, n_visits
+        self.table, self.rule = _NO_TABLE, kernels.GIVEN
+        if isinstance(calculus, ScalarCalculus):
+            self.table = calculus.table.pairs
+            self.rule = kernels.RESIDUAL if calculus.residual else kernels.MARGIN
+        elif isinstance(calculus, MulticlassCalculus) and calculus.linked:
+            self.rule = kernels.SOFTMAX if calculus.softmax_link else kernels.MAXIMUM
+        self.constant = self.pull = model.constant
+        self.strengths: Array | None = None
+        self.overlaps: Array | None = None
+        if penalty is not None:
+            l2, l1 = penalty.l2, penalty.l1
+            self.strengths = np.array([l2, 0 * l2 if l1 is None else l1, 0 * l2])[:, :-1].copy()
+        matrix = samples.matrix
+        self.sparse, self.X = matrix.sparse, matrix.X
+        if isinstance(matrix, Sparse):
+            self._scale_entries(matrix, model)
+        else:
+            self.scaling = np.array([model.scaler.centre, model.scaler.factor])
+            if not (is_mapped(self.X) or self.X.nbytes > 2**27):
+                self.X = np.ascontiguousarray(self.X)
+        # Pieces short enough for Ctrl-C, and for a gathered copy of their rows to be small.
+        gathered = not (self.sparse or self.X.flags.c_contiguous)
+        work = matrix.stored // max(matrix.shape[0], 1) * (8 if gathered else 1) + 512
+        self.piece = max(min(2**25 // work, 2**18 // n_outputs), 64)
+
+    def _scale_entries(self, matrix: Sparse, model: LinearModel) -> None:
+        from ..._data.kernels import csr_parts
+
+        self.parts, centre, factor = csr_parts(matrix.X), model.scaler.centre, model.scaler.factor
+        primal = self.strengths is not None
+        # Implicit centring squares an offset's rounding, so take a large one off the entries.
+        far = matrix.full(np.abs(centre * factor) > (10 if primal else 0))
+        if primal or far.any():
+            entries, overlaps = np.empty_like(self.parts[0]), np.empty(matrix.shape[0])
+            scaling = np.column_stack([centre * far, factor, centre * ~far * factor])
+            matrix.by_bands("scale_entries", scaling, entries, overlaps)
+            self.parts = self.read_only(entries), *self.parts[1:]
+            if self.strengths is not None:
+                self.strengths[2], self.overlaps = scaling[:, 2], overlaps
+
+    def flip(self, params: Array) -> Array:
+        """Between (outputs, d + 1) and the kernel's layout, as a view."""
+        return params.T if self.sparse else params
+
+    def output_blocks(self, start: Array, seed: int, apart: bool = False) -> list[OutputBlock]:
+        """Groups of outputs for threads to train: one each if `apart`, or else an even number of
+        groups of up to 16. They depend on the problem alone, so the threads do not show."""
+        k, calculus, blocks = self.n_outputs, self.calculus, []
+        size = 1 if apart else -(-k // (2 * -(-k // 32)))
+        if calculus.coupled or self.samples.matrix.stored * k < THREADED_WORK:
+            size = k
+        for outputs in row_blocks(k, 1, size, least=1):
+            targets = self.samples.targets if calculus.coupled else self.samples.targets[:, outputs]
+            terms = targets = np.ascontiguousarray(targets)
+            if isinstance(calculus, MulticlassCalculus) and calculus.linked:
+                terms = np.ascontiguousarray(calculus.link_terms(targets))
+            params = self.flip(start[outputs]).copy()
+            blocks.append(OutputBlock(len(start[outputs]), params, targets, terms, Shuffler(seed)))
+        return blocks
+
+    def loss_met(self, block: OutputBlock, rows: Array, scores: Array, weights: Array) -> Array:
+        # Not by BLAS, whose idle threads would spin on the cores that the other blocks need.
+        values = self.calculus.value(block.targets.take(rows, axis=0), scores)
+        return np.einsum("i,ij->j", weights, values)
+
+    def sweep(
+        self, block: OutputBlock, rows: Array, steps: Array, duals: Array | None = None
+    ) -> Array:
+        """Step on each row in turn, and return the scores that each one met."""
+        params, terms = block.params, block.terms.take(rows, axis=0)
+        scores = np.zeros((len(rows), block.count))
+        if self.rule != self.kernels.GIVEN:
+            self._run(params, rows, steps, np.ascontiguousarray(terms, float), scores, duals)
+            return scores
+        # Any other loss gives its slopes in NumPy, a few rows at a time.
+        for cut in row_blocks(len(rows), 1, max(min(self.n_visits // 16, 32), 1), least=1):
+            self._run(params, rows[cut], 0 * steps[cut], scores[cut].copy(), scores[cut], None)
+            slopes = self.calculus.value_and_slope(terms[cut], scores[cut])[1]
+            slopes = slopes / np.maximum(np.abs(slopes).max(axis=1, keepdims=True) / 4, 1)
+            slopes = np.ascontiguousarray(slopes)
+            self._run(params, rows[cut], steps[cut], slopes, scores[cut].copy(), None)
+        return scores
+
+    def _run(
+        self,
+        params: Array,
+        rows: Array,
+        steps: Array,
+        targets: Array,
+        scores: Array,
+        duals: Array | None,
+    ) -> None:
+        rest = (steps, self.rule, self.table, targets, scores, duals, params, self.constant)
+        model = (self.overlaps if self.sparse else self.scaling, self.strengths)
+        if self.sparse:
+            self.kernels.sweep_sparse(*self.parts, self.pull, rows, *rest, *model)
+        elif self.X.flags.c_contiguous:
+            self.kernels.sweep_dense(self.read_only(self.X), rows, *rest, *model)
+        else:
+            gathered = self.read_only(np.ascontiguousarray(self.X[rows]))
+            self.kernels.sweep_dense(gathered, np.arange(len(rows)), *rest, *model)

@@ -1,0 +1,55 @@
+"""What an iteration and a Hessian cost, from sizes alone: one input always takes one path.
+
+The unit is a multiply-add inside a large matrix product. The constants are ratios to that, good to
+a factor of two on any recent CPU, which is all that the choices need. The `everyday` benchmark
+shows what changing one does.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .problem import Problem
+
+STREAMED = 6.0  # a cell of X that is read from memory for a product with one vector
+GATHERED = 25.0  # a cell of X that is picked out and scaled for a Hessian
+SCORED = 250.0  # the loss, its slope and the line search, for one score
+CALLS = 2e6  # Python's own time in one iteration
+# A Hessian is a good preconditioner from a few rows for each weight, and gains little from many.
+FEWEST_ROWS, MOST_ROWS = 6, 60
+FEW_ROWS = 1024  # up to here, the number of rows does not change a choice, so copies do not either
+
+
+@dataclass(frozen=True)
+class Work:
+    n_rows: int
+    n_outputs: int
+    width: int
+    density: float
+
+    @classmethod
+    def of(cls, problem: Problem, n_rows: int) -> Work:
+        return cls(max(n_rows, FEW_ROWS), *problem.shape, problem.data.density)
+
+    @property
+    def iteration(self) -> float:
+        """Two passes over X, a line search, and the recursion of L-BFGS."""
+        passes = 2 * self.width * self.density * (STREAMED + self.n_outputs)
+        per_output = self.n_rows * SCORED + 40 * STREAMED * self.width
+        return CALLS + self.n_rows * passes + self.n_outputs * per_output
+
+    def _per_row(self, count: int, side: int) -> float:
+        return count * side * (side / 2 + GATHERED)
+
+    def sample_size(self, count: int, side: int) -> int | None:
+        """The rows for `count` Hessians of this side that cost about one iteration; None is all."""
+        size = self.iteration / self._per_row(count, side)
+        size = max(min(size, MOST_ROWS * side), FEWEST_ROWS * side, FEW_ROWS / 2)
+        return int(size) if 2 * size < self.n_rows else None
+
+    def hessians(self, count: int, side: int, sample_size: int | None) -> float:
+        """To form and factor them."""
+        rows = (sample_size or self.n_rows) * self._per_row(count, side)
+        return (
+            rows + count * side**2 * (side / 6 + GATHERED) + self.n_rows * self.n_outputs * SCORED
+        )
