@@ -36,6 +36,7 @@ from ._training.embedding import (
     ranking_validator,
     train_embedding,
 )
+from ._training.stream import Stream
 from ._training.task import WarmStart
 from ._training.units import Units
 from ._typing import Array
@@ -48,7 +49,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
 
     It learns from class labels (`fit`), from pairs (`fit_pairs`) or from triplets
     (`fit_triplets`), and minimises the mean loss of a batch plus `alpha / 2 * |W|^2`, where W are
-    the weights on standardised inputs.
+    the weights on scaled inputs.
 
     Parameters
     ----------
@@ -80,7 +81,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
     learning_rate_init : float or "auto", default="auto"
         The first rate of "sgd" or "adam". It falls linearly to zero.
     warm_start : bool, default=False
-        Whether a fit starts from the fitted model.
+        Whether a fit goes on from the fitted model, with its optimiser's state.
     early_stopping : bool, default=False
         Whether to stop once the validation loss has not improved for `n_iter_no_change`
         iterations, and keep the parameters at which it was lowest.
@@ -302,10 +303,14 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
         validation: tuple[Samples, Comparisons] | None = None,
     ) -> Status:
         """Build the task, train, and set the attributes. `classes` are those that have vectors."""
-        rng, units = np.random.default_rng(seed_of(self.random_state)), Units()
+        seed, units = seed_of(self.random_state), Units()
+        rng = np.random.default_rng(seed)
         if validation is None and self.early_stopping:
             comparisons, held_out = split_comparisons(comparisons, self.validation_fraction, rng)
             validation = samples, held_out
+        start = None
+        if self._resumed:
+            start = WarmStart(self._layers(), units, vars(self).get("_stream"))
         task = EmbeddingTask(
             samples=samples,
             moments=checked_moments(samples, self._names).typical,
@@ -315,7 +320,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
             normalize=bool(self.normalize),
             alpha=default_alpha(samples) if isinstance(self.alpha, str) else float(self.alpha),
             settings=networks.settings_of(self),
-            start=WarmStart(self._layers(), units) if self._resumed else None,
+            start=start,
             class_vectors=self._fitted_vectors(classes) if classes and self._resumed else None,
         )
         if task.n_components == 1 and (task.normalize or task.geometry.cosine):
@@ -329,7 +334,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
         trained, _, attributes = self._run(train, describe, loss, units, progress, validate)
         for name in "classes_", "class_vectors_":  # an earlier loss may have had them
             self.__dict__.pop(name, None)
-        self.__dict__.update(attributes)
+        self.__dict__.update(attributes, _stream=Stream(seed, optimiser=trained.optimiser))
         progress.end()
         return trained.status
 

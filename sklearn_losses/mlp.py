@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from ._data.samples import Samples
@@ -11,6 +12,8 @@ from ._estimators.classifier import Classifier
 from ._estimators.regressor import Regressor
 from ._estimators.supervised import SupervisedEstimator
 from ._models.linear import Layers
+from ._models.network import ACTIVATIONS
+from ._models.predictor import Predictor
 from ._training.network import default_alpha, train_network
 from ._training.task import Monitor, Task, Trained
 from ._typing import Array
@@ -35,12 +38,36 @@ class _MLP(SupervisedEstimator):
     def _layer_attributes(self, layers: Layers, vector: bool) -> Attributes:
         return networks.as_attributes(layers, self.activation)
 
+    def hidden_features(self, X: Any) -> Array:
+        """Return the activations of the last hidden layer, in which the outputs are linear.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+
+        Returns
+        -------
+        features : ndarray of shape (n_samples, n_units)
+        """
+        self._require_fitted()
+        if not (hidden := self._layers()[:-1]):
+            raise ValueError(
+                "This network has no hidden layer. Fit it with hidden_layer_sizes=(100,), say."
+            )
+        finish = partial(_activated, self.activation_)
+        return self._apply(Predictor(hidden, self.activation_), X, finish)
+
+
+def _activated(activation: str, units: Array) -> Array:
+    ACTIVATIONS[activation][0](units)
+    return units
+
 
 class MLPLossClassifier(Classifier, _MLP):
     """A small neural network classifier for any loss, on features in any units.
 
     With sample weights s it minimises `sum(s * loss) / sum(s) + alpha / 2 * |W|^2`, where W are
-    the weights on standardised inputs.
+    the weights on scaled inputs.
 
     Parameters
     ----------
@@ -48,7 +75,8 @@ class MLPLossClassifier(Classifier, _MLP):
         A name such as "hinge", "squared_hinge", "huber" or "cross_entropy", a loss object, or a
         NumPy function of the margin.
     alpha : float or "auto", default="auto"
-        The strength of the penalty. "auto" grows with the features and falls as sum(s) grows.
+        The strength of the penalty. "auto" starts from a value that suits the size of the data.
+        Under "adam" or "sgd", `fit` then tunes it on rows that it holds out for the first epochs.
     hidden_layer_sizes : tuple of int, default=(100,)
         The number of units in each hidden layer.
     activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
@@ -70,7 +98,7 @@ class MLPLossClassifier(Classifier, _MLP):
     learning_rate_init : float or "auto", default="auto"
         The first rate of "sgd" or "adam". It falls linearly to zero.
     warm_start : bool, default=False
-        Whether `fit` starts from the fitted model.
+        Whether `fit` goes on from the fitted model, with its optimiser's state and its tuned alpha.
     early_stopping : bool, default=False
         Whether to stop once the validation loss has not improved for `n_iter_no_change`
         iterations, and keep the parameters at which it was lowest.
@@ -79,7 +107,7 @@ class MLPLossClassifier(Classifier, _MLP):
     n_iter_no_change : int, default=10
         The patience of `early_stopping`.
     random_state : int, RandomState or None, default=None
-        Seeds the first weights, the order of rows, dropout and the validation split.
+        Seeds the first weights, the order of rows, dropout and the choice of held-out rows.
     verbose : int, default=0
         1 shows a progress bar.
 
@@ -162,7 +190,7 @@ class MLPLossRegressor(Regressor, _MLP):
     """A small neural network regressor for any loss, on features in any units.
 
     With sample weights s it minimises `sum(s * loss) / sum(s) + alpha / 2 * |W|^2`, where W are
-    the weights on standardised inputs and outputs.
+    the weights on scaled inputs and outputs.
 
     Parameters
     ----------
@@ -170,7 +198,8 @@ class MLPLossRegressor(Regressor, _MLP):
         "squared_error", "absolute_error", "huber", "quantile", "epsilon_insensitive", a
         `ResidualLoss`, or a NumPy function of the residual.
     alpha : float or "auto", default="auto"
-        The strength of the penalty. "auto" grows with the features and falls as sum(s) grows.
+        The strength of the penalty. "auto" starts from a value that suits the size of the data.
+        Under "adam" or "sgd", `fit` then tunes it on rows that it holds out for the first epochs.
     hidden_layer_sizes : tuple of int, default=(100,)
         The number of units in each hidden layer.
     activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
@@ -190,7 +219,7 @@ class MLPLossRegressor(Regressor, _MLP):
     learning_rate_init : float or "auto", default="auto"
         The first rate of "sgd" or "adam". It falls linearly to zero.
     warm_start : bool, default=False
-        Whether `fit` starts from the fitted model.
+        Whether `fit` goes on from the fitted model, with its optimiser's state and its tuned alpha.
     early_stopping : bool, default=False
         Whether to stop once the validation loss has not improved for `n_iter_no_change`
         iterations, and keep the parameters at which it was lowest.
@@ -199,7 +228,7 @@ class MLPLossRegressor(Regressor, _MLP):
     n_iter_no_change : int, default=10
         The patience of `early_stopping`.
     random_state : int, RandomState or None, default=None
-        Seeds the first weights, the order of rows, dropout and the validation split.
+        Seeds the first weights, the order of rows, dropout and the choice of held-out rows.
     verbose : int, default=0
         1 shows a progress bar.
 

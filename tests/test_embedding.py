@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
@@ -234,3 +235,25 @@ def test_memory_is_linear_in_rows_and_quadratic_in_the_batch():
     embedder(max_iter=1).fit(X, y)  # load the compiled code first
     base = peak(4096, 256)
     assert peak(8192, 256) < 2 * base and peak(4096, 512) < 4.2 * base
+
+
+@pytest.mark.parametrize("options", [{}, {"hidden_layer_sizes": 32}, {"normalize": False}], ids=str)
+def test_hard_mining_does_not_collapse_under_wrong_labels(options):
+    rng = np.random.default_rng(0)
+    labels = np.arange(800) % 40
+    points = rng.normal(size=(40, 16))[labels] + rng.normal(size=(800, 16))
+    labels = np.where(rng.random(800) < 0.05, rng.integers(40, size=800), labels)
+    hard, every = (
+        pdist(embedder(loss, max_iter=100, **options).fit_transform(points, labels)).mean()
+        for loss in (losses.Triplet(mining="hard"), losses.Triplet())
+    )
+    assert 0.7 * every < hard < 2 * every
+
+
+def test_rare_columns_do_not_drown_the_others():
+    rng = np.random.default_rng(0)
+    labels = np.arange(600) % 3
+    topics = rng.random((600, 12)) < np.where(np.arange(12) % 3 == labels[:, None], 0.6, 0.05)
+    words = sp.csr_array(np.hstack([topics, rng.random((600, 1500)) < 0.005]) * 1.0)
+    pipe = make_pipeline(embedder(n_components=8), KNeighborsClassifier(3))
+    assert pipe.fit(words[:300], labels[:300]).score(words[300:], labels[300:]) > 0.8

@@ -1,4 +1,4 @@
-"""MLPs under Adam, with the same layers, batch size, epochs and dtype as the peer."""
+"""MLPs: at the defaults in log loss, and under Adam with the peer's layers, batches and epochs."""
 
 from __future__ import annotations
 
@@ -9,13 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from problems import bundled, load
+from problems import Data, bundled, load, table
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import log_loss
+from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from timing import Row, best_time
 
-from sklearn_losses import MLPLossClassifier
+from sklearn_losses import LinearLossClassifier, MLPLossClassifier
 
 BATCH = 200
+TABLES = ("lending", "cells", "jobs", "mortgages", "adult")
 
 
 def fit_torch(X: np.ndarray, y: np.ndarray, hidden: tuple[int, ...], epochs: int) -> Any:
@@ -37,7 +43,34 @@ def fit_torch(X: np.ndarray, y: np.ndarray, hidden: tuple[int, ...], epochs: int
     return lambda X: network(torch.from_numpy(X)).argmax(1).numpy()
 
 
+def defaults(data: Data) -> Iterator[Row]:
+    """Every model at its defaults. The note has the log loss on a quarter of the rows."""
+    X, X_test, y, y_test = train_test_split(data.X, data.y, stratify=data.y, random_state=0)
+
+    def measured(model: Any) -> tuple[float, float]:
+        seconds = best_time(partial(model.fit, X, y))[0]
+        return seconds, log_loss(y_test, model.predict_proba(X_test))
+
+    mine, loss = measured(MLPLossClassifier(random_state=0))
+    linear = measured(LinearLossClassifier("logistic"))[1]
+    peers = {
+        "MLPClassifier": (make_pipeline(StandardScaler(), MLPClassifier(random_state=0)), 2.5),
+        "HistGradientBoostingClassifier": (HistGradientBoostingClassifier(random_state=0), 0),
+    }
+    for name, (peer, goal) in peers.items():
+        theirs, other = measured(peer)
+        note = f"log loss {loss:.3f} and {other:.3f}; the linear model's is {linear:.3f}"
+        yield Row(f"{data}, defaults", mine, name, theirs, goal, note)
+
+
 def run(folder: Path | None) -> Iterator[Row]:
+    files = [name for name in TABLES if folder and (folder / f"{name}.npz").exists()]
+    for data in bundled("digits"), table(6000, 30, 4), *(load(folder, name) for name in files):
+        yield from defaults(data)
+    yield from same_work(folder)
+
+
+def same_work(folder: Path | None) -> Iterator[Row]:
     rivals = []
     for data, hidden, epochs in [
         (bundled("digits"), (100,), 100),
@@ -49,7 +82,8 @@ def run(folder: Path | None) -> Iterator[Row]:
         options = {"hidden_layer_sizes": hidden, "batch_size": BATCH, "max_iter": epochs, "tol": 0}
         for dtype in "float64", "float32":
             X, y, test = data.X[~held].astype(dtype), data.y[~held], data.X[held].astype(dtype)
-            ours = MLPLossClassifier(solver="adam", random_state=0, **options)
+            # A given alpha, so that every epoch visits every row. It is the peer's default.
+            ours = MLPLossClassifier(solver="adam", alpha=1e-4 / BATCH, random_state=0, **options)
             peer = MLPClassifier(n_iter_no_change=epochs, random_state=0, **options)
             mine, theirs = (best_time(partial(model.fit, X, y))[0] for model in (ours, peer))
             note = f"accuracy {ours.score(test, data.y[held]):.3f} and "

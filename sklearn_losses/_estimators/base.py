@@ -179,12 +179,21 @@ class LossEstimator(CallbackSupportMixin, Versioned):
                 remedy = "If the loss has a kink, give it a prox method; or else raise tol or alpha"
         elif status is Status.DIVERGED:
             remedy = "Lower learning_rate_init, or leave it at 'auto'"
+        elif status is Status.TOO_SLOW:
+            remedy = "Raise learning_rate_init, or leave it at 'auto'"
+        elif status is Status.CONSTANT:
+            remedy = (
+                "Lower alpha or learning_rate_init, or for a rare class use class_weight="
+                "'balanced'. If those do not help, X may hold nothing that predicts y"
+            )
         if self._linear and self.solver != "auto":
             remedy += ", or use solver='auto'"
         reached = vars(self).get("dual_gap_")
         proof = "" if reached is None else f", at most {reached:.2g} above the optimum"
+        learnt = status not in (Status.TOO_SLOW, Status.CONSTANT)
+        outcome = "did not converge" if learnt else "learnt nothing"
         warnings.warn(
-            f"{type(self).__name__} with loss {self.loss_!r} did not converge: solver "
+            f"{type(self).__name__} with loss {self.loss_!r} {outcome}: solver "
             f"{self.solver_!r} {status.value}{proof}. {remedy}.",
             ConvergenceWarning,
             stacklevel=5,

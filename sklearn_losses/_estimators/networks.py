@@ -24,6 +24,8 @@ def settings_of(estimator: Any, in_memory: bool = True) -> NetworkSettings:
         learning_rate=parameters.unless_auto(estimator.learning_rate_init),
         tol=TOL if estimator.tol is None else estimator.tol,
         max_iter=estimator.max_iter,
+        auto_alpha=isinstance(estimator.alpha, str),
+        warm_start=bool(estimator.warm_start),
     )
 
 

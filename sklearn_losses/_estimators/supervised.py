@@ -241,6 +241,7 @@ class SupervisedEstimator(LossEstimator):
             if held_out is None
             else evaluation.validator(held_out, task.calculus, task.units, activation),
         )
+        attributes["alpha_"] = alpha * trained.alpha_factor
         return trained, attributes | self._calibrate(task, targets, Predictor(layers, activation))
 
     def loss_samples(self, X: Any, y: Any) -> Array:
@@ -278,4 +279,5 @@ def _stream_after(
         scaling=trained.scaling,
         optimiser=trained.optimiser,
         target_sample=targets.sample,
+        alpha_factor=trained.alpha_factor,
     )

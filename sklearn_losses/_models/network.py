@@ -79,7 +79,8 @@ class Network:
         return factor
 
     def export(self, params: Array) -> Layers:
-        first, *rest = [(layer[:-1].T, layer[-1]) for layer in self.layers(params)]
+        layers = self.layers(params.astype(float, copy=False))
+        first, *rest = [(layer[:-1].T, layer[-1]) for layer in layers]
         return [self.scaler.to_raw(*first), *rest]
 
     def load(self, layers: Layers) -> Array:

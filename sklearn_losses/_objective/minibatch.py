@@ -15,6 +15,7 @@ from ..losses._calculus import Calculus
 
 class Batches(Protocol):
     count: int  # in one epoch
+    size: int  # the most rows or comparisons in one
 
     def epoch(self, rng: np.random.Generator) -> Iterator[tuple[Array, Any]]:
         """Each batch's rows, and what `loss` needs to know of them."""
@@ -29,7 +30,7 @@ class TargetBatches:
     def __init__(
         self, samples: Samples, rows: Array, weights: Array, calculus: Calculus, size: int
     ) -> None:
-        self.rows, self.calculus, dtype = rows, calculus, samples.dtype
+        self.rows, self.calculus, self.size, dtype = rows, calculus, size, samples.dtype
         # Batches of one size: a short last one would take as long a step on a noisier gradient.
         self.count = -(-len(rows) // size)
         self.cuts = row_blocks(len(rows), 1, -(-len(rows) // self.count), least=1)
@@ -50,5 +51,6 @@ class TargetBatches:
 
     def loss(self, outputs: Array, about: Any) -> tuple[float, Array]:
         targets, weights = about
+        outputs = outputs.astype(weights.dtype, copy=False)  # a loss keeps the range of X's type
         values, slopes = self.calculus.value_and_slope(targets, outputs)
         return float((weights @ values).sum()), slopes * weights[:, None]

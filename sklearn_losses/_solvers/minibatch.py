@@ -48,18 +48,18 @@ class MinibatchDescent:
             loss, slopes = self.batches.loss(
                 self.passes.forward(self.layers, rows, self.rng), about
             )
-            if not self.steps:
-                self.initial = loss + self._penalty()
+            if not (i or self.curve):
+                self.initial = loss + self.penalty()
             if abs(loss) > 1e4:  # an exponential loss could overflow Adam's squares
                 slopes = slopes * min(1, 1e4 / np.abs(slopes).max())
             self.passes.backward(self.layers, slopes, self.gradients)
             self.steps += 1
             self.update(self.rate * (first + (last - first) * i / count))
             total += loss
-        self.curve.append(total / count + self._penalty())
+        self.curve.append(total / count + self.penalty())
         return self.curve[-1]
 
-    def _penalty(self) -> float:
+    def penalty(self) -> float:
         return self.alpha / 2 * sum(float(np.vdot(layer[:-1], layer[:-1])) for layer in self.layers)
 
     def _adam(self, rate: float) -> None:

@@ -17,6 +17,8 @@ class Status(Enum):
     STOPPED = "stopped on request"
     EXHAUSTED = "ran out of iterations"
     DIVERGED = "ended worse than it began"
+    TOO_SLOW = "barely moved from its start"
+    CONSTANT = "ended at a model that ignores X"
     STALLED = "could make no more progress"
 
 

@@ -22,6 +22,7 @@ from .._typing import Array
 from ..losses._ranking_calculus import RankingCalculus
 from ..losses.ranking import RankingLoss, unit_rows
 from .evaluation import Validator
+from .input_scale import input_scaler, nonzero_weights
 from .network import NetworkSettings, build_network, run_descent, run_lbfgs
 from .task import Monitor, Trained, WarmStart
 
@@ -29,13 +30,13 @@ MOST_COMPONENTS = 128
 BATCH = 128
 FIXED_BATCH = 512  # L-BFGS never compares rows from two batches
 STEPS = 1000  # that "adam" and "sgd" aim for, within these numbers of epochs
-LEAST_EPOCHS, MOST_EPOCHS = 10, 200
+LEAST_EPOCHS, MOST_EPOCHS = 30, 200
 OFFSET = 2.0  # of the first embeddings from the origin, beside a spread of 1
 
 
 @dataclass(frozen=True)
 class EmbeddingTask:
-    """Minimise a batch's mean loss + alpha / 2 * |W|^2, with W on standardised inputs.
+    """Minimise a batch's mean loss + alpha / 2 * |W|^2, with W on scaled inputs.
 
     Under a loss with proxies, the weights of one more trained layer are the class vectors.
     """
@@ -82,7 +83,8 @@ def train_embedding(
         f"Making {entries:,} comparisons in a batch of {size:,}",
         "Lower batch_size.",
     )
-    network = build_network(settings, task.moments, task.n_components, task.samples.dtype, rows)
+    scaler = input_scaler(task.moments, nonzero_weights(task.samples) / task.samples.shape[0])
+    network = build_network(settings, scaler, task.n_components, task.samples.dtype, rows)
     start = (
         task.start.parameters(network, network.sizes)
         if task.start
@@ -101,14 +103,14 @@ def train_embedding(
         return run_lbfgs(network, shard.evaluate, None, start, task.alpha, settings, monitor)
     descent = MinibatchDescent(settings.solver, passes, batches, start, task.alpha, rate, rng)
     epochs = min(max(math.ceil(STEPS / batches.count), LEAST_EPOCHS), MOST_EPOCHS)
-    return run_descent(descent, epochs, settings, monitor)
+    return run_descent(descent, epochs, settings, task.start, monitor)
 
 
 def _adam_rate(network: Network, geometry: Geometry) -> float:
-    """Measured on digits and faces. A linear map of distances generalises best if it stays
-    near its start; losses of cosines saturate, and need longer steps to get past that."""
+    """Measured on eight tables and on faces. A linear map of distances generalises best if it
+    stays near its start; losses of cosines saturate, and need longer steps to get past that."""
     inputs = network.sizes[:-1]
-    rate = 0.06 if len(inputs) > 1 else 0.02
+    rate = 0.12 if len(inputs) > 1 else 0.02
     return (0.15 if geometry.cosine else rate) / math.sqrt(max(inputs))
 
 

@@ -9,6 +9,8 @@ from .._data.moments import Moments
 from .._typing import Array
 from .units import Units
 
+OLD_ROWS = 1 / 3  # their weight in the columns' statistics: an odd start fades as the cube of time
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -17,6 +19,7 @@ class Scaling:
     centre: Array
     factor: Array
     largest: float
+    nonzero: Array | None = None  # each column's share of such cells, if a network's scale used it
 
 
 @dataclass(frozen=True)
@@ -53,12 +56,13 @@ class Stream:
     scaling: Scaling | None = None
     optimiser: Optimiser | None = None
     target_sample: TargetSample | None = None  # None after `fit`, whose units are kept
+    alpha_factor: float = 1.0  # by which a network's `fit` tuned the default alpha
 
     def moments_with(self, batch: Moments) -> Moments:
-        """Old rows count for a third, so that an unusual start fades as the cube of time."""
+        """The columns' statistics, once the stream has seen this batch."""
         if self.moments is None:
             return batch
-        return Moments(self.weight / 3, self.moments.mean, self.moments.variance) + batch
+        return Moments(OLD_ROWS * self.weight, self.moments.mean, self.moments.variance) + batch
 
     def to_plain(self) -> dict[str, Any]:
         """Nested dicts of arrays and numbers, so that a saved model names no private class."""

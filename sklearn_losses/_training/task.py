@@ -118,6 +118,7 @@ class Trained:
     dual_gap: float | None = None
     scaling: Scaling | None = None
     optimiser: Optimiser | None = None
+    alpha_factor: float = 1.0  # the alpha that training ended with, over the one it was given
 
     @classmethod
     def of(

@@ -197,6 +197,9 @@ def _share(mask: Array) -> float:
 class Triplet(RankingLoss):
     """The mean of max(0, d(a, p) - d(a, n) + margin) over the mined triplets of a batch.
 
+    Every hard triplet would gain if all points drew together. So under `mining="hard"`, SGD and
+    Adam weaken the pull on positives until shrinking the embedding gains nothing.
+
     Parameters
     ----------
     margin : float, default=0.2
@@ -249,6 +252,18 @@ class Triplet(RankingLoss):
         share = len(distances) / max(float((possible if mining == "all" else costly).sum()), 1)
         counts *= share
         return share * (margin * costly - gaps), counts
+
+    @staticmethod
+    def value_and_descent(
+        distances: Array, positive: Array, negative: Array, margin: float, mining: str
+    ) -> tuple[Array, Array]:
+        values, slopes = Triplet.value_and_derivative(distances, positive, negative, margin, mining)
+        if mining != "hard":
+            return values, slopes
+        # Scaling all distances changes the loss at the rate slopes . distances. Make that zero.
+        pull, push = np.maximum(slopes, 0), np.minimum(slopes, 0)
+        inward, outward = float(np.vdot(pull, distances)), -float(np.vdot(push, distances))
+        return values, push + pull * (outward / inward if inward else 1)
 
 
 class Circle(RankingLoss):
