@@ -36,6 +36,7 @@ from ._training.embedding import (
     ranking_validator,
     train_embedding,
 )
+from ._training.input_scale import clipped
 from ._training.stream import Stream
 from ._training.task import WarmStart
 from ._training.units import Units
@@ -305,6 +306,8 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
         """Build the task, train, and set the attributes. `classes` are those that have vectors."""
         seed, units = seed_of(self.random_state), Units()
         rng = np.random.default_rng(seed)
+        columns = checked_moments(samples, self._names)
+        samples = clipped(samples, columns)
         if validation is None and self.early_stopping:
             comparisons, held_out = split_comparisons(comparisons, self.validation_fraction, rng)
             validation = samples, held_out
@@ -313,7 +316,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
             start = WarmStart(self._layers(), units, vars(self).get("_stream"))
         task = EmbeddingTask(
             samples=samples,
-            moments=checked_moments(samples, self._names).typical,
+            moments=columns.typical,
             comparisons=comparisons,
             loss=loss,
             n_components=int(self.n_components or default_components(samples)),

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from .._solvers.minibatch import MinibatchDescent
 from .._solvers.result import Status
 from .._solvers.tuning import TunedDescent
 from .._typing import Array
-from .input_scale import input_scaler, nonzero_weights
+from .input_scale import input_scaler, nonzero_weights, without_leverage
 from .stream import OLD_ROWS, Optimiser, Stream
 from .task import Monitor, Task, Trained, WarmStart, watching
 
@@ -42,6 +43,7 @@ LEAST_HELD_OUT = 50  # distinct rows. Fewer tell less than `default_alpha` does
 LEAST_TUNING_EPOCHS = 10  # fewer leave no time to tune alpha and then learn the held-out rows
 THREADED_PRODUCT = 2**23  # multiply-adds. Threads gain little on less, and stall on a busy machine
 LARGEST_OFFSET = 100  # in standard deviations: beside it, float32 keeps five digits of a column
+LARGEST_SPREAD = 1e12  # of a scaled column with wild cells: float32 must hold their squares
 LEAST_MOVE = 0.1  # of the first parameters' length. A sound rate moves them by about all of it
 CONSTANT_SPREAD = 0.01  # of scores, in log-odds, margins or the targets' scale
 
@@ -88,6 +90,7 @@ def train_network(
     alpha = float(coarse(inherited * alpha / task.units.objective_scale))
     nonzero = _nonzero_shares(task, before)
     scaler = input_scaler(task.columns.typical, nonzero)
+    task = replace(task, data=without_leverage(task, scaler))
     train = _train_on_all_rows if settings.solver == "lbfgs" else _train_on_batches
     trained = train(task, settings, scaler, alpha, monitor)
     judged = settings.tol and trained.status is Status.CONVERGED and task.stream is None
@@ -177,6 +180,8 @@ def _float32_serves(task: Task, settings: NetworkSettings, scaler: Scaler) -> bo
     assert isinstance(task.data, Samples)
     if settings.solver != "adam" or task.stream is not None:  # one pass is too short to gain
         return False
+    if (np.sqrt(task.columns.overall.variance) * scaler.factor).max() > LARGEST_SPREAD:
+        return False
     # Dense rows are centred before they are rounded. Sparse ones are centred in the products.
     offset = np.abs(scaler.centre * scaler.factor).max()
     return not task.data.matrix.sparse or bool(offset < LARGEST_OFFSET)
@@ -252,9 +257,9 @@ def run_lbfgs(
     l2, max_iter = alpha * network.penalty_factor(), settings.max_iter or LBFGS_MAX_ITER
     if monitor:
         monitor.begin("lbfgs", max_iter)
-    result = minimise(
-        evaluate, smooth, l2, start, settings.tol, max_iter, watching(monitor, network)
-    )
+    watch = watching(monitor, network)
+    with _threads_for(network, BATCH):
+        result = minimise(evaluate, smooth, l2, start, settings.tol, max_iter, watch)
     return Trained.of(result, network, network.dtype, "lbfgs")
 
 
@@ -279,7 +284,7 @@ def run_descent(
     if monitor:
         monitor.begin(settings.solver, max_iter)
     watch = watching(monitor, network)
-    with _threads_for(descent):
+    with _threads_for(network, descent.batches.size):
         result = run_epochs(tuned or descent, Cycles(epochs, 2), settings.tol, max_iter, watch)
     factor, status = descent.alpha / first_alpha if tuned else 1.0, result.status
     if status is Status.EXHAUSTED and max_iter >= epochs:
@@ -305,16 +310,16 @@ def _run_once(
     _resume(descent, stream, solver)
     if monitor:
         monitor.begin(solver, 1)
-    with _threads_for(descent):
+    with _threads_for(network, descent.batches.size):
         result = run_epochs(descent, Cycles(1, 1, falling=False), 0, 1, watching(monitor, network))
     optimiser = Optimiser(solver, descent.state, descent.steps)
     return Trained.of(result, network, network.dtype, solver, optimiser)
 
 
-def _threads_for(descent: MinibatchDescent) -> AbstractContextManager[None]:
+def _threads_for(network: Network, batch: int) -> AbstractContextManager[None]:
     """One BLAS thread, unless a batch's largest product repays more."""
-    largest = max(layer.size for layer in descent.layers)
-    return one_blas_thread(descent.batches.size * largest < THREADED_PRODUCT)
+    largest = max(inputs * units for inputs, units in pairwise(network.sizes))
+    return one_blas_thread(batch * largest < THREADED_PRODUCT)
 
 
 def _resume(descent: MinibatchDescent, before: Stream | None, solver: str) -> bool:

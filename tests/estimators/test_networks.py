@@ -6,14 +6,18 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.datasets import load_digits, load_wine, make_friedman1
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_losses import MetricEmbedder, MLPLossClassifier, MLPLossRegressor
+from tests.callbacks import After
+from tests.setups import Setup, contents, quality
 
 
 def loans(n=14_000):
@@ -120,6 +124,55 @@ def test_a_rare_column_may_be_in_any_unit():
     y = np.logical_xor(X[:, 0], X[:, 1])
     X[:, :2] *= [1e-6, 1e6]
     assert MLPLossClassifier(random_state=0).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize(("form", "cell"), [(np.array, 999999), (sp.csr_array, -1e100)])
+@pytest.mark.parametrize(
+    "model",
+    [
+        MLPLossClassifier(),
+        MLPLossClassifier(solver="lbfgs"),
+        MLPLossRegressor(),
+        MetricEmbedder(),
+        MetricEmbedder("contrastive", normalize=False),
+    ],
+    ids=repr,
+)
+def test_a_wild_cell_in_each_column_costs_little(model, form, cell):
+    X, y = Setup(type(model), "auto").data(3000, 6, classes=3)
+    wild = X[:1000].copy()
+    wild[np.arange(6), np.arange(6)] = cell
+    wild, model = form(wild), clone(model).set_params(random_state=0, max_iter=40, tol=0)
+    before = contents(wild)
+    clean = quality(model.fit(X[:1000], y[:1000]), X[1000:], y[1000:])
+    assert quality(model.fit(wild, y[:1000]), X[1000:], y[1000:]) > clean - 0.02
+    assert contents(wild) == before
+
+
+def test_a_wild_cell_does_not_stall_a_stream():
+    X, y = make_friedman1(6000, random_state=0)
+    wild = X.copy()
+    wild[300, :5] = 999999
+    scores = []
+    for rows in X, wild:
+        model = MLPLossRegressor(random_state=0)
+        for batch in np.tile(np.arange(6000).reshape(-1, 200), (4, 1)):
+            model.partial_fit(rows[batch], y[batch])
+        scores.append(model.score(X, y))
+    assert scores[1] > scores[0] - 0.02
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_a_small_network_trains_on_one_thread_and_gives_the_others_back(solver):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen = []
+    model = MLPLossClassifier(solver=solver, max_iter=2, tol=0)
+    with threadpool_limits(2, "blas"):
+        model.set_callbacks(After(1, lambda: seen.append(threads())))
+        model.fit(*load_wine(return_X_y=True))
+        assert (seen[0], threads()) == ({1}, {2})
 
 
 @pytest.mark.parametrize("solver", ["adam", "sgd"])
