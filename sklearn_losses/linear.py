@@ -31,8 +31,11 @@ class _Linear(SupervisedEstimator):
     dual_gap_: float | None
 
     def _train(self, task: Task, alpha: Array | float, monitor: Monitor | None) -> Trained:
+        return train_linear(self._linear_task(task, alpha), monitor)
+
+    def _linear_task(self, task: Task, alpha: Array | float) -> LinearTask:
         l2, l1 = task.units.penalties(alpha, self.l1_ratio)
-        linear_task = LinearTask(
+        return LinearTask(
             **vars(task),
             l2=l2,
             l1=l1,
@@ -42,7 +45,6 @@ class _Linear(SupervisedEstimator):
             max_iter=self.max_iter,
             learning_rate=parameters.unless_auto(self.learning_rate_init),
         )
-        return train_linear(linear_task, monitor)
 
     def _layers(self) -> Layers:
         coef, intercept = self.coef_, self.intercept_

@@ -48,7 +48,7 @@ class Regressor(RegressorMixin, SupervisedEstimator):
                 "Predictions are float32, as X is, and that cannot resolve a y that varies "
                 f"by {scale[worst]:.3g} around {abs(centre[worst]):.3g}. Use float64 for X, or "
                 "subtract y's offset.",
-                stacklevel=5,
+                stacklevel=6,
             )
         return self._scaled_targets(centre, scale, vector=not target_layout(data)[0])
 

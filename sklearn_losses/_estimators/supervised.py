@@ -124,6 +124,29 @@ class SupervisedEstimator(LossEstimator):
         -------
         self
         """
+        task, targets, held_out = self._read_task(
+            X, y, sample_weight, X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val
+        )
+        progress = Progress(self, X, y, sample_weight)
+        trained, attributes = self._learn(task, targets, progress, held_out)
+        n_rows = task.data.shape[0]
+        stream = _stream_after(task, targets, trained, task.seed, n_rows, FIT_AS_PASSES * n_rows)
+        self.__dict__.update(attributes, _stream=stream)
+        progress.end()
+        self._warn_if_short(trained.status)
+        return self
+
+    def _read_task(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> tuple[Task, Targets, Dataset | None]:
+        """All that does not depend on alpha, from the arguments of `fit`; and validation data."""
         self._check_parameters()
         if X_val is None and not (y_val is None and sample_weight_val is None):
             raise ValueError("y_val and sample_weight_val need X_val.")
@@ -157,14 +180,7 @@ class SupervisedEstimator(LossEstimator):
             start=self._start(targets.units) if resumed else None,
             stream=None,
         )
-        progress = Progress(self, X, y, sample_weight)
-        trained, attributes = self._learn(task, targets, progress, held_out)
-        n_rows = data.shape[0]
-        stream = _stream_after(task, targets, trained, seed, n_rows, FIT_AS_PASSES * n_rows)
-        self.__dict__.update(attributes, _stream=stream)
-        progress.end()
-        self._warn_if_short(trained.status)
-        return self
+        return task, targets, held_out
 
     def _check_dask_parameters(self, X_val: Any) -> None:
         if self.solver not in ("auto", "lbfgs") or vars(self).get("dropout"):
@@ -220,16 +236,17 @@ class SupervisedEstimator(LossEstimator):
     def _start(self, units: Units) -> WarmStart:
         return WarmStart(self._layers(), units, vars(self).get("_stream"))
 
+    def _describe(self, targets: Targets, alpha: Array | float, layers: Layers) -> Attributes:
+        model = self._layer_attributes(layers, targets.vector)
+        return {**targets.attributes, **model, "alpha_": alpha}
+
     def _learn(
         self, task: Task, targets: Targets, progress: Progress, held_out: Dataset | None
     ) -> tuple[Trained, Attributes]:
         """Train and calibrate. Returns the result and every public fitted attribute."""
         alpha = self._default_alpha(task) if isinstance(self.alpha, str) else float(self.alpha)
         activation = vars(self).get("activation", "identity")
-
-        def describe(layers: Layers) -> Attributes:
-            model = self._layer_attributes(layers, targets.vector)
-            return {**targets.attributes, **model, "alpha_": alpha}
+        describe = partial(self._describe, targets, alpha)
 
         trained, layers, attributes = self._run(
             partial(self._train, task, alpha),

@@ -152,7 +152,7 @@ def _rounding_matters(problem: Problem) -> bool:
     unless some column's penalty is all but nothing beside that column's scale."""
     scaler = problem.model.scaler
     squares = problem.mean_squares[:-1] + (scaler.centre * scaler.factor) ** 2
-    return bool((problem.penalty.strength[:-1] < EPSILON * squares).any())
+    return bool((problem.penalty.strength[..., :-1] < EPSILON * squares).any())
 
 
 def _magnitudes(problem: Problem, shards: Shards[LinearShard]) -> Array:

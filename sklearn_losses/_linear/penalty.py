@@ -14,7 +14,8 @@ from .._typing import Array
 class Penalty:
     """l2 / 2 * x^2 + l1 * |x|, for x from `lower` to `upper`, with a strength for each column.
 
-    `l1` is None where there is none, and so are the bounds, which come as a pair.
+    `l1` is None where there is none, and so are the bounds, which come as a pair. With neither,
+    `l2` may have a row for each output.
     """
 
     l2: Array
@@ -34,7 +35,7 @@ class Penalty:
         """From a penalty on weights to the same on weights / factor, with none on an intercept."""
 
         def extended(values: Array, last: float = 0.0) -> Array:
-            return np.concatenate([values, [last]])
+            return np.concatenate([values, np.full((*values.shape[:-1], 1), last)], axis=-1)
 
         l1, bounds = None if self.l1 is None else extended(self.l1 * factor), None
         if self.bounds is not None:
@@ -50,7 +51,7 @@ class Penalty:
     def value(self, x: Array) -> Array:
         """The sum for each output."""
         # Not by BLAS, whose idle threads would spin on the cores that a row solver needs.
-        smooth = np.einsum("ij,ij,j->i", x, x, self.l2) / 2
+        smooth = np.einsum("...j,...j,...j", x, x, self.l2) / 2
         return smooth if self.l1 is None else smooth + np.einsum("ij,j->i", np.abs(x), self.l1)
 
     def within_bounds(self, x: Array) -> Array:
@@ -90,7 +91,7 @@ class Penalty:
 
     @cached_property
     def _compliance(self) -> Array:
-        return np.divide(1, self.l2, np.zeros(len(self.l2)), where=self.l2 > 0)
+        return np.divide(1, self.l2, np.zeros(self.l2.shape), where=self.l2 > 0)
 
     def conjugate_gap(self, x: Array, slopes: Array) -> Array:
         """penalty(x) + conjugate(v) - v * x >= 0, summed for each output, for v within range.
@@ -99,7 +100,7 @@ class Penalty:
         """
         if self.smooth:
             errors = slopes - self.l2 * x
-            return np.einsum("ij,ij,j->i", errors, errors, self._compliance) / 2
+            return np.einsum("...j,...j,...j", errors, errors, self._compliance) / 2
         l1 = 0.0 if self.l1 is None else self.l1
         excess = slopes - np.minimum(np.maximum(slopes, -l1), l1)
         best = excess * self._compliance

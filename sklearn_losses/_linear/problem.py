@@ -93,7 +93,7 @@ class Problem:
     @property
     def shape(self) -> tuple[int, int]:
         """Of the parameters."""
-        return self.n_outputs, len(self.raw_penalty.l2) + 1
+        return self.n_outputs, self.raw_penalty.l2.shape[-1] + 1
 
     @property
     def n_blocks(self) -> int:

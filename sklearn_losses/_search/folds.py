@@ -19,7 +19,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array
-from .paths import fit_path
+from .paths import fit_alphas
 from .scoring import Metric
 from .wrappers import Params, Recorder, find_model, reach_model, tail_of, to_tail, with_tail
 
@@ -101,6 +101,11 @@ class Fold:
     sides: dict[str, Side] = field(default_factory=dict)
     error: Exception | None = None
 
+    @property
+    def calibrated(self) -> bool:
+        """Whether the models' probabilities may be asked for."""
+        return any(metric.wants_probabilities for metric in self.sides["test"].metrics.values())
+
     def fit(self, settings: Params, alphas: Sequence[Any]) -> Iterator[Any]:
         """Yield the tail fitted at each alpha, with these other settings of its model."""
         tail = tail_of(self.estimator)
@@ -108,7 +113,7 @@ class Fold:
         if tail is model:
             model = copy(model)  # `clone` and `set_params` would take as long as a small fit
             vars(model).update(settings)
-            yield from fit_path(model, self.X, self.y, self.params, alphas)
+            yield from fit_alphas(model, self.X, self.y, self.params, alphas, self.calibrated)
             return
         for alpha in alphas:
             named = {prefix + name: value for name, value in (settings | {"alpha": alpha}).items()}

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from .._estimators.path import fit_path
+from .._estimators.supervised import SupervisedEstimator
 from ..linear import LinearLossClassifier, LinearLossRegressor
 from .wrappers import Params
 
 # A warm start ends within `tol` of a fresh one, which can move a row across the boundary. On
-# fewer rows than this, that one row would show in the score, and fresh fits are quick anyway.
-WARM_ROWS = 2000
-# A fresh fit's last step overshoots its tolerance; a warm one may begin just inside it.
-WARM_TOL = 1e-5
+# fewer rows than this, that one row would show in the score, and fresh starts are quick anyway.
+WARM_ROWS = 1000
 
 
 def is_linear(model: Any) -> bool:
@@ -27,27 +27,39 @@ def runs_to_optimum(model: Any) -> bool:
     """Whether, under a convex loss, the model ends at the same place wherever it starts."""
     return (
         is_linear(model)
-        and model.solver in ("auto", "lbfgs")
+        and type(model).fit is SupervisedEstimator.fit  # a subclass's own may do anything
+        and model.solver not in ("sgd", "sdca")
         and not model.early_stopping
         and model.max_iter is None
         and (model.tol is None or (isinstance(model.tol, Real) and 0 < float(model.tol) <= 1e-4))
     )
 
 
-def fit_path(model: Any, X: Any, y: Any, params: Params, alphas: Sequence[Any]) -> Iterator[Any]:
-    """Yield a fitted copy of the unfitted `model` for each of `alphas`, which fall."""
-    may_start_warm, start = np.shape(y)[0] >= WARM_ROWS and runs_to_optimum(model), None
+def unfitted_copy(model: Any, alpha: Any) -> Any:
+    """`clone` and `set_params` would take as long as a small fit."""
+    model = copy(model)
+    model.alpha, model.random_state = alpha, deepcopy(model.random_state)
+    return model
+
+
+def fit_alphas(
+    model: Any, X: Any, y: Any, params: Params, alphas: Sequence[Any], calibrated: bool
+) -> Iterator[Any]:
+    """Yield a fitted copy of the unfitted `model` for each of `alphas`, which fall.
+
+    Its probabilities are of use only if `calibrated`.
+    """
+    # Without a penalty the optimum may not be unique, and the way to it would show.
+    shared = [alpha for alpha in alphas if alpha != "auto" and alpha > 0]
+    watched = model.verbose or getattr(model, "_skl_callbacks", None) or "X_val" in params
+    if shared and runs_to_optimum(model) and not watched:
+        reader = unfitted_copy(model, shared[0])
+        with np.errstate(all="ignore"):
+            task, targets, _ = reader._read_task(X, y, **params)
+        if task.calculus.convex:
+            warm = task.data.shape[0] >= WARM_ROWS
+            for fitted, _ in fit_path(reader, task, targets, shared, warm, calibrated):
+                yield fitted
+            alphas = alphas[len(shared) :]
     for alpha in alphas:
-        # Without a penalty the optimum may not be unique, and the start would show.
-        if start is not None and alpha > 0:
-            fitted = copy(start)
-            fitted.warm_start = True
-            if fitted.coef_.dtype == np.float64:
-                fitted.tol = min(fitted.tol or WARM_TOL, WARM_TOL)
-        else:
-            fitted = copy(model)
-            fitted.random_state = deepcopy(model.random_state)
-        fitted.alpha = alpha
-        yield fitted.fit(X, y, **params)
-        if may_start_warm and getattr(fitted, "dual_gap_", None) is not None:
-            start = fitted
+        yield unfitted_copy(model, alpha).fit(X, y, **params)

@@ -40,13 +40,20 @@ def first_range(fold: Fold, loss: Any) -> list[float]:
     except Exception:  # the real fits meet the same fault, and report it
         return []
     model = reach_model(tail)[0]
-    powers = NETWORK_POWERS
+    powers, auto = NETWORK_POWERS, float(np.max(model.alpha_))
     if is_linear(model):
         X = reach_model(tail, for_one_use(tail, fold.X))[1]
         weights = next((v for k, v in fold.params.items() if k.endswith("sample_weight")), None)
         weights = np.ones(np.shape(X)[0]) * np.asarray(1 if weights is None else weights, float)
-        powers = _linear_powers(model, _variances(X, weights), weights)
-    return [_rounded(model.alpha_ * 10.0**power) for power in powers]
+        # Outputs in different units have an "auto" each. The range holds the range of every one.
+        variances, units = _variances(X, weights), getattr(model, "target_scale_", 1.0)
+        ends = [
+            np.add(_linear_powers(model.l1_ratio, unit, variances, weights), math.log10(own / auto))
+            for own, unit in np.broadcast(model.alpha_, units)
+        ]
+        weakest, strongest = round(np.min(ends)), math.ceil(np.max(ends))
+        powers = range(min(strongest, weakest + MOST_POWERS), weakest - 1, -1)
+    return [_rounded(auto * 10.0**power) for power in powers]
 
 
 def _variances(X: Any, weights: Array) -> Array:
@@ -58,14 +65,14 @@ def _variances(X: Any, weights: Array) -> Array:
     return scaler.var_[varies] if varies.any() else np.ones(1)
 
 
-def _linear_powers(model: Any, variances: Array, weights: Array) -> range:
-    """The powers of ten that take "auto" from a constant model to a nearly unpenalised one.
+def _linear_powers(ratio: float, unit: float, variances: Array, weights: Array) -> list[float]:
+    """The powers of ten that take "auto" to a constant model, and to a nearly unpenalised one, for
+    this `l1_ratio` and an output with this scale.
 
     Take y in units of its scale, and a loss of slope and curvature near 1. An L2 penalty then
     competes with the Hessian, whose eigenvalues sum to the total variance. An L1 penalty zeroes
     every weight once it exceeds the gradient, which the largest standard deviation bounds.
     """
-    ratio, unit = model.l1_ratio, np.max(getattr(model, "target_scale_", 1.0))
     l2 = (1 - ratio) * unit**ratio / weights.sum()  # the two strengths of "auto", in those units
     l1 = ratio * unit ** (ratio - 1) / weights.sum()
 
@@ -74,12 +81,11 @@ def _linear_powers(model: Any, variances: Array, weights: Array) -> range:
         return -math.log10(max(l2 / l2_strength, l1 / l1_strength))
 
     total, largest = variances.sum(), math.sqrt(variances.max())
-    strongest = math.ceil(power_to_reach(CONSTANT_PENALTY * total, CONSTANT_PENALTY * largest))
+    strongest = power_to_reach(CONSTANT_PENALTY * total, CONSTANT_PENALTY * largest)
     # The weak end moves only if the columns are all large, or all small together.
     variance = np.clip(1.0, variances.min(), total)
     weak = WEAKEST_MULTIPLE / max(weights.sum(), np.count_nonzero(weights))
-    weakest = round(power_to_reach(weak * variance, weak * math.sqrt(variance)))
-    return range(min(strongest, weakest + MOST_POWERS), weakest - 1, -1)
+    return [strongest, power_to_reach(weak * variance, weak * math.sqrt(variance))]
 
 
 def beyond(alphas: list[Any], scores: Array) -> float | None:

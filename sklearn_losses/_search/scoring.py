@@ -6,6 +6,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,13 @@ class Metric:
     scorer: Scorer
     params: Params = field(default_factory=dict)
     only_predicts: bool = True  # if so, it need not see the pipeline or the raw rows
+
+    @cached_property
+    def wants_probabilities(self) -> bool:
+        """False if the scorer is known to ask only for predictions, decisions or losses."""
+        if self.scorer in (accuracy, neg_loss):
+            return False
+        return not re.search(r"response_method=.?'(predict|decision_function)'", repr(self.scorer))
 
     @classmethod
     def of(cls, estimator: Any, scoring: Any, scorer: Scorer, params: Params) -> Metric:

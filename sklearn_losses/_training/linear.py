@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -49,6 +50,10 @@ class LinearTask(Task):
     max_iter: int | None
     learning_rate: float | None
 
+    @property
+    def stochastic(self) -> bool:
+        return self.solver == "sgd" or self.stream is not None
+
 
 class Part(NamedTuple):
     """Some outputs that have one loss and one penalty, once each is free of its units."""
@@ -58,18 +63,23 @@ class Part(NamedTuple):
 
 
 def train_linear(task: LinearTask, monitor: Monitor | None) -> Trained:
+    with resources_for(task):
+        return (_stochastic if task.stochastic else _exact)(task, parts_of(task), monitor)
+
+
+def resources_for(task: LinearTask) -> AbstractContextManager[None]:
+    """Check that there is memory for the task, and return a context with the threads it wants."""
     (n, d), k = task.data.shape, task.n_outputs
-    stochastic = task.solver == "sgd" or task.stream is not None
     require_memory(
-        8.0 * (5 if stochastic or task.solver in ("sdca", "cd") else 32) * k * d,
+        8.0 * (5 if task.stochastic or task.solver in ("sdca", "cd") else 32) * k * d,
         f"Training {k:,} x {d:,} weights with solver={task.solver!r}",
         "Use fewer features or classes.",
     )
-    with one_blas_thread(n * d * task.data.density * k < THREADED_WORK):
-        return (_stochastic if stochastic else _exact)(task, _parts(task), monitor)
+    return one_blas_thread(n * d * task.data.density * k < THREADED_WORK)
 
 
-def _parts(task: LinearTask) -> list[Part]:
+def parts_of(task: LinearTask, whole: Problem | None = None) -> list[Part]:
+    """They share the design of `whole`, a problem on the same X, if that is given."""
     calculus, k, d = task.calculus, task.n_outputs, task.data.shape[1]
 
     def penalty(l2: float, l1: float) -> Penalty:
@@ -77,10 +87,13 @@ def _parts(task: LinearTask) -> list[Part]:
 
     l2, l1 = np.asarray(task.l2), np.asarray(task.l1)
     weakest = penalty(l2.min(), l1.min())
-    model = standardising(task.columns, task.fit_intercept, weakest)
     first = calculus.parts[0] if isinstance(calculus, PerOutput) else calculus
     assert isinstance(first, ExactCalculus)
-    whole = Problem.of(task.data, first, k, model, task.columns, weakest)
+    if whole is None:
+        model = standardising(task.columns, task.fit_intercept, weakest)
+        whole = Problem.of(task.data, first, k, model, task.columns, weakest)
+    else:
+        whole = replace(whole, data=task.data, n_outputs=k, calculus=first, raw_penalty=weakest)
     if first is calculus and not (l2.ndim or l1.ndim):
         return [Part(np.arange(k), whole)]
     losses = calculus.parts if isinstance(calculus, PerOutput) else [first] * k
@@ -124,7 +137,12 @@ def _exact(task: LinearTask, parts: list[Part], monitor: Monitor | None) -> Trai
     if monitor:
         monitor.begin(runs[0].name, max_iter)
     run_all(runs, partial(watch, params) if watch else None, threaded=False)
+    return trained_by(task, parts, runs)
 
+
+def trained_by(task: LinearTask, parts: list[Part], runs: list[Run]) -> Trained:
+    """The result of the parts' runs, which have ended."""
+    model, params = parts[0].problem.model, np.concatenate([run.params() for run in runs])
     n_iter = max(len(run.curve) for run in runs)
     curve = [
         task.units.total(np.concatenate([run.curve[min(i, len(run.curve) - 1)] for run in runs]))
@@ -132,7 +150,7 @@ def _exact(task: LinearTask, parts: list[Part], monitor: Monitor | None) -> Trai
     ]
     worst = next((run for run in runs if run.status is not Status.CONVERGED), runs[0])
     assert worst.status is not None
-    result = Result(params(), worst.status, curve)
+    result = Result(params, worst.status, curve)
     dtype, gaps = _dtype(task, model.export(result.params)), [run.gap for run in runs]
     if dtype == np.float32:
         rounded = model.load(_through_float32(task, model.export(result.params)))

@@ -29,7 +29,8 @@ from tests.search.setups import (
 def assert_as_grid_search(estimator, prefix, X=X, y=y, params=None, **options):
     search = small(estimator, **{"scoring": "neg_log_loss"} | options)
     grid = grid_like(search, prefix).fit(X.copy(), y, **params or {})
-    assert_same_scores(search.fit(X.copy(), y, **params or {}), grid, atol=1e-9)
+    # A path may prove an alpha one iteration before a single fit does. Both are within `tol`.
+    assert_same_scores(search.fit(X.copy(), y, **params or {}), grid, atol=2e-5)
     assert search.best_params_ == grid.best_params_
     np.testing.assert_array_equal(search.predict(X.copy()), grid.predict(X.copy()))
     assert np.isfinite(search.row_losses_).all()

@@ -38,6 +38,17 @@ def test_the_range_runs_from_a_constant_to_least_squares(x_unit, y_unit, weight,
     assert scores[-1] == pytest.approx(expected, abs=0.002)
 
 
+@pytest.mark.parametrize(("loss", "l1_ratio"), [("absolute_error", 0), ("squared_error", 1)])
+def test_the_range_of_several_outputs_holds_that_of_each(loss, l1_ratio):
+    def alphas(targets):
+        search = LossSearchCV(LinearLossRegressor(l1_ratio=l1_ratio), [loss], cv=2)
+        return search.fit(X, targets).cv_results_["param_alpha"]
+
+    together = alphas(np.c_[PRICES, 1e5 * PRICES])
+    for alone in alphas(PRICES), alphas(1e5 * PRICES):
+        assert together.max() > alone.max() / 2 and together.min() < alone.min() * 2
+
+
 def test_the_range_holds_auto_of_the_transformed_targets():
     model = LinearLossRegressor("absolute_error")
     estimator = TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp)

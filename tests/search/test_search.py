@@ -115,8 +115,7 @@ def test_fits_that_a_warm_start_would_not_help_begin_afresh(model, loss):
     assert_same_scores(search, grid_like(search).fit(*LARGE), atol=1e-12)
 
 
-@pytest.mark.parametrize("gap", [0.0, None])
-def test_transformers_see_each_folds_training_rows_once_and_proven_fits_start_warm(gap):
+def test_transformers_see_each_folds_training_rows_once_and_a_subclass_keeps_its_fit():
     (X, y), seen, fits = LARGE, [], []
 
     class Spy(TransformerMixin, BaseEstimator):
@@ -132,15 +131,14 @@ def test_transformers_see_each_folds_training_rows_once_and_proven_fits_start_wa
 
     class Model(LinearLossClassifier):
         def fit(self, X, y):
-            fits.append((self.alpha, self.warm_start and hasattr(self, "coef_")))
-            super().fit(X, y).dual_gap_ = gap
-            return self
+            fits.append(self.alpha)
+            return super().fit(X, y)
 
     pipeline = make_pipeline(Spy(), make_pipeline(StandardScaler(), Model()))
     small(pipeline, cv=KFold(3), refit=False).fit(X, y)
     for rows, (train, _) in zip(seen, KFold(3).split(X), strict=True):
         np.testing.assert_array_equal(rows, X[train])
-    assert fits == [(1.0, False), (0.1, gap is not None), (0.01, gap is not None)] * 6
+    assert fits == ALPHAS * 6
 
 
 @pytest.mark.parametrize("scoring", [None, "accuracy"])

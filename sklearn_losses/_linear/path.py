@@ -1,0 +1,164 @@
+"""Problems that differ only in the strength of their penalty, solved with the work shared.
+
+Each ends as a single fit does, in a `Run` that has proved its gap. There are two ways to share:
+
+- Side by side. On a small table nearly all of an iteration's time is NumPy's overhead for each
+  call, so the problems become the blocks of one, with a strength for each output.
+- One after another, from the strongest penalty down, each starting from the solutions before it
+  (Friedman, Hastie and Tibshirani, 2010).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._solvers.result import Status
+from .._typing import Array
+from .certificate import Certificate, Tolerance
+from .choice import Make
+from .penalty import Penalty
+from .problem import Problem
+from .run import Run, Stage
+from .shard import LinearShard
+from .solvers.base import Solver
+
+# Rows times outputs, of all the problems that are solved side by side. With more, the arithmetic
+# outweighs the calls, and every block pays for the iterations of the slowest.
+MOST_SCORES = 2**13
+FEWEST_TOGETHER = 3  # two side by side gain less than warm starts do
+MOST_ITERATIONS = 50  # side by side. A problem that needs more is then solved alone
+
+
+class Method(NamedTuple):
+    """How a single problem is solved."""
+
+    plan: Callable[[Problem], list[Stage]]
+    tol: float
+    max_iter: int
+
+    def solve(self, problem: Problem, start: Array | None = None) -> Run:
+        """From `start` or, if there is none or that fails, from zero as a single fit does."""
+        first = np.zeros(problem.shape) if start is None else start
+        run = Run(problem, self.plan(problem), first, self.tol, self.max_iter)
+        run.finish()
+        return run if start is None or run.status is Status.CONVERGED else self.solve(problem)
+
+
+def solve_path(problems: Sequence[Problem], method: Method, warm: bool) -> Iterator[Run]:
+    """A finished run for each problem. They share a design, and their penalties weaken.
+
+    Unless `warm`, each starts from zero.
+    """
+    (n_rows, _), k = problems[0].data.shape, problems[0].n_outputs
+    together = max(MOST_SCORES // (n_rows * k), 1)
+    recent: list[Run] = []
+    for first in range(0, len(problems), together):
+        group = problems[first : first + together]
+        for problem, run in zip(group, _side_by_side(group, method)):
+            run = run or method.solve(problem, _start(problem, recent) if warm else None)
+            recent = [*recent[-1:], run]
+            yield run
+
+
+def _start(problem: Problem, recent: list[Run]) -> Array | None:
+    """The last solution or, for each block where that is better, the last two carried on along
+    the logarithm of the strength."""
+    if not recent:
+        return None
+    last = recent[-1].best
+    levels = [np.log(_level(each)) for each in (*(run.problem for run in recent), problem)]
+    if len(recent) == 1 or levels[0] == levels[1]:
+        return last
+    ahead = last + (last - recent[0].best) * ((levels[2] - levels[1]) / (levels[1] - levels[0]))
+    if problem.penalty.l1 is not None:  # a weight that reaches zero stays there
+        ahead *= (ahead * last > 0) | (problem.penalty.l1 == 0)
+    ahead = problem.penalty.within_bounds(ahead)
+
+    def penalty(of: Problem, params: Array) -> Array:
+        return of.by_block(of.penalty.value(params))
+
+    at_last = recent[-1].objective - penalty(recent[-1].problem, last) + penalty(problem, last)
+    at_ahead = problem.shards().sum(LinearShard.loss_at, ahead) + penalty(problem, ahead)
+    return np.where((at_ahead < at_last)[:, None], ahead, last)
+
+
+def _level(problem: Problem) -> float:
+    """A number in proportion to alpha."""
+    penalty = problem.raw_penalty
+    return penalty.l2.sum() + (0 if penalty.l1 is None else penalty.l1.sum())
+
+
+def _side_by_side(problems: Sequence[Problem], method: Method) -> Sequence[Run | None]:
+    """A run for each problem, or None for one that is left to be solved alone."""
+    weakest, unsolved = problems[-1], [None] * len(problems)
+    (n_rows, n_columns), k = weakest.data.shape, weakest.n_outputs
+    separable = weakest.penalty.smooth and not weakest.calculus.coupled
+    if len(problems) < FEWEST_TOGETHER or not separable or n_columns > min(n_rows, 100):
+        return unsolved
+    stage = method.plan(weakest)[0]
+    if stage.name not in ("newton", "interior-point"):
+        return unsolved
+    samples = weakest.samples
+    stacked = replace(
+        weakest,
+        data=replace(samples, targets=np.tile(samples.targets.T, (len(problems), 1)).T),
+        n_outputs=k * len(problems),
+        raw_penalty=Penalty(np.repeat([each.raw_penalty.l2 for each in problems], k, axis=0)),
+    )
+    max_iter = min(method.max_iter, MOST_ITERATIONS)
+    stage = stage._replace(make=partial(_EachAsIfAlone, stage.make, k, method.tol))
+    run = Run(stacked, [stage], np.zeros(stacked.shape), method.tol, max_iter)
+    run.finish()
+    return [_share(run, each, slice(i * k, (i + 1) * k)) for i, each in enumerate(problems)]
+
+
+class _EachAsIfAlone(Solver):
+    """Offers each problem's solution as it was when that problem alone would have stopped.
+
+    Iterating on, for as long as the slowest problem needs, would move a row across the boundary now
+    and then. A search would then score another model than the one that it recommends.
+    """
+
+    def __init__(
+        self, make: Make, n_outputs: int, tol: float, stacked: Problem, start: Array
+    ) -> None:
+        self.inner, self.n_outputs = make(stacked, start), n_outputs
+        self.shards, self.tolerance = self.inner.shards, Tolerance.of(stacked, tol)
+        self.kept, self.stopped = start, np.zeros(len(start), bool)
+
+    def step(self, goal: Array) -> bool:
+        progressing = self.inner.step(goal)
+        self.values, self.expected_gap = self.inner.values, self.inner.expected_gap
+        due = self.expected_gap <= self.tolerance.allowed(self.values)
+        due = due.reshape(-1, self.n_outputs).all(axis=1).repeat(self.n_outputs)
+        if (due & ~self.stopped).any():
+            self.kept, self.stopped = self.params(), self.stopped | due
+        return progressing
+
+    def params(self) -> Array:
+        if self.stopped.all():
+            return self.kept
+        return np.where(self.stopped[:, None], self.kept, self.inner.params())
+
+    def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
+        certificate = self.inner.certify(params, tolerance)
+        self.stopped = self.stopped & tolerance.met(certificate)
+        return certificate
+
+
+def _share(run: Run, problem: Problem, blocks: slice) -> Run | None:
+    """The run as that of the problem which these blocks stand for, if it has proved them."""
+    if not run.proved[blocks].all():
+        return None
+    own = copy(run)
+    own.problem, own.status, own.duals = problem, Status.CONVERGED, run.duals[:, blocks]
+    own.best, own.objective, own.bound = run.best[blocks], run.objective[blocks], run.bound[blocks]
+    own.allowed, own.proved = run.allowed[blocks], run.proved[blocks]
+    own.curve = [values[blocks] for values in run.curve]
+    return own
