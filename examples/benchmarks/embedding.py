@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import pdist
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_classification
 from sklearn.decomposition import PCA
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
@@ -26,7 +26,15 @@ COMPONENTS, EPOCHS = 8, 5
 
 
 def digits(seed):
-    X, y = load_digits(return_X_y=True)
+    return split(*load_digits(return_X_y=True), seed)
+
+
+def many_classes(seed):
+    options = {"n_informative": 12, "n_redundant": 0, "n_classes": 26, "class_sep": 2}
+    return split(*make_classification(10_000, 16, random_state=1, **options), seed)
+
+
+def split(X, y, seed):
     X_train, X_test, *labels = train_test_split(X, y, test_size=0.3, stratify=y, random_state=seed)
     scaler = StandardScaler().fit(X_train)
     return *(scaler.transform(part).astype(np.float32) for part in (X_train, X_test)), *labels
@@ -79,19 +87,18 @@ def neighbour_error(transform, X_train, X_test, y_train, y_test):
     return 1 - neighbours.score(transform(X_test), y_test)
 
 
-def accuracy() -> Iterator[Row]:
-    splits = [digits(seed) for seed in range(3)]
+def accuracy(name, splits) -> Iterator[Row]:
     for loss in SPEED_GOALS:
         for hidden in [(), (128,)]:
             errors = [
                 (
-                    neighbour_error(ours(loss, hidden).fit(split[0], split[2]).transform, *split),
-                    neighbour_error(fit_peer(loss, hidden, split[0], split[2], 30), *split),
+                    neighbour_error(ours(loss, hidden).fit(parts[0], parts[2]).transform, *parts),
+                    neighbour_error(fit_peer(loss, hidden, parts[0], parts[2], 30), *parts),
                 )
-                for split in splits
+                for parts in splits
             ]
             mine, theirs = np.mean(errors, axis=0)
-            work = f"{loss}, digits, hidden layers {hidden}, error of 3 neighbours"
+            work = f"{loss}, {name}, hidden layers {hidden}, error of 3 neighbours"
             note = "errors per 1,000 rows; the goal allows half a point more"
             yield Row(work, mine, PEER, theirs, round(theirs / (theirs + 0.005), 2), note)
 
@@ -128,7 +135,8 @@ def run(folder: Path | None) -> Iterator[Row]:
     """`folder` may hold orl_faces.npz, with the pixels as `X` and the people as `y`."""
     if find_spec("pytorch_metric_learning"):
         yield from speed()
-        yield from accuracy()
+        yield from accuracy("digits", [digits(seed) for seed in range(3)])
+        yield from accuracy("generated 10,000 x 16, 26 classes", [many_classes(0)])
     if folder and (folder / "orl_faces.npz").exists():
         yield from verification(folder / "orl_faces.npz")
     yield from memory()

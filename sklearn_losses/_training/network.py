@@ -119,7 +119,8 @@ def _nonzero_shares(task: Task, before: Stream | None) -> Array | None:
 
 def _ignores_x(task: Task, trained: Trained, settings: NetworkSettings) -> bool:
     """Whether the scores are all but constant, although X and the targets are not."""
-    scores, targets = task.data.total(_spreads, Predictor(trained.layers, settings.activation))
+    with one_blas_thread():  # idle threads would spin for longer than this one pass takes
+        scores, targets = task.data.total(_spreads, Predictor(trained.layers, settings.activation))
     varied = targets.variance.any() and task.columns.typical.variance.any()
     return bool(varied and scores.variance.max() < CONSTANT_SPREAD**2)
 
