@@ -14,6 +14,7 @@ nav:
   - Start: index.md
   - Guide:
       - Choosing a loss: choosing-a-loss.md
+      - Probabilities: probabilities.md
       - Searching over losses: searching.md
       - Your own loss: own-loss.md
       - Plots: plots.md

@@ -9,12 +9,6 @@ rng = np.random.default_rng(0)
 X, X_test = rng.normal(size=(2, 1000, 5))
 truth = np.array([2.0, -1.0, 1.0, 0.0, 0.5])
 
-
-def sigmoid_loss(margin):
-    """Bounded, so a hopeless row stops pulling. It is not convex: the fit is a local optimum."""
-    return 1 - np.tanh(margin)
-
-
 y, y_test = X @ truth > 0, X_test @ truth > 0
 labels = {
     "clean": y,
@@ -22,11 +16,11 @@ labels = {
     "flipped where feature 0 is high": y ^ (X[:, 0] > 1.6),
 }
 accuracy = {
-    getattr(loss, "__name__", loss): {
+    loss: {
         name: LinearLossClassifier(loss=loss).fit(X, noisy).score(X_test, y_test)
         for name, noisy in labels.items()
     }
-    for loss in ["exponential", "squared_hinge", "logistic", "hinge", sigmoid_loss]
+    for loss in ["exponential", "squared_hinge", "logistic", "hinge", "sigmoid", "ramp"]
 }
 print("Accuracy on clean rows", pd.DataFrame(accuracy).T.round(3), sep="\n", end="\n\n")
 

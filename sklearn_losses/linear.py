@@ -76,7 +76,7 @@ class LinearLossClassifier(Classifier, _Linear):
     fit_intercept : bool, default=True
         Whether to fit an intercept. It is never penalised.
     class_weight : dict, "balanced" or None, default=None
-        Multiplies the weight of each class's rows.
+        Multiplies the weight of each class's rows. With several labels, "balanced" balances each.
     solver : {"auto", "lbfgs", "sgd", "sdca", "cd"}, default="auto"
         "auto" takes L-BFGS, except on wide data: there, coordinate descent ("cd") under an L1
         penalty, or else dual coordinate ascent ("sdca") if X is sparse.
@@ -107,11 +107,13 @@ class LinearLossClassifier(Classifier, _Linear):
         In the units of X. Two classes have one output, except under a multi-class loss.
     intercept_ : ndarray of shape (n_outputs,)
     classes_ : ndarray of shape (n_classes,)
-        The sorted labels, or the column numbers of a 2-D y.
+        The sorted labels, or the column numbers of a 2-D y, or a multi-label frame's column names.
     multilabel_ : bool
         Whether y was a 0/1 matrix of labels.
-    score_multiplier_ : float
-        What `predict_proba` multiplies the scores by: 1 for a log-likelihood loss.
+    score_multiplier_ : float or ndarray of shape (n_outputs,)
+    score_offset_ : float or ndarray of shape (n_outputs,)
+        `predict_proba` takes `score_multiplier_ * score + score_offset_` as log-odds. They are 1
+        and 0 for a log-likelihood loss.
     loss_ : Loss
         The loss object, with every parameter resolved.
     alpha_ : float

@@ -86,7 +86,7 @@ class MLPLossClassifier(Classifier, _MLP):
     dropout : float, default=0.0
         The probability that a hidden unit is left out of a row's step, under "sgd" or "adam".
     class_weight : dict, "balanced" or None, default=None
-        Multiplies the weight of each class's rows.
+        Multiplies the weight of each class's rows. With several labels, "balanced" balances each.
     solver : {"auto", "lbfgs", "sgd", "adam"}, default="auto"
         "auto" is Adam, or L-BFGS on a Dask collection. "sgd" has Nesterov momentum.
     tol : float, default=None
@@ -118,11 +118,13 @@ class MLPLossClassifier(Classifier, _MLP):
     intercepts_ : list of ndarray of shape (n_units,)
     activation_ : str
     classes_ : ndarray of shape (n_classes,)
-        The sorted labels, or the column numbers of a 2-D y.
+        The sorted labels, or the column numbers of a 2-D y, or a multi-label frame's column names.
     multilabel_ : bool
         Whether y was a 0/1 matrix of labels.
-    score_multiplier_ : float
-        What `predict_proba` multiplies the scores by: 1 for a log-likelihood loss.
+    score_multiplier_ : float or ndarray of shape (n_outputs,)
+    score_offset_ : float or ndarray of shape (n_outputs,)
+        `predict_proba` takes `score_multiplier_ * score + score_offset_` as log-odds. They are 1
+        and 0 for a log-likelihood loss.
     loss_ : Loss
         The loss object, with every parameter resolved.
     alpha_ : float

@@ -22,6 +22,7 @@ SUITES = [
     "networks",
     "costs",
     "targets",
+    "probabilities",
     "search",
     "embedding",
     "cluster",

@@ -6,7 +6,7 @@ import functools
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -21,7 +21,7 @@ from .._training.evaluation import Predict, Validator
 from .._training.task import Monitor, Trained
 from .._training.units import Units
 from .._typing import Array
-from ..losses import Loss, MulticlassLoss
+from ..losses import Loss, MulticlassLoss, get
 from . import parameters
 from .progress import CallbackSupportMixin, Progress, with_callbacks
 from .saving import Versioned
@@ -82,6 +82,28 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters by name. `loss__name` also reaches into a loss that was given as a string.
+
+        Parameters
+        ----------
+        **params : dict
+
+        Returns
+        -------
+        self
+        """
+        loss = params.get("loss", self.loss)
+        if nested := [name for name in params if name.startswith("loss__")]:
+            if isinstance(loss, str):
+                params["loss"] = get(loss).set_params(**{n[6:]: params.pop(n) for n in nested})
+            elif not isinstance(loss, Loss):
+                raise ValueError(
+                    f"Cannot set {nested[0]}: loss={loss!r} has no parameters. Pass a loss object, "
+                    "such as losses.Focal() or a subclass of losses.MarginLoss."
+                )
+        return super().set_params(**params)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_iter_" in vars(self)

@@ -2,27 +2,42 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Set
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
 from .._data.samples import Dataset, Samples
 from .._input.datasets import target_layout
 from .._input.features import is_dask
-from .._input.labels import LabelCoding, Tally, class_weights, factorise, flattened
-from .._models.linear import Layers
+from .._input.labels import (
+    ClassWeights,
+    LabelCoding,
+    Tally,
+    class_weights,
+    factorise,
+    flattened,
+    label_names,
+    plain_labels,
+)
+from .._input.targets import read_targets
 from .._models.predictor import Calibration, Link, Predictor
 from .._runtime import TooLargeError, require_memory
-from .._training import evaluation
-from .._training.calibration import calibrate
+from .._training import constant_model, evaluation
+from .._training.calibration import calibrate, recalibrate
+from .._training.label_weights import LabelWeighted, train_each_label
+from .._training.linear import TOL
 from .._training.stream import Stream
-from .._training.task import Task
+from .._training.task import Monitor, Task, Trained
 from .._training.units import Units
+from .._training.unseen_scores import LinearFit
 from .._typing import Array
 from ..losses import Loss, MarginFunction, MarginLoss, MulticlassLoss, ResidualLoss
 from ..losses._calculus import Calculus
@@ -40,7 +55,9 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
     class_weight: Any
     classes_: Array
     multilabel_: bool
-    score_multiplier_: float
+    score_multiplier_: Array | float
+    score_offset_: Array | float
+    _calibration_hessian: Array | None  # for a stream to go on from
     _indicator_type: str  # of a multi-label model's predictions
 
     def __sklearn_tags__(self) -> Tags:
@@ -58,7 +75,8 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
     def _class_targets(
         self, classes: Array, totals: Array | None, ndim: int, dtype: np.dtype, resumed: bool
     ) -> Targets:
-        """For a y of `ndim` dimensions. `totals` is each class's weight, if that is known."""
+        """For a y of `ndim` dimensions. `totals`, if known, are in proportion to the classes'
+        weights; for a matrix y they are shares of the whole."""
         loss = self._loss()
         multilabel = ndim == 2 and not isinstance(loss, MulticlassLoss)
         if ndim == 2 and not multilabel and not loss.soft_labels:
@@ -72,26 +90,47 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
                 f"y holds only one class of any weight, {classes.tolist()}; a classifier needs "
                 "at least two."
             )
+        if resumed and multilabel and self.multilabel_ and len(classes) == len(self.classes_):
+            classes = self.classes_  # they may be names
         if resumed and (classes.tolist(), multilabel) != (self.classes_.tolist(), self.multilabel_):
             raise ValueError(
                 f"Training cannot go on from the fitted model: its classes are {self.classes_}, "
                 f"not {classes}, or its y was of another kind. Call fit with warm_start=False."
-            )
-        if multilabel and self.class_weight is not None:
-            raise ValueError("class_weight is ambiguous for a multi-label y. Use sample_weight.")
-        factors = class_weights(self.class_weight, classes, totals)
-        if factors is not None and totals is not None and np.count_nonzero(factors * totals) < 2:
-            raise ValueError(
-                "class_weight leaves only one class of any weight, or gives all weight zero."
             )
         attributes = {
             "loss_": loss,
             "classes_": classes,
             "multilabel_": multilabel,
             "score_multiplier_": self.score_multiplier_ if resumed else 1.0,
+            "score_offset_": self.score_offset_ if resumed else 0.0,
             "_indicator_type": dtype.name if multilabel and dtype.kind in "biuf" else "int64",
         }
+        factors = self._class_weights(classes, totals, multilabel)
         return _coded_targets(loss, classes, multilabel, factors, attributes)
+
+    def _class_weights(
+        self, classes: Array, totals: Array | None, multilabel: bool
+    ) -> ClassWeights | None:
+        if multilabel and isinstance(self.class_weight, dict):
+            raise ValueError(
+                "A dict as class_weight is ambiguous for a multi-label y. Use sample_weight or, "
+                "in fit, class_weight='balanced'."
+            )
+        if (factors := class_weights(self.class_weight, classes, totals)) is None:
+            return None
+        if multilabel:
+            assert totals is not None
+            if self._linear and self.early_stopping:
+                raise ValueError(
+                    "With class_weight='balanced' and a multi-label y, a linear model fits one "
+                    "label after another, so it cannot stop early. Set early_stopping=False."
+                )
+            return ClassWeights.balancing_labels(totals)
+        if totals is not None and np.count_nonzero(factors * totals) < 2:
+            raise ValueError(
+                "class_weight leaves only one class of any weight, or gives all weight zero."
+            )
+        return ClassWeights.of_classes(factors)
 
     def _targets(self, data: Dataset, resumed: bool) -> Targets:
         width, dtype = target_layout(data)
@@ -114,6 +153,8 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
                 f"Scoring {len(classes):,} classes on {n_rows:,} rows",
                 "Is y an ID column? If not, use partial_fit on batches.",
             )
+        if self.class_weight is not None and ndim == 2:
+            totals = totals / data.total(Samples.weight)
         return self._class_targets(classes, totals, ndim, dtype, resumed)
 
     def _batch_targets(self, batch: Samples, stream: Stream, classes: Any) -> Targets:
@@ -135,18 +176,61 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
     def _fitted_targets(self) -> Targets:
         return _coded_targets(self.loss_, self.classes_, self.multilabel_, None, {})
 
+    def _named(self, targets: Targets, *ys: Any) -> Targets:
+        attributes = targets.attributes
+        if not attributes["multilabel_"]:
+            return targets
+        names = label_names(attributes["classes_"], *ys)
+        return replace(targets, attributes=attributes | {"classes_": names})
+
+    def _read(self, X: Any, y: Any, weights: Any, reset: bool = False, suffix: str = "") -> Dataset:
+        if not (reset or suffix) and self.multilabel_:
+            label_names(self.classes_, y)
+        return super()._read(X, y, weights, reset, suffix)
+
+    def _train(self, task: Task, alpha: Array | float, monitor: Monitor | None) -> Trained:
+        train = super()._train
+        if self._linear and isinstance(task.calculus, LabelWeighted):
+            return train_each_label(task, lambda label: train(label, alpha, None), monitor)
+        return train(task, alpha, monitor)
+
     def _calibrate(self, task: Task, targets: Targets, predictor: Predictor) -> Attributes:
-        multilabel, multiplier = (
-            targets.attributes[n] for n in ("multilabel_", "score_multiplier_")
-        )
-        predictor = _for_classes(predictor.layers, predictor.activation, multilabel, multiplier)
-        return {"score_multiplier_": calibrate(task, predictor).multiplier}
+        if task.calculus.loss.log_likelihood:
+            return _calibration_attributes(Calibration(), None)
+        if task.stream and task.start:
+            estimate = recalibrate(task, predictor, self._predictor(), self._calibration_hessian)
+        else:
+            fit = None
+            if self._linear and not task.stream:  # a stream's model is not at its optimum
+                l2, l1 = task.units.penalties(self._alpha(task), vars(self)["l1_ratio"])
+                fit = LinearFit(predictor.layers[0][0], float(l2), float(l1))
+            if isinstance(task.calculus, LabelWeighted):  # its factors go on the weights instead
+                task = replace(task, calculus=task.calculus.plain)
+            predictor = predictor._replace(link=_link(targets.attributes["multilabel_"]))
+            estimate = calibrate(task, predictor, fit, targets.class_weights)
+        return _calibration_attributes(estimate.calibration, estimate.hessian)
+
+    def _warn_if_constant(self, task: Task, trained: Trained) -> None:
+        # Only a kink, in the loss or the penalty, holds at zero a weight that the data pull on.
+        if not (self._linear and (task.calculus.kinked or vars(self)["l1_ratio"])):
+            return
+        if constant_model.is_optimal(task, trained, min(self.tol or TOL, TOL)):
+            remedy = "Lower alpha"
+            if task.calculus.kinked:
+                remedy = (
+                    "Where a class is rare, pass class_weight='balanced', or use a smooth loss "
+                    "such as 'logistic' or 'squared_hinge'. Otherwise, lower alpha"
+                )
+            warnings.warn(
+                f"The optimum of loss {self.loss_!r} on these data is the constant model, which "
+                f"predicts the same for every row. {remedy}.",
+                stacklevel=5,
+            )
 
     def _predictor(self) -> Predictor:
         self._require_fitted()
-        return _for_classes(
-            self._layers(), self.activation_, self.multilabel_, self.score_multiplier_
-        )
+        calibration = Calibration(self.score_multiplier_, self.score_offset_)
+        return Predictor(self._layers(), self.activation_, _link(self.multilabel_), calibration)
 
     @available_if(can_stream)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -190,13 +274,14 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         -------
         labels : ndarray of shape (n_samples,) or (n_samples, n_labels)
         """
-        return self._apply(self._predictor(), X, self._labeller())
+        predictor = self._predictor()
+        return self._apply(predictor, X, self._labeller(self.classes_))
 
-    def _labeller(self) -> Callable[[Array], Array]:
+    def _labeller(self, classes: Array) -> Callable[[Array], Array]:
         """The function from scores to predictions."""
         if self.multilabel_:
             return partial(_indicators, self._indicator_type)
-        return partial(_likeliest, self.classes_)
+        return partial(_likeliest, classes)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy: for a multi-label model, the share of rows with every label right.
@@ -211,16 +296,22 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         -------
         accuracy : float
         """
-        if not is_dask(X):
-            return super().score(X, y, sample_weight)
-        predict = self._on_block(self._predictor(), self._labeller())
-        return evaluation.accuracy(self._read(X, y, sample_weight), predict)
+        predictor, label = self._predictor(), self._labeller(plain_labels(self.classes_))
+        if is_dask(X):
+            data = self._read(X, y, sample_weight).map(_with_plain_labels)
+            return evaluation.accuracy(data, self._on_block(predictor, label))
+        if self.multilabel_:
+            label_names(self.classes_, y)
+        predicted = self._apply(predictor, X, label)
+        y = plain_labels(read_targets(y, len(predicted)))
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def predict_proba(self, X: Any) -> Array:
         """Return probabilities, strictly between 0 and 1, that agree with `predict`.
 
         They are the softmax of the scores, or for a multi-label model each score's sigmoid. Under
-        a loss that is no log-likelihood, scores are first multiplied by `score_multiplier_`.
+        a loss that is no log-likelihood, scores are first calibrated by `score_multiplier_` and
+        `score_offset_`.
 
         Parameters
         ----------
@@ -231,7 +322,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         probabilities : ndarray of shape (n_samples, n_classes)
         """
         predictor = self._predictor()
-        return self._apply(predictor, X, predictor.response)
+        return self._apply(predictor, X, partial(predictor.response, overwrite=True))
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`, which is always finite.
@@ -248,22 +339,50 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
 
 
 def _coded_targets(
-    loss: Loss, classes: Array, multilabel: bool, factors: Array | None, attributes: Attributes
+    loss: Loss,
+    classes: Array,
+    multilabel: bool,
+    factors: ClassWeights | None,
+    attributes: Attributes,
 ) -> Targets:
     loss = loss if multilabel else loss.for_classes(len(classes))
-    coding = LabelCoding(classes, multilabel, loss, factors)
-    calculus: Calculus = (
+    coding = LabelCoding(
+        classes, multilabel, loss, factors.present if factors and not multilabel else None
+    )
+    calculus = (
         MulticlassCalculus(loss, len(classes))
         if isinstance(loss, MulticlassLoss)
         else ScalarCalculus(loss)
     )
     units = Units(loss_scale=calculus.height)
-    return Targets(coding.encode, calculus, coding.n_outputs, units, attributes, coding.strata)
+    weighted: Calculus = calculus
+    if factors and factors.by_label:  # `encode` can put only the other kind on whole rows
+        weighted = LabelWeighted(calculus, factors.present, factors.absent)
+    return Targets(
+        coding.encode,
+        weighted,
+        coding.n_outputs,
+        units,
+        attributes,
+        coding.strata,
+        class_weights=factors,
+    )
 
 
-def _for_classes(layers: Layers, activation: str, multilabel: bool, multiplier: float) -> Predictor:
-    link = Link.SIGMOID if multilabel else Link.SOFTMAX
-    return Predictor(layers, activation, link, Calibration(multiplier))
+def _link(multilabel: bool) -> Link:
+    return Link.SIGMOID if multilabel else Link.SOFTMAX
+
+
+def _calibration_attributes(calibration: Calibration, hessian: Array | None) -> Attributes:
+    return {
+        "score_multiplier_": calibration.multiplier,
+        "score_offset_": calibration.offset,
+        "_calibration_hessian": hessian,
+    }
+
+
+def _with_plain_labels(samples: Samples) -> Samples:
+    return replace(samples, targets=plain_labels(samples.targets))
 
 
 def _decisions(scores: Array) -> Array:

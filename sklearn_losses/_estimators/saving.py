@@ -74,6 +74,12 @@ def _add_dual_gap(estimator: BaseEstimator, state: State) -> None:
         state["dual_gap_"] = None
 
 
+def _add_score_offset(estimator: BaseEstimator, state: State) -> None:
+    """A classifier of format 1 has one multiplier for all its scores, and no offset."""
+    if "score_multiplier_" in state:
+        state |= {"score_offset_": 0.0, "_calibration_hessian": None}
+
+
 def _drop_class_numbers(estimator: BaseEstimator, state: State) -> None:
     """An embedder of format 1 kept the order in which its classes were trained."""
     state.pop("_class_numbers", None)
@@ -82,5 +88,5 @@ def _drop_class_numbers(estimator: BaseEstimator, state: State) -> None:
 # For each format, the steps to the next. A step gets the blank estimator, which tells its class,
 # and changes the saved state in place. Every class's state passes through it, fitted or not.
 MIGRATIONS: dict[int, list[Callable[[BaseEstimator, State], None]]] = {
-    1: [_group_stream, _add_dual_gap, _drop_class_numbers],
+    1: [_group_stream, _add_dual_gap, _add_score_offset, _drop_class_numbers],
 }

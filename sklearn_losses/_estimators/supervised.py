@@ -14,9 +14,11 @@ from .._data.samples import Dataset, Samples
 from .._data.wild import ColumnMoments
 from .._input.datasets import checked_moments, read_dataset, read_samples
 from .._input.features import is_dask
+from .._input.labels import ClassWeights
 from .._models.linear import Layers
 from .._models.predictor import Predictor
 from .._training import evaluation
+from .._training.convex_start import with_convex_start
 from .._training.stream import Stream, TargetSample
 from .._training.task import Monitor, Task, Trained, WarmStart, normalised
 from .._training.units import Units
@@ -42,6 +44,7 @@ class Targets:
     strata: Callable[[Array], Array] | None = None  # groups that a validation split keeps in step
     vector: bool = False  # whether the one output has no axis of its own
     sample: TargetSample | None = None  # for a regressor's stream to keep
+    class_weights: ClassWeights | None = None
 
 
 def can_stream(estimator: Any) -> bool:
@@ -70,9 +73,19 @@ class SupervisedEstimator(LossEstimator):
         """The targets that the fitted model expects, with no class weights."""
         raise NotImplementedError
 
+    def _named(self, targets: Targets, *ys: Any) -> Targets:
+        """The targets with what the column names of these y say, which must agree."""
+        return targets
+
     def _calibrate(self, task: Task, targets: Targets, predictor: Predictor) -> Attributes:
         """The attributes that are fitted to the trained model's scores."""
         return {}
+
+    def _warn_if_constant(self, task: Task, trained: Trained) -> None:
+        """Say so if the best model of the task ignores X."""
+
+    def _alpha(self, task: Task) -> Array | float:
+        return self._default_alpha(task) if isinstance(self.alpha, str) else float(self.alpha)
 
     def _default_alpha(self, task: Task) -> Array | float:
         raise NotImplementedError
@@ -134,6 +147,7 @@ class SupervisedEstimator(LossEstimator):
         self.__dict__.update(attributes, _stream=stream)
         progress.end()
         self._warn_if_short(trained.status)
+        self._warn_if_constant(task, trained)
         return self
 
     def _read_task(
@@ -156,7 +170,8 @@ class SupervisedEstimator(LossEstimator):
         data = self._read(X, y, sample_weight, reset=not resumed)
         if not data.total(Samples.weight):
             raise ValueError("All sample weights are zero; at least one must be positive.")
-        targets, seed = self._targets(data, resumed), seed_of(self.random_state)
+        targets = self._named(self._targets(data, resumed), y, y_val)
+        seed = seed_of(self.random_state)
         data, held_out = data.map(targets.encode), None
         if X_val is not None:
             held_out = self._read(X_val, y_val, sample_weight_val, suffix="_val")
@@ -200,7 +215,7 @@ class SupervisedEstimator(LossEstimator):
         reset, resumed = not hasattr(self, "n_features_in_"), self.__sklearn_is_fitted__()
         batch = read_samples(self, X, y, sample_weight, reset=reset, ordered=not self._linear)
         before = vars(self).get("_stream") or Stream(seed_of(self.random_state))
-        targets = self._batch_targets(batch, before, classes)
+        targets = self._named(self._batch_targets(batch, before, classes), y)
         encoded = targets.encode(batch)
         moments = checked_moments(encoded, self._names).typical
         if not moments.weight:
@@ -244,19 +259,25 @@ class SupervisedEstimator(LossEstimator):
         self, task: Task, targets: Targets, progress: Progress, held_out: Dataset | None
     ) -> tuple[Trained, Attributes]:
         """Train and calibrate. Returns the result and every public fitted attribute."""
-        alpha = self._default_alpha(task) if isinstance(self.alpha, str) else float(self.alpha)
+        alpha = self._alpha(task)
         activation = vars(self).get("activation", "identity")
         describe = partial(self._describe, targets, alpha)
 
+        def train(task: Task, monitor: Monitor | None) -> Trained:
+            return self._train(task, alpha, monitor)
+
+        validate = None
+        if held_out is not None:
+            validate = evaluation.validator(held_out, task.calculus, task.units, activation)
+        # Dual ascent takes no start, and says itself that it needs a convex loss.
+        started = task if self.solver == "sdca" else with_convex_start(task, train)
         trained, layers, attributes = self._run(
-            partial(self._train, task, alpha),
+            partial(train, started),
             describe,
             targets.attributes["loss_"],
             task.units,
             progress,
-            None
-            if held_out is None
-            else evaluation.validator(held_out, task.calculus, task.units, activation),
+            validate,
         )
         attributes["alpha_"] = alpha * trained.alpha_factor
         return trained, attributes | self._calibrate(task, targets, Predictor(layers, activation))

@@ -139,10 +139,15 @@ def _from_frame(frame: Any) -> Any:
         columns = list(frame.items())
     else:
         columns = [(name, frame[name]) for name in getattr(frame, "column_names", frame.columns)]
-    arrays = [np.asarray(column) for _, column in columns]
+    arrays = [_as_array(column) for _, column in columns]
     if not all(array.dtype == np.float32 and array.ndim == 1 for array in arrays):
         arrays = [_column(array, name) for array, (name, _) in zip(arrays, columns)]
     return np.array(arrays).T
+
+
+def _as_array(column: Any) -> Array:
+    wide = str(getattr(column, "dtype", "")) in ("Int128", "UInt128")  # Polars has them, NumPy not
+    return np.asarray(column.cast(float) if wide else column)
 
 
 def is_missing(value: Any) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,6 +59,28 @@ def _factorise_objects(y: Array) -> tuple[Array, Array]:
     return np.fromiter(labels, object), np.fromiter(map(index.__getitem__, items), np.intp, len(y))
 
 
+def plain_labels(y: Array) -> Array:
+    """Numbers that are held as objects, as numbers: scikit-learn's metrics refuse the others."""
+    if y.dtype.kind == "O" and all(isinstance(label, Real | np.bool_) for label in y.flat):
+        return np.array(y.tolist())
+    return y
+
+
+def label_names(known: Array | None, *ys: Any) -> Array | None:
+    """The names of a multi-label y's columns, which must be the same in all that have names."""
+    for y in ys:
+        names = list(getattr(y, "column_names", getattr(y, "columns", [])))
+        if not (names and all(isinstance(name, str) for name in names)):
+            continue
+        if known is not None and known.dtype.kind == "O" and names != known.tolist():
+            raise ValueError(
+                f"The columns of y must be the model's labels, in the same order: "
+                f"{known.tolist()[:20]}; got {names[:20]}."
+            )
+        known = np.array(names, object)
+    return known
+
+
 def flattened(y: Array) -> Array:
     """A single column of labels is a vector of labels."""
     return y[:, 0] if y.shape[1:] == (1,) else y
@@ -97,6 +119,33 @@ def _numbers(y: Array) -> Array:
     if not np.isfinite(numbers).all():
         raise ValueError("Input y contains NaN or infinity. Drop those rows.")
     return numbers
+
+
+class ClassWeights(NamedTuple):
+    """What a row's weight is multiplied by, for each class or label that it has and lacks."""
+
+    present: Array
+    absent: Array
+    by_label: bool  # if so, a row has a weight for each label, and not one in all
+
+    @classmethod
+    def of_classes(cls, factors: Array) -> ClassWeights:
+        return cls(factors, np.zeros_like(factors), False)
+
+    @classmethod
+    def balancing_labels(cls, shares: Array) -> ClassWeights:
+        """For labels that these shares of the weight have. Each label's total stays as it was."""
+        mixed = (shares > 0) & (shares < 1 - 1e-12)
+        shares = np.where(mixed, shares, 0.5)
+        return cls(0.5 / shares, 0.5 / (1 - shares), True)
+
+    def of(self, positive: Array) -> Array:
+        """The factors of rows, from a 0/1 array of shape (outputs, rows)."""
+        if self.by_label:
+            return np.where(positive > 0, self.present[:, None], self.absent[:, None])
+        if len(positive) == 1:
+            return np.where(positive[0] > 0, self.present[1], self.present[0])
+        return self.present @ positive
 
 
 def class_weights(option: Any, classes: Array, totals: Array | None) -> Array | None:

@@ -9,10 +9,11 @@ import numpy as np
 
 from .._data.matrix import as_matrix, row_blocks
 from .._typing import Array
-from ..losses.multiclass import normalised_exp
 from ..losses.ranking import unit_rows
 from .linear import Layers
 from .network import ACTIVATIONS
+
+LEAST_MULTIPLIER = 1e-3
 
 
 class Link(Enum):
@@ -25,9 +26,14 @@ class Link(Enum):
 
 
 class Calibration(NamedTuple):
-    """From scores to log-odds. A positive multiplier keeps probabilities on `predict`'s side."""
+    """log-odds = multiplier * score + offset. Both are numbers, or have an entry for each output.
 
-    multiplier: float = 1.0
+    Where that would make another outcome likelier than the one `predict` gives, the two are made
+    equally likely but for LEAST_MULTIPLIER times the difference in their scores.
+    """
+
+    multiplier: Array | float = 1.0
+    offset: Array | float = 0.0
 
 
 class Predictor(NamedTuple):
@@ -76,18 +82,19 @@ class Predictor(NamedTuple):
         units += poison
         return units.T
 
-    def response(self, scores: Array) -> Array:
+    def response(self, scores: Array, overwrite: bool = False) -> Array:
         """Predicted targets, embeddings or probabilities.
 
-        Probabilities lie strictly between 0 and 1, in the scores' order even at near ties.
+        Probabilities lie strictly between 0 and 1, and agree with `predict` even at near ties.
+        With `overwrite`, they may take the scores' place: fresh memory costs more than a softmax.
         """
         if self.link is Link.IDENTITY:
             return scores
         if self.link is Link.UNIT_LENGTH:
             return unit_rows(scores)[0]
         if self.link is Link.SOFTMAX and scores.shape[1] > 1:
-            return _softmax(scores, self.calibration.multiplier)
-        lower, upper = _sigmoid_pair(scores, self.calibration.multiplier)
+            return _softmax(scores if overwrite else scores.copy(order="F"), self.calibration)
+        lower, upper = _sigmoid_pair(scores, self.calibration)
         if self.link is Link.SIGMOID:
             return np.where(scores > 0, upper, lower)
         return np.where((scores.T > 0) == [[False], [True]], upper.T, lower.T).T
@@ -98,16 +105,39 @@ def _least_log_odds(info: np.finfo) -> float:
     return 0.9 * np.log(info.tiny)
 
 
-def _softmax(scores: Array, multiplier: float) -> Array:
+def _softmax(scores: Array, calibration: Calibration) -> Array:
+    """In place."""
     info = np.finfo(scores.dtype)
-    logs = scores - scores.max(axis=1, keepdims=True)
-    logs = logs * multiplier - (logs < 0) * (8 * info.eps)  # rounding must not make a tie
-    return np.minimum(normalised_exp(logs, _least_log_odds(info))[0], 1 - info.epsneg)
+    multiplier, offset = (np.asarray(part, scores.dtype) for part in calibration)
+    for rows in row_blocks(
+        len(scores), scores.shape[1], 2**15, least=256
+    ):  # each stays in the cache
+        logs = scores[rows]
+        calibrated = logs * multiplier + offset if multiplier.ndim else None
+        logs -= logs.max(axis=1, keepdims=True)
+        beaten = logs < 0
+        if calibrated is not None:
+            calibrated -= calibrated.max(axis=1, keepdims=True)
+            logs *= LEAST_MULTIPLIER
+            np.minimum(logs, calibrated, out=logs)
+        elif multiplier != 1:
+            logs *= multiplier
+        np.clip(logs, _least_log_odds(info), -8 * info.eps, out=logs)  # rounding must not tie
+        logs *= beaten
+        odds = np.exp(logs, out=logs)
+        # The factor keeps a certain class below 1.
+        odds *= (1 - info.eps) / odds.sum(axis=1, keepdims=True)
+    return scores
 
 
-def _sigmoid_pair(scores: Array, multiplier: float) -> tuple[Array, Array]:
-    """The probabilities of the less and the more likely outcome."""
+def _sigmoid_pair(scores: Array, calibration: Calibration) -> tuple[Array, Array]:
+    """The probabilities of the outcome that `predict` does not give, and of the one it does."""
     info = np.finfo(scores.dtype)
-    odds = np.exp(np.maximum(np.abs(scores) * -multiplier, _least_log_odds(info)))
+    multiplier, offset = (np.asarray(part, scores.dtype) for part in calibration)
+    logs = np.abs(scores) * -multiplier
+    if offset.any():
+        logs = logs - np.where(scores > 0, offset, -offset)
+        logs = np.minimum(logs, np.abs(scores) * -LEAST_MULTIPLIER)
+    odds = np.exp(np.maximum(logs, _least_log_odds(info)))
     lower = np.minimum(odds / (1 + odds), 0.5 - info.eps)
     return lower, np.minimum(1 - lower, 1 - info.epsneg)

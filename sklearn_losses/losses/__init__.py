@@ -9,6 +9,7 @@ from .base import (
     ResidualFunction,
     ResidualLoss,
 )
+from .bounded import GeneralizedCrossEntropy, Ramp, Sigmoid
 from .margin import Exponential, Focal, Hinge, Logistic, ModifiedHuber, SquaredHinge, ZeroOne
 from .multiclass import CrossEntropy, KLDivergence, MulticlassHinge
 from .ranking import Circle, Contrastive, ProxyCircle, RankingLoss, Triplet
@@ -22,6 +23,7 @@ __all__ = [
     "EpsilonInsensitive",
     "Exponential",
     "Focal",
+    "GeneralizedCrossEntropy",
     "Hinge",
     "Huber",
     "KLDivergence",
@@ -35,9 +37,11 @@ __all__ = [
     "MulticlassLoss",
     "ProxyCircle",
     "Quantile",
+    "Ramp",
     "RankingLoss",
     "ResidualFunction",
     "ResidualLoss",
+    "Sigmoid",
     "SquaredError",
     "SquaredHinge",
     "Triplet",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import margin, multiclass, ranking, residual
+from . import bounded, margin, multiclass, ranking, residual
 from .base import Loss
 
 NAMES: dict[str, type[Loss]] = {
@@ -15,6 +15,9 @@ NAMES: dict[str, type[Loss]] = {
     "modified_huber": margin.ModifiedHuber,
     "exponential": margin.Exponential,
     "focal": margin.Focal,
+    "generalized_cross_entropy": bounded.GeneralizedCrossEntropy,
+    "sigmoid": bounded.Sigmoid,
+    "ramp": bounded.Ramp,
     "zero_one": margin.ZeroOne,
     "cross_entropy": multiclass.CrossEntropy,
     "kl_divergence": multiclass.KLDivergence,

@@ -15,17 +15,11 @@ def softmax(scores: Array) -> tuple[Array, Array]:
     """Each row's probabilities and their logarithms."""
     logs = scores - scores.max(axis=1, keepdims=True)
     # The floor keeps denormal numbers, which are slow, out of everything downstream.
-    probabilities, total = normalised_exp(logs, -60 if logs.dtype == np.float32 else -600)
+    probabilities = np.exp(np.maximum(logs, -60 if logs.dtype == np.float32 else -600))
+    total = probabilities.sum(axis=1, keepdims=True)
+    probabilities /= total
     logs -= np.log(total)
     return probabilities, logs
-
-
-def normalised_exp(logs: Array, floor: float) -> tuple[Array, Array]:
-    """exp(max(logs, floor)) over each row's total, and the totals. No log may exceed 0."""
-    odds = np.exp(np.maximum(logs, floor))
-    total = odds.sum(axis=1, keepdims=True)
-    odds /= total
-    return odds, total
 
 
 class CrossEntropy(MulticlassLoss):

@@ -44,3 +44,27 @@ def test_links(link, width, formula):
     scores = np.random.default_rng(0).normal(0, 3, (50, width))
     predictor = Predictor([], link=link, calibration=Calibration(2.5))
     np.testing.assert_allclose(predictor.response(scores), formula(scores), rtol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("link", "width"), [(Link.SOFTMAX, 4), (Link.SOFTMAX, 1), (Link.SIGMOID, 4)]
+)
+def test_offsets_apply_except_where_they_would_change_the_prediction(link, width, dtype):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(20_000, width)).round(1).astype(dtype)  # with exact ties
+    scores[::2] += 3 * np.finfo(dtype).eps * rng.integers(-1, 2, (10_000, width))  # and near ones
+    multiplier, offset = rng.uniform(0.5, 3, width), rng.normal(size=width)
+    found = Predictor([], link=link, calibration=Calibration(multiplier, offset)).response(scores)
+    logs = multiplier * scores + offset
+    if link is Link.SIGMOID:
+        np.testing.assert_array_equal(found > 0.5, scores > 0)
+        expected, free = expit(logs), logs * scores > 0.01 * scores**2 + 1e-4
+    else:
+        scores, logs = (np.hstack([0 * a, a]) if width == 1 else a for a in (scores, logs))
+        np.testing.assert_array_equal(found.argmax(axis=1), scores.argmax(axis=1))
+        gaps = [np.diff(np.sort(a)[:, -2:])[:, 0] for a in (scores, logs)]
+        expected = softmax(logs, axis=1)
+        free = (logs.argmax(axis=1) == scores.argmax(axis=1)) & (np.minimum(*gaps) > 0.01)
+    assert 0.3 < free.mean() < 1
+    np.testing.assert_allclose(found[free], expected[free], rtol=1e-4)

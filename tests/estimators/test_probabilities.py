@@ -1,0 +1,177 @@
+"""Calibrated probabilities, against the model that made the data and against scikit-learn's."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_breast_cancer, make_classification
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import scale
+
+import sklearn_losses as sl
+
+pytestmark = pytest.mark.filterwarnings("ignore:The optimum of loss")
+
+
+def logistic_rows(n, intercept, d=10, signal=1.5):
+    """X, labels and their true probabilities."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, d))
+    risk = expit(signal * X.sum(axis=1) / np.sqrt(d) + intercept)
+    return X, rng.random(n) < risk, risk
+
+
+def short_texts(n, shares, counts=False):
+    """Twenty words a row from Zipf's law, a fifth of them from a vocabulary of the row's class."""
+    rng, d = np.random.default_rng(0), 6000
+    y, rows = rng.choice(len(shares), n, p=shares), np.repeat(np.arange(n), 20)
+    common = (d ** rng.random(len(rows))).astype(int) - 1
+    topical = (30 * (d / 30) ** rng.random(len(rows))).astype(int) + 701 * (y[rows] + 1)
+    columns = np.where(rng.random(len(rows)) < 0.2, topical % d, common)
+    X = sp.csr_array((np.ones(len(rows)), (rows, columns)), (n, d))
+    return (X if counts else TfidfTransformer().fit_transform(X)), y
+
+
+def held_out_loss(model, X, y, n, **options):
+    return log_loss(y[n:], model.fit(X[:n], y[:n], **options).predict_proba(X[n:]))
+
+
+@pytest.mark.parametrize("intercept", [-2.9, -4.9], ids=["10%", "2%"])
+@pytest.mark.parametrize("loss", ["huber", "squared_hinge"])
+def test_a_rare_class_gets_logistic_regressions_probabilities(loss, intercept):
+    X, y, risk = logistic_rows(40_000, intercept)
+    ours = held_out_loss(model := sl.LinearLossClassifier(loss), X, y, 20_000)
+    assert ours <= 1.03 * held_out_loss(LogisticRegression(), X, y, 20_000)
+    top = np.argsort(risk)[-400:]
+    # A row that `predict` calls negative cannot be given more than one half.
+    allowed = np.where(model.predict(X[top]), risk[top], np.minimum(risk[top], 0.5))
+    assert model.predict_proba(X[top])[:, 1].mean() == pytest.approx(allowed.mean(), rel=0.2)
+
+
+@pytest.mark.parametrize("loss", ["huber", "squared_hinge"])
+def test_probabilities_sum_to_the_few_positives(loss):
+    X, y, _ = logistic_rows(500_000, -10, d=3)
+    assert 40 < y.sum() < 100
+    expected = sl.LinearLossClassifier(loss).fit(X, y).predict_proba(X)[:, 1].sum()
+    assert expected == pytest.approx(y.sum(), rel=0.1)
+
+
+@pytest.mark.parametrize("kind", ["stream", "network", "several labels"])
+def test_the_base_rate_is_followed_in_every_kind_of_fit(kind):
+    X, y, _ = logistic_rows(16_000, -4.5)
+    model = sl.LinearLossClassifier("huber", random_state=0)
+    if kind == "stream":
+        for rows in np.split(np.arange(8000), 250):
+            model.partial_fit(X[rows], y[rows], classes=[False, True])
+    elif kind == "network":
+        model = sl.MLPLossClassifier("huber", hidden_layer_sizes=(2,), random_state=0)
+        model.fit(X[:8000], y[:8000])
+    else:
+        model.fit(X[:8000], np.column_stack([X[:, 0] > 0, y])[:8000])
+    X, y = X[8000:], y[8000:]
+    scores = scale(model.raw_predict(X)[:, -1:])
+    best = LogisticRegression(C=1e4).fit(scores, y).predict_proba(scores)
+    assert log_loss(y, model.predict_proba(X)[:, 1]) <= 1.05 * log_loss(y, best)
+
+
+def hard_problems():
+    classes = {"n_informative": 8, "n_classes": 5, "weights": [0.7, 0.2, 0.06, 0.03]}
+    X, y = load_breast_cancer(return_X_y=True)
+    return {
+        "text": (*short_texts(5000, [0.5, 0.5]), 2000),
+        "rare text": (*short_texts(5000, [0.97, 0.03]), 2000),
+        "word counts": (*short_texts(4000, [0.25] * 4, counts=True), 1000),
+        "wide table": (*logistic_rows(3000, 0, d=300, signal=8)[:2], 700),
+        "correlated table": (scale(X), y, 300),
+        "unequal classes": (*make_classification(4000, 12, random_state=1, **classes), 1500),
+    }
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "huber"])
+@pytest.mark.parametrize(("X", "y", "n"), (PROBLEMS := hard_problems()).values(), ids=PROBLEMS)
+def test_probabilities_are_as_good_as_cross_validated_ones(X, y, n, loss):
+    model = sl.LinearLossClassifier(loss, random_state=0)
+    peer = held_out_loss(CalibratedClassifierCV(model), X, y, n)
+    assert held_out_loss(model, X, y, n) <= 1.05 * peer
+
+
+def test_the_multiclass_hinge_is_as_sure_as_it_is_right_on_short_texts():
+    X, y = short_texts(6000, [0.125] * 8)
+    model = sl.LinearLossClassifier("multiclass_hinge", random_state=0).fit(X[:2000], y[:2000])
+    confidence = model.predict_proba(X[2000:]).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(X[2000:], y[2000:]), abs=0.05)
+
+
+def test_class_weights_do_not_hide_a_rare_row_behind_copies_of_itself():
+    X, y = short_texts(6000, [0.95, 0.05])
+    model = sl.LinearLossClassifier("squared_hinge", class_weight="balanced", random_state=0)
+    model.fit(X[:2000], y[:2000])
+    scores, y = model.raw_predict(X[2000:]), y[2000:]
+    best = LogisticRegression(C=1e4, class_weight="balanced").fit(scores, y).predict_proba(scores)
+    found, weights = (
+        expit(model.score_multiplier_ * scores + model.score_offset_),
+        1 / np.bincount(y)[y],
+    )
+    assert log_loss(y, found, sample_weight=weights) < 1.15 * log_loss(
+        y, best, sample_weight=weights
+    )
+
+
+def test_probabilities_rank_rows_as_the_scores_do_even_where_predict_holds_them_back():
+    X, y, _ = logistic_rows(3000, -2.9)
+    model = sl.LinearLossClassifier("huber").fit(X, y)
+    risk = model.predict_proba(X)[np.argsort(model.decision_function(X)), 1]
+    assert ((risk > 0.499) & (risk < 0.5)).sum() > 10
+    assert (np.diff(risk) > 0).all()
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(
+    loss=st.sampled_from(["hinge", "huber", "exponential", "multiclass_hinge", "ramp", "sigmoid"]),
+    shape=st.tuples(st.integers(4, 40), st.integers(1, 30), st.integers(2, 4)),
+    options=st.sampled_from([{}, {"l1_ratio": 1}, {"alpha": 1e3}, {"fit_intercept": False}]),
+    streamed=st.booleans(),
+    seed=st.integers(0, 10**6),
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_any_small_fit_gives_distributions_that_agree_with_predict(
+    loss, shape, options, streamed, seed
+):
+    (n, d, k), rng = shape, np.random.default_rng(seed)
+    X, y = rng.normal(size=(n, d)).round(seed % 2), rng.permutation(np.arange(n) % k)
+    model = sl.LinearLossClassifier(loss, max_iter=50, random_state=0, **options)
+    if streamed:
+        for row in range(n):
+            model.partial_fit(X[[row]], y[[row]], classes=range(k))
+    else:
+        model.fit(X, y, rng.exponential(size=n))
+    probabilities = model.predict_proba(X := np.vstack([X, 1e3 * X]))
+    assert ((probabilities > 0) & (probabilities < 1)).all()
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    np.testing.assert_array_equal(probabilities.argmax(axis=1), model.predict(X))
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "multiclass_hinge"])
+def test_a_weight_of_k_gives_the_probabilities_of_k_copies(loss):
+    X, y, _ = logistic_rows(60, 0, d=20)
+    weights = (rng := np.random.default_rng(0)).integers(0, 4, 60)
+    copies = rng.permutation(np.repeat(np.arange(60), weights))
+    model = sl.LinearLossClassifier(loss, tol=1e-10)
+    expected = model.fit(X[copies], y[copies]).predict_proba(X)
+    np.testing.assert_allclose(model.fit(X, y, weights).predict_proba(X), expected, atol=1e-3)
+
+
+def test_partitions_give_the_probabilities_of_one_array():
+    da = pytest.importorskip("dask.array")
+    X, y, _ = logistic_rows(6000, -5, d=20)
+    X, y = X[order := np.argsort(y)], y[order]  # all the positives are in the last partition
+    model = sl.LinearLossClassifier("squared_hinge")
+    expected = model.fit(X, y).predict_proba(X)
+    model.fit(da.from_array(X, chunks=((3000, 0, 3000), 20)), y)
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1].sum(), y.sum(), rtol=0.15)
+    assert log_loss(y, model.predict_proba(X)) == pytest.approx(log_loss(y, expected), rel=0.02)
