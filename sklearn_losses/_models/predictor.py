@@ -109,11 +109,11 @@ def _softmax(scores: Array, calibration: Calibration) -> Array:
     """In place."""
     info = np.finfo(scores.dtype)
     multiplier, offset = (np.asarray(part, scores.dtype) for part in calibration)
-    for rows in row_blocks(
-        len(scores), scores.shape[1], 2**15, least=256
-    ):  # each stays in the cache
-        logs = scores[rows]
-        calibrated = logs * multiplier + offset if multiplier.ndim else None
+    for rows in row_blocks(len(scores), scores.shape[1], 2**17, least=256):  # of cache size
+        logs, calibrated = scores[rows], None
+        if multiplier.ndim:
+            calibrated = logs * multiplier
+            calibrated += offset
         logs -= logs.max(axis=1, keepdims=True)
         beaten = logs < 0
         if calibrated is not None:

@@ -26,10 +26,11 @@ from ..losses._calculus import Calculus
 from .scored_rows import ScoredRows, positives
 from .task import Task
 
-# Slopes are taken this many mean deviations to either side of a score. That spans the rows
-# which a solver has left near a kink, and gives the kink a finite curvature.
+# Slopes are taken this share of the scores' mean size to either side of a score. That spans the
+# rows which a solver has left near a kink, and gives the kink a finite curvature.
 NUDGE = 0.02
-# Scores that vary by less are those of the constant model, which no single row can move.
+# Scores that vary by less are the constant model's, plus what the solver has left. That has no
+# leverage to go by, so a row is taken to account for a mean deviation of it, times its slope.
 LEAST_SPREAD = 1e-3
 # Words come in clusters, so other rows settle a word's weight better than a diagonal H has it. This
 # factor on their curvature makes up for that on newsgroup posts, short and long.
@@ -69,7 +70,8 @@ def unseen(
         moments = task.data.total(_moments_without, factors, task.n_outputs)
     deviations = np.abs(scores - np.vecdot(scores, rows.weights)[:, None])
     spread = np.vecdot(deviations, rows.weights)[:, None]
-    nudge = NUDGE * spread + 1e-12
+    sizes = np.vecdot(np.abs(scores), rows.weights)[:, None]
+    nudge = NUDGE * sizes + 1e-12
     if calculus.coupled:
         nudge = nudge.mean(keepdims=True)
     better, worse = (_slopes(calculus, rows, side * nudge) for side in (1, -1))
@@ -80,14 +82,14 @@ def unseen(
         count, k = np.maximum(held.sum(axis=0), 1), len(scores)
         curvature, copies = held / nudge, copies * ((1 - 1 / count) * k / (k - 1))
     leverage = own * _leverages(task, fit, data, moments, own * curvature, copies)
-    longest = LONGEST_MOVE * max(np.vecdot(np.abs(scores), rows.weights).mean(), 1)
+    longest = LONGEST_MOVE * max(sizes.mean(), 1)
     if calculus.kinked:
         guess = _slopes_at_ties if calculus.coupled else _slopes_at_kinks
         slopes = guess(fit, rows, better, worse, leverage, longest)
     else:
         slopes = _slopes(calculus, rows, 0 * nudge)
     moves = np.clip(slopes * leverage, -longest, longest)
-    return rows._replace(scores=scores + moves * (spread > LEAST_SPREAD))
+    return rows._replace(scores=scores + np.where(spread > LEAST_SPREAD, moves, slopes * spread))
 
 
 def _moments_without(samples: Samples, factors: ClassWeights, n_outputs: int) -> Moments:

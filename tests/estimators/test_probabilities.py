@@ -100,6 +100,21 @@ def test_probabilities_are_as_good_as_cross_validated_ones(X, y, n, loss):
     assert held_out_loss(model, X, y, n) <= 1.05 * peer
 
 
+@pytest.mark.parametrize(("seed", "intercept"), [(1, -6), (2, -6.5)], ids=["weak", "constant"])
+def test_a_hinge_on_a_rare_class_and_rare_categories(seed, intercept):
+    """Most rows lie near the kink. In the second case the optimum is the constant model."""
+    rng = np.random.default_rng(seed)
+    amounts = rng.exponential(size=(24_000, 2)) ** 3
+    categories = [np.eye(20)[(20 ** rng.random(24_000) ** 3).astype(int)] for _ in range(4)]
+    X = scale(np.hstack([amounts, *categories]))
+    effects = np.append([1 / seed, 0], rng.normal(0, 0.075 + 0.05 * seed, size=80))
+    y = X @ effects + intercept + rng.logistic(size=len(X)) > 0
+    ours = held_out_loss(model := sl.LinearLossClassifier("hinge"), X, y, 12_000)
+    scores = scale(model.raw_predict(X[12_000:]))
+    best = LogisticRegression(C=1e4).fit(scores, y[12_000:]).predict_proba(scores)
+    assert ours <= 1.1 * log_loss(y[12_000:], best)
+
+
 def test_the_multiclass_hinge_is_as_sure_as_it_is_right_on_short_texts():
     X, y = short_texts(6000, [0.125] * 8)
     model = sl.LinearLossClassifier("multiclass_hinge", random_state=0).fit(X[:2000], y[:2000])
