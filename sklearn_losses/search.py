@@ -27,7 +27,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._estimators.base import all_or_nothing
 from ._estimators.progress import CallbackSupportMixin, Progress
 from ._estimators.saving import Versioned
-from ._search import candidates, results
+from ._search import candidates, leave_one_out, results
 from ._search.comparison import split_scores, standard_error
 from ._search.constant import constant_scores
 from ._search.folds import Split, Trial, plain_labels
@@ -80,8 +80,10 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         constant model to a nearly unpenalised one; for an MLP, from 100 to 0.1. A loss's range
         then widens while its score is best, and still rising, at an end. The earlier candidate
         wins a tie, but among one loss's default alphas, that with the lowest held-out loss.
-    cv : int, splitter or iterable of splits, default=None
-        As in `GridSearchCV`. `None` is five folds, stratified for a classifier.
+    cv : int, splitter, iterable of splits or "loo", default=None
+        As in `GridSearchCV`. `None` is five folds, stratified for a classifier. "loo" scores the
+        pooled leave-one-out predictions of a linear model with a convex loss, as one split. They
+        are approximated from one fit for each alpha, with refits for the rows that are in doubt.
     scoring : str, callable, list or dict, default=None
         As in `GridSearchCV`. `None` is accuracy for a classifier and R² for a regressor,
         but for a regressor that keeps its loss, minus the mean of that loss.
@@ -141,6 +143,7 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
     # The search passes these on and uses none itself.
     __metadata_request__fit: ClassVar = {"sample_weight": UNUSED, "groups": UNUSED}
     __metadata_request__score: ClassVar = {"sample_weight": UNUSED}
+    _group_scores: Array | None = None
 
     def __init__(
         self,
@@ -198,11 +201,13 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         if self.scoring is None and candidates.keeps_own_loss(self.losses, model):
             scorers = {SINGLE: neg_loss}
         params |= _given(sample_weight=sample_weight, groups=groups)
+        if loo := leave_one_out.is_asked_for(self.cv):
+            leave_one_out.require_support(self.estimator, params)
         splits = self._splits(X, plain_labels(y), scorers, params)
 
-        raises = self.error_score == "raise"
-        trial = Trial(self.estimator, self.return_train_score, raises, self.n_jobs)
-        schedule = Schedule(trial, splits, losses, alphas)
+        kind, raises = leave_one_out.WholeTrial if loo else Trial, self.error_score == "raise"
+        trial = kind(self.estimator, self.return_train_score, raises, self.n_jobs)
+        schedule = Schedule(trial, [trial.prepare(splits[0])] if loo else splits, losses, alphas)
         progress = Progress(self, X, y, sample_weight)
         progress.begin(len(splits))
         finished = schedule.run(stop=lambda: progress.step(None, "fold"))
@@ -227,6 +232,9 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         # where its accuracy ties with the best. The held-out loss tells the two apart.
         self._rank_losses(results.held_out_losses(tried) if alphas is None else None)
         self._choose()
+        self._group_scores = None
+        if isinstance(trial, leave_one_out.WholeTrial):
+            self._compare_on_groups(trial, schedule, splits[0])
         self.row_losses_ = results.row_losses(tried[self.best_index_], splits, np.shape(y)[0])
         constant = constant_scores(self.estimator, losses, splits, self.metric_)
         self.constant_score_ = float(constant.mean())
@@ -300,6 +308,9 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
                 "The estimator takes a precomputed kernel, so X must be a square matrix; got shape "
                 f"{np.shape(X)}."
             )
+        if leave_one_out.is_asked_for(self.cv):
+            rows = np.arange(np.shape(y)[0])
+            return [Split(X, y, fit_params, metrics, rows, rows, pairwise)]
         cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         splits = [
             Split(X, y, fit_params, metrics, _indices(train), _indices(test), pairwise)
@@ -364,20 +375,44 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         self.best_params_ = table["params"][index]
         self.best_score_ = float(table[f"mean_test_{self.metric_}"][index])
 
+    def _compare_on_groups(
+        self, trial: leave_one_out.WholeTrial, schedule: Schedule, split: Split
+    ) -> None:
+        """With one split, the spread of a score comes from groups of its rows."""
+        best, outcomes = self._best_of_each_loss, results.outcomes_of(schedule.candidates)
+        fold = trial.prepare(schedule.folds[0])
+        scores = trial.group_scores(fold, split, [outcomes[i] for i in best], self.metric_)
+        pooled = self.cv_results_[f"mean_test_{self.metric_}"][best, None]
+        self._group_scores = scores - scores.mean(axis=1, keepdims=True) + pooled
+        self._test_to_train = 0.0  # each held-out row is a vanishing share of its training rows
+        if (held_out := outcomes[self.best_index_].held_out) and not held_out.trusted:
+            warnings.warn(
+                "The best candidate's leave-one-out score is rough: more of its rows were in doubt "
+                "than could be fitted again. Check it with cv=5.",
+                UserWarning,
+                stacklevel=5,
+            )
+
+    def _paired_scores(self) -> Array:
+        """Those of each loss's best candidate, on each fold or group of rows."""
+        if self._group_scores is not None:
+            return self._group_scores
+        return split_scores(self.cv_results_, self.metric_, self.n_splits_)[self._best_of_each_loss]
+
     def _warn_if_uninformative(self, constant: Array) -> None:
         """Warn if no score could choose a candidate, or none is clear of the constant model's."""
-        table, name = self.cv_results_, self._metric_names[self.metric_]
-        scores = split_scores(table, self.metric_, self.n_splits_)[self._best_of_each_loss[0]]
-        gains = scores - constant
-        if np.isnan(scores.mean()):
+        name = self._metric_names[self.metric_]
+        best = self.cv_results_[f"mean_test_{self.metric_}"][self._best_of_each_loss[0]]
+        error = standard_error(self._paired_scores()[0] - constant, self._test_to_train)
+        if np.isnan(best):
             message = (
                 f"Every candidate's mean test {name} is NaN, so the choice is arbitrary. "
                 "Check that each fold has enough rows, and every class, for the scorer."
             )
-        elif gains.mean() <= np.nan_to_num(standard_error(gains, self._test_to_train)):
+        elif best - constant.mean() <= np.nan_to_num(error) + 1e-13 * abs(best):
             message = (
                 f"Nothing beat the constant model by more than chance: the best {name} is "
-                f"{scores.mean():.4g}, and a model that ignores X gets {constant.mean():.4g}. "
+                f"{best:.4g}, and a model that ignores X gets {constant.mean():.4g}. "
             )
             if is_classifier(self) and name == "accuracy":
                 message += (
@@ -397,7 +432,8 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         Its columns are `best_alpha`; `mean_score` and `std_score` over the folds; `fit_time`, the
         mean seconds of a fit with that loss; the mean of each metric, under its name; `gain`, the
         mean score less `constant_score_`; `p_value`, of a paired t-test against the first row on
-        the folds' scores; and `distinguishable`, whether that is below 0.05.
+        the folds' scores (with `cv="loo"`, those of ten groups of rows); and `distinguishable`,
+        whether that is below 0.05.
         """
         from ._search.summary import summarise_losses
 
@@ -408,7 +444,7 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
             prefix=self._prefix,
             metric=self.metric_,
             metric_names=self._metric_names,
-            n_splits=self.n_splits_,
+            paired_scores=self._paired_scores(),
             test_to_train=self._test_to_train,
             constant_score=self.constant_score_,
         )

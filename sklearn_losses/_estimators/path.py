@@ -10,10 +10,16 @@ from typing import Any
 import numpy as np
 
 from .._models.predictor import Predictor
+from .._training.label_weights import LabelWeighted
 from .._training.path import Solved, train_path
 from .._training.task import Task
 from .progress import Progress
 from .supervised import Targets
+
+
+def has_path(task: Task) -> bool:
+    """Whether the task is one convex problem, whose optimum does not depend on the way to it."""
+    return task.calculus.convex and not isinstance(task.calculus, LabelWeighted)
 
 
 def fit_path(

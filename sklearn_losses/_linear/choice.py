@@ -55,7 +55,7 @@ def _maker(name: str, seed: int) -> Make:
     return makers[name]
 
 
-def _in_row_space(problem: Problem) -> bool:
+def in_row_space(problem: Problem) -> bool:
     if not (isinstance(problem.data, Samples) and problem.penalty.smooth):
         return False
     (n, d), l2 = problem.data.shape, problem.raw_penalty.l2
@@ -73,7 +73,7 @@ def _exact(problem: Problem) -> list[Stage]:
 
 def plan(problem: Problem, solver: str, tol: float, seed: int, follows_start: bool) -> list[Stage]:
     """`follows_start` asks for iterates that go on from the start, each a sensible model."""
-    wide = _in_row_space(problem)
+    wide = in_row_space(problem)
     n = problem.data.shape[0]
     sized = problem.with_width(n + 1) if wide else problem
 

@@ -18,7 +18,9 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._linear.leave_one_out import NotServedError
 from .._typing import Array
+from .held_out import HeldOut
 from .paths import fit_alphas
 from .scoring import Metric
 from .wrappers import Params, Recorder, find_model, reach_model, tail_of, to_tail, with_tail
@@ -132,6 +134,7 @@ class Outcome:
     fit_error: Exception | None = None
     score_errors: list[Exception] = field(default_factory=list)
     returned_dict: bool = False  # whether one scorer gave several metrics
+    held_out: HeldOut | None = None  # under cv="loo"
 
 
 @dataclass(frozen=True)
@@ -144,18 +147,20 @@ class Trial:
     n_jobs: int | None
 
     def prepare(self, split: Split | Fold) -> Fold:
-        """Fit the shared steps on the training rows, and apply them to the rows to be scored."""
         if isinstance(split, Fold):
             return split
+        return self.preprocess(split, split.targets(split.train))
+
+    def preprocess(self, split: Split, y: Any) -> Fold:
+        """Fit the shared steps on the training rows, whose targets are y, and apply them to the
+        rows to be scored."""
         estimator, train = clone(self.estimator), split.train
         tail = tail_of(estimator)
         recorder, sides = Recorder(tail), {}
         needs_raw = not all(metric.only_predicts for metric in split.metrics.values())
         try:
             fitted = with_tail(estimator, recorder)
-            fitted.fit(
-                split.features(train), split.targets(train), **split.cut(split.params, train)
-            )
+            fitted.fit(split.features(train), y, **split.cut(split.params, train))
             for name, rows in [("test", split.test), ("train", train)][: 1 + self.score_train]:
                 X = to_tail(fitted, split.features(rows))
                 raw = split.features(rows) if needs_raw else None
@@ -180,7 +185,7 @@ class Trial:
                 tails = tails or fold.fit({"loss": loss}, [alphas[j] for j in order[done:]])
                 tail = next(tails)
             except Exception as error:
-                if self.raises:
+                if self.raises or isinstance(error, NotServedError):
                     raise
                 outcome.fit_error, tails = error, None  # the path begins anew at the next alpha
                 continue
@@ -193,21 +198,26 @@ class Trial:
         return outcomes
 
     def score(self, fold: Fold, tail: Any, outcome: Outcome) -> None:
-        """Enter each metric on each side. One that fails does not stop the others."""
-        for side_name, side in fold.sides.items():
-            for name, metric in side.metrics.items():
-                judged, X = tail, side.X
-                if not metric.only_predicts:
-                    judged, X = with_tail(fold.estimator, tail), side.raw
-                try:
-                    found = metric(judged, for_one_use(judged, X), side.y)
-                    outcome.returned_dict = isinstance(found, dict)
-                    for key, score in (found if outcome.returned_dict else {name: found}).items():
-                        outcome.scores[side_name, key] = float(score)
-                except Exception as error:
-                    if self.raises:
-                        raise
-                    outcome.score_errors.append(error)
+        for name, side in fold.sides.items():
+            self.score_side(fold, name, side, tail, outcome)
+
+    def score_side(
+        self, fold: Fold, side_name: str, side: Side, tail: Any, outcome: Outcome
+    ) -> None:
+        """Enter each metric. One that fails does not stop the others."""
+        for name, metric in side.metrics.items():
+            judged, X = tail, side.X
+            if not metric.only_predicts:
+                judged, X = with_tail(fold.estimator, tail), side.raw
+            try:
+                found = metric(judged, for_one_use(judged, X), side.y)
+                outcome.returned_dict = isinstance(found, dict)
+                for key, score in (found if outcome.returned_dict else {name: found}).items():
+                    outcome.scores[side_name, key] = float(score)
+            except Exception as error:
+                if self.raises:
+                    raise
+                outcome.score_errors.append(error)
 
     def run_fold(self, split: Split | Fold, paths: list[Path]) -> list[Outcome]:
         fold = self.prepare(split)

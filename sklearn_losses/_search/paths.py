@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._estimators.path import fit_path
+from .._estimators.path import fit_path, has_path
 from .._estimators.supervised import SupervisedEstimator
 from ..linear import LinearLossClassifier, LinearLossRegressor
 from .wrappers import Params
@@ -56,7 +56,7 @@ def fit_alphas(
         reader = unfitted_copy(model, shared[0])
         with np.errstate(all="ignore"):
             task, targets, _ = reader._read_task(X, y, **params)
-        if task.calculus.convex:
+        if has_path(task):
             warm = task.data.shape[0] >= WARM_ROWS
             for fitted, _ in fit_path(reader, task, targets, shared, warm, calibrated):
                 yield fitted

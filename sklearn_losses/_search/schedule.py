@@ -20,7 +20,11 @@ class Schedule:
     """The candidates of each loss, and the folds that they are tried on."""
 
     def __init__(
-        self, trial: Trial, splits: Sequence[Split], losses: list[Any], alphas: list[float] | None
+        self,
+        trial: Trial,
+        splits: Sequence[Split | Fold],
+        losses: list[Any],
+        alphas: list[float] | None,
     ) -> None:
         self.trial = trial
         self.folds: list[Split | Fold] = list(splits)

@@ -89,6 +89,11 @@ class Metric:
             return False
         return not re.search(r"response_method=.?'(predict|decision_function)'", repr(self.scorer))
 
+    @property
+    def wants_only_labels(self) -> bool:
+        """Of a classifier: whether the scorer is known to ask for nothing but its predictions."""
+        return self.scorer is accuracy or "response_method='predict'" in repr(self.scorer)
+
     @classmethod
     def of(cls, estimator: Any, scoring: Any, scorer: Scorer, params: Params) -> Metric:
         """The quickest way to the score of `scorer`, which was made from `scoring`."""

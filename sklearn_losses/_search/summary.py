@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._typing import Array
-from .comparison import p_values, split_scores
+from .comparison import p_values
 
 SIGNIFICANCE = 0.05  # the customary level
 
@@ -32,15 +32,15 @@ def summarise_losses(
     prefix: str,
     metric: str,
     metric_names: dict[str, str],
-    n_splits: int,
+    paired_scores: Array,
     test_to_train: float,
     constant_score: float,
 ) -> pd.DataFrame:
     """A row for each candidate in `best`. `metric_names` maps metrics to their columns."""
     losses = results["loss_name"]
-    means, scores = results[f"mean_test_{metric}"][best], split_scores(results, metric, n_splits)
+    means = results[f"mean_test_{metric}"][best]
     with np.errstate(invalid="ignore"):  # an `error_score` may be infinite
-        p = p_values(scores[best[0]] - scores[best], test_to_train)
+        p = p_values(paired_scores[0] - paired_scores, test_to_train)
     first = {
         "best_alpha": results[f"param_{prefix}alpha"][best],
         "mean_score": means,

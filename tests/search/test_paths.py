@@ -14,6 +14,8 @@ from sklearn_losses._linear import path
 from sklearn_losses._search.paths import fit_alphas
 from tests.search.setups import LARGE, PRICES, WEIGHTS, X, y
 
+pytestmark = pytest.mark.filterwarnings("ignore:The optimum of loss")
+
 ALPHAS = [1.0, 0.1, 0.03, 0.03, 1e-3, 0]
 
 
@@ -51,9 +53,16 @@ def test_outputs_in_different_units(loss):
 
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
 def test_on_few_rows_each_is_the_model_of_a_single_fit(loss):
-    for fit in fit_alphas(LinearLossClassifier(loss), X, y, {"sample_weight": WEIGHTS}, ALPHAS, True):
+    model = LinearLossClassifier(loss)
+    for fit in fit_alphas(model, X, y, {"sample_weight": WEIGHTS}, ALPHAS, True):
         alone = clone(fit).fit(X, y, WEIGHTS)
         np.testing.assert_allclose(fit.predict_proba(X), alone.predict_proba(X), atol=1e-7)
+
+
+def test_labels_that_each_weigh_the_rows_in_their_own_way():
+    model, labels = LinearLossClassifier(class_weight="balanced"), X[:, :2] > 1
+    for fit in fit_alphas(model, X, labels, {}, ALPHAS[:3], True):
+        np.testing.assert_allclose(fit.coef_, clone(fit).fit(X, labels).coef_)
 
 
 def test_an_alpha_that_is_not_proved_beside_the_others_is_solved_alone(monkeypatch):
