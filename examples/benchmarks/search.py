@@ -1,13 +1,16 @@
-"""Searches over three losses, seven alphas and five folds, behind a scaler."""
+"""Searches over three losses, seven alphas and five folds, behind a scaler; and L1 paths."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse as sp
+from problems import Data, load
 from sklearn.datasets import load_breast_cancer, load_digits, make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
@@ -22,6 +25,7 @@ from sklearn_losses import LinearLossClassifier, LossSearchCV
 LOSSES = ["hinge", "squared_hinge", "logistic"]
 CS = np.logspace(-4, 2, 7)
 FOLDS = 5
+MOST_GLUM_COLUMNS = 10_000  # it holds a dense Hessian of all the columns
 
 
 def problems(folder: Path | None) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -68,7 +72,10 @@ def compare(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
     )
     work = f"LossSearchCV, {size}"
     yield Row(work, seconds, "GridSearchCV over ours", grid_seconds, 3, f"scores within {gap:.4f}")
-    yield Row(work, seconds, peer, timed(peer_grid), 5, note(search, peer_grid))
+    peer_seconds = timed(peer_grid)
+    yield Row(work, seconds, peer, peer_seconds, 5, note(search, peer_grid))
+    loo = LossSearchCV(pipeline, LOSSES, alphas, cv="loo")
+    yield Row(f'{work}, cv="loo"', timed(loo), peer, peer_seconds, 20, note(loo, peer_grid))
     # This peer scales all the rows once, where the search scales each fold's.
     path = LogisticRegressionCV(
         Cs=CS, cv=FOLDS, l1_ratios=(0.0,), scoring="accuracy", use_legacy_attributes=False
@@ -76,12 +83,78 @@ def compare(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
     peer_seconds = timed(Pipeline([("scale", StandardScaler()), ("model", path)]))
     seconds = timed(search.set_params(losses=["logistic"]))
     yield Row(f"{work}, logistic alone", seconds, "LogisticRegressionCV", peer_seconds, 3)
+    seconds = timed(loo.set_params(losses=["logistic"]))
+    yield Row(f'{work}, logistic, cv="loo"', seconds, "LogisticRegressionCV", peer_seconds, 10)
     seconds, peer_seconds = (timed(each.set_params(n_jobs=2)) for each in (grid, peer_grid))
     yield Row(
         f"GridSearchCV(n_jobs=2), {size}", seconds, peer, peer_seconds, 3, note(grid, peer_grid)
     )
 
 
+Fits = list[tuple[np.ndarray, float]]  # the weights and the intercept at each alpha
+
+
+def our_path(data: Data, alphas: np.ndarray) -> Fits:
+    """A search with one split that trains on all the rows, whose scorer keeps the models."""
+    fits: Fits = []
+
+    def keep(model: LinearLossClassifier, X: np.ndarray, y: np.ndarray) -> float:
+        fits.append((model.coef_[0], model.intercept_[0]))
+        return 0.0
+
+    model, split = LinearLossClassifier(l1_ratio=1), (np.arange(len(data.y)), np.arange(2))
+    search = LossSearchCV(model, ["logistic"], alphas, cv=[split], scoring=keep, refit=False)
+    search.fit(data.X, data.y)
+    return fits[: len(alphas)]  # the constant model is scored after them
+
+
+def glum_path(data: Data, alphas: np.ndarray, tol: float) -> Fits:
+    from glum import GeneralizedLinearRegressor
+
+    options = {"alpha": list(alphas), "alpha_search": True, "l1_ratio": 1, "gradient_tol": tol}
+    model = GeneralizedLinearRegressor(family="binomial", **options).fit(data.X, data.y)
+    return list(zip(model.coef_path_, model.intercept_path_))
+
+
+def skglm_path(data: Data, alphas: np.ndarray, tol: float) -> Fits:
+    from skglm import SparseLogisticRegression
+
+    model, fits = SparseLogisticRegression(tol=tol, max_iter=1000, warm_start=True), []
+    for alpha in alphas:
+        model.set_params(alpha=alpha).fit(data.X, data.y)
+        fits.append((model.coef_[0].copy(), np.ravel(model.intercept_)[0]))
+    return fits
+
+
+def l1_path(data: Data, weakest: float) -> Row | None:
+    """From the alpha that leaves no weights to `weakest` times that. Each peer gets the loosest
+    tolerance at which all its objectives are within 1e-4 of ours, and X stored by column."""
+    X, y = data.X, data.y
+    alphas = np.abs(X.T @ (y - y.mean())).max() / len(y) * np.geomspace(1, weakest, 50)
+
+    def objectives(fits: Fits) -> np.ndarray:
+        losses = [np.logaddexp(0, (1 - 2 * y) * (X @ coef + bias)).mean() for coef, bias in fits]
+        return losses + alphas * [np.abs(coef).sum() for coef, _ in fits]
+
+    seconds, fits = best_time(partial(our_path, data, alphas))
+    goals, times = (1 + 1e-4) * objectives(fits), {}
+    by_column = Data(data.name, X.tocsc() if sp.issparse(X) else np.asfortranarray(X), y)
+    for name, path in {"glum": glum_path, "skglm": skglm_path}.items():
+        if not find_spec(name) or (name == "glum" and X.shape[1] > MOST_GLUM_COLUMNS):
+            continue
+        for tol in 10.0 ** -np.arange(2, 9):
+            if (objectives(path(by_column, alphas, tol)) <= goals).all():
+                times[name] = best_time(partial(path, by_column, alphas, tol))[0]
+                break
+    if not times:
+        return None
+    peer, note = min(times, key=times.get), ", ".join(f"{n} {t:.2f} s" for n, t in times.items())
+    return Row(f"L1 logistic path of 50 alphas, {data}", seconds, peer, times[peer], 2, note)
+
+
 def run(folder: Path | None) -> Iterator[Row]:
     for problem in problems(folder):
         yield from compare(*problem)
+    for name, weakest in ("adult", 1e-3), ("news20", 1e-2):
+        if row := l1_path(load(folder, name).scaled().halved(), weakest):
+            yield row
