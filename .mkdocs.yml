@@ -15,6 +15,7 @@ nav:
   - Guide:
       - Choosing a loss: choosing-a-loss.md
       - Probabilities: probabilities.md
+      - Counts, prices and intervals: counts-prices-intervals.md
       - Searching over losses: searching.md
       - Your own loss: own-loss.md
       - Plots: plots.md

@@ -11,7 +11,8 @@ from ._estimators.base import Attributes
 from ._estimators.classifier import Classifier
 from ._estimators.regressor import Regressor
 from ._estimators.supervised import SupervisedEstimator
-from ._models.linear import Layers
+from ._input.columns import read_bounds, read_factors
+from ._models.linear import Layers, exactly_within
 from ._training.linear import LinearTask, train_linear
 from ._training.task import Monitor, Task, Trained
 from ._typing import Array
@@ -26,6 +27,10 @@ class _Linear(SupervisedEstimator):
     _linear = True
     fit_intercept: bool
     l1_ratio: float
+    penalty_factor: Any
+    lower_bounds: Any
+    upper_bounds: Any
+    n_features_in_: int
     coef_: Array
     intercept_: Any
     dual_gap_: float | None
@@ -39,6 +44,8 @@ class _Linear(SupervisedEstimator):
             **vars(task),
             l2=l2,
             l1=l1,
+            factors=read_factors(self.penalty_factor, self.n_features_in_, self._names),
+            bounds=self._bounds(),
             fit_intercept=self.fit_intercept,
             solver=self.solver,
             tol=self.tol,
@@ -46,12 +53,17 @@ class _Linear(SupervisedEstimator):
             learning_rate=parameters.unless_auto(self.learning_rate_init),
         )
 
+    def _bounds(self) -> tuple[Array, Array] | None:
+        return read_bounds(self.lower_bounds, self.upper_bounds, self.n_features_in_, self._names)
+
     def _layers(self) -> Layers:
         coef, intercept = self.coef_, self.intercept_
         return [(coef, intercept) if coef.ndim == 2 else (coef[None], np.array([intercept]))]
 
     def _layer_attributes(self, layers: Layers, vector: bool) -> Attributes:
         ((coef, intercept),) = layers
+        if bounds := self._bounds():
+            coef = exactly_within(coef, *bounds)
         if vector:
             return {"coef_": coef[0], "intercept_": intercept[0]}
         return {"coef_": coef, "intercept_": intercept}
@@ -68,11 +80,17 @@ class LinearLossClassifier(Classifier, _Linear):
     ----------
     loss : str, Loss or callable, default="logistic"
         A name such as "hinge", "squared_hinge", "huber" or "cross_entropy", a loss object, or a
-        NumPy function of the margin.
+        NumPy function of the margin, or of y (0 or 1) and the score.
     alpha : float or "auto", default="auto"
         The strength of the penalty. "auto" is 1 / sum(s), which is scikit-learn's C=1.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1, which gives exact zeros.
+    penalty_factor : float, array-like of shape (n_features,) or dict, default=None
+        Multiplies each column's penalty; 0 leaves a column unpenalised. A dict gives some columns,
+        by name or position. `None`, like a column that is left out, is 1.
+    lower_bounds, upper_bounds : float, array-like of shape (n_features,) or dict, default=None
+        The least and the greatest weight of each column, for every output, in the units of `coef_`.
+        They hold exactly. `None`, like a column that a dict leaves out, has no bound.
     fit_intercept : bool, default=True
         Whether to fit an intercept. It is never penalised.
     class_weight : dict, "balanced" or None, default=None
@@ -146,6 +164,9 @@ class LinearLossClassifier(Classifier, _Linear):
         *,
         alpha: float | str = "auto",
         l1_ratio: float = 0.0,
+        penalty_factor: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
         solver: str = "auto",
@@ -162,6 +183,9 @@ class LinearLossClassifier(Classifier, _Linear):
         self.loss = loss
         self.alpha = alpha
         self.l1_ratio = l1_ratio
+        self.penalty_factor = penalty_factor
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.solver = solver
@@ -189,13 +213,19 @@ class LinearLossRegressor(Regressor, _Linear):
     Parameters
     ----------
     loss : str, Loss or callable, default="squared_error"
-        "squared_error", "absolute_error", "huber", "quantile", "epsilon_insensitive", a
-        `ResidualLoss`, or a NumPy function of the residual.
+        A name such as "absolute_error", "huber", "quantile", "poisson", "gamma" or "tweedie", a
+        loss object, or a NumPy function of the residual, or of y and the score.
     alpha : float or "auto", default="auto"
         The strength of the penalty. "auto" makes the fit independent of y's unit; for squared
         error it is 1 / sum(s), as in `Ridge()`.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1, which gives exact zeros.
+    penalty_factor : float, array-like of shape (n_features,) or dict, default=None
+        Multiplies each column's penalty; 0 leaves a column unpenalised. A dict gives some columns,
+        by name or position. `None`, like a column that is left out, is 1.
+    lower_bounds, upper_bounds : float, array-like of shape (n_features,) or dict, default=None
+        The least and the greatest weight of each column, for every output, in the units of `coef_`.
+        They hold exactly. `None`, like a column that a dict leaves out, has no bound.
     fit_intercept : bool, default=True
         Whether to fit an intercept. It is never penalised.
     solver : {"auto", "lbfgs", "sgd", "sdca", "cd"}, default="auto"
@@ -229,7 +259,7 @@ class LinearLossRegressor(Regressor, _Linear):
     intercept_ : ndarray of shape (n_outputs,)
     target_scale_ : float
         The median distance of y from its median, which `alpha="auto"`, `delta=None` and
-        `epsilon=None` follow.
+        `epsilon=None` follow. Under a loss of y and the score, the like spread of the scores.
     loss_ : Loss
         The loss object, with every parameter resolved.
     alpha_ : float
@@ -261,6 +291,9 @@ class LinearLossRegressor(Regressor, _Linear):
         *,
         alpha: float | str = "auto",
         l1_ratio: float = 0.0,
+        penalty_factor: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
         fit_intercept: bool = True,
         solver: str = "auto",
         tol: float | None = None,
@@ -276,6 +309,9 @@ class LinearLossRegressor(Regressor, _Linear):
         self.loss = loss
         self.alpha = alpha
         self.l1_ratio = l1_ratio
+        self.penalty_factor = penalty_factor
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
         self.fit_intercept = fit_intercept
         self.solver = solver
         self.tol = tol

@@ -73,7 +73,7 @@ class MLPLossClassifier(Classifier, _MLP):
     ----------
     loss : str, Loss or callable, default="logistic"
         A name such as "hinge", "squared_hinge", "huber" or "cross_entropy", a loss object, or a
-        NumPy function of the margin.
+        NumPy function of the margin, or of y (0 or 1) and the score.
     alpha : float or "auto", default="auto"
         The strength of the penalty. "auto" starts from a value that suits the size of the data.
         Under "adam" or "sgd", `fit` then tunes it on rows that it holds out for the first epochs.
@@ -197,8 +197,8 @@ class MLPLossRegressor(Regressor, _MLP):
     Parameters
     ----------
     loss : str, Loss or callable, default="squared_error"
-        "squared_error", "absolute_error", "huber", "quantile", "epsilon_insensitive", a
-        `ResidualLoss`, or a NumPy function of the residual.
+        A name such as "absolute_error", "huber", "quantile", "poisson", "gamma" or "tweedie", a
+        loss object, or a NumPy function of the residual, or of y and the score.
     alpha : float or "auto", default="auto"
         The strength of the penalty. "auto" starts from a value that suits the size of the data.
         Under "adam" or "sgd", `fit` then tunes it on rows that it holds out for the first epochs.

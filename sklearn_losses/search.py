@@ -42,7 +42,7 @@ from ._search.scoring import (
     single_name,
     takes_weights,
 )
-from ._search.wrappers import Params, find_model
+from ._search.wrappers import Params, find_model, with_offset
 from ._typing import Array
 from .linear import LinearLossClassifier, LinearLossRegressor
 from .mlp import MLPLossClassifier, MLPLossRegressor
@@ -141,8 +141,16 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
     """
 
     # The search passes these on and uses none itself.
-    __metadata_request__fit: ClassVar = {"sample_weight": UNUSED, "groups": UNUSED}
-    __metadata_request__score: ClassVar = {"sample_weight": UNUSED}
+    __metadata_request__fit: ClassVar = {
+        "sample_weight": UNUSED,
+        "groups": UNUSED,
+        "offset": UNUSED,
+    }
+    __metadata_request__score: ClassVar = {"sample_weight": UNUSED, "offset": UNUSED}
+    __metadata_request__predict: ClassVar = {"offset": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"offset": UNUSED}
+    __metadata_request__predict_log_proba: ClassVar = {"offset": UNUSED}
+    __metadata_request__decision_function: ClassVar = {"offset": UNUSED}
     _group_scores: Array | None = None
 
     def __init__(
@@ -172,7 +180,14 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
 
     @all_or_nothing
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        offset: Any = None,
+        **params: Any,
     ) -> Self:
         """Run the search. If that fails or is interrupted, the earlier results stay.
 
@@ -185,6 +200,8 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
             For the final model and the scorer; under metadata routing, for whatever requests it.
         groups : array-like of shape (n_samples,), default=None
             For the splitter.
+        offset : array-like of n_samples rows, default=None
+            For the model, whenever it is fitted or scored. It is split with the rows.
         **params
             For the `fit` of `estimator`. Those with a value for each row are split with the rows.
 
@@ -200,7 +217,7 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         scorers = read_scorers(self.estimator, self.scoring)
         if self.scoring is None and candidates.keeps_own_loss(self.losses, model):
             scorers = {SINGLE: neg_loss}
-        params |= _given(sample_weight=sample_weight, groups=groups)
+        params |= _given(sample_weight=sample_weight, groups=groups, offset=offset)
         if loo := leave_one_out.is_asked_for(self.cv):
             leave_one_out.require_support(self.estimator, params)
         splits = self._splits(X, plain_labels(y), scorers, params)
@@ -295,6 +312,8 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         else:
             fit_params, split_params = params, {"groups": params.pop("groups", None)}
             score_params = {name: {} for name in scorers}
+            if "offset" in fit_params:
+                fit_params[f"{find_model(self.estimator)[2]}offset"] = fit_params.pop("offset")
             if (weights := fit_params.pop("sample_weight", None)) is not None:
                 fit_params[f"{find_model(self.estimator)[2]}sample_weight"] = weights
                 score_params = self._weigh_scorers(scorers, weights)
@@ -327,6 +346,8 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
 
     def _divide_among_scorers(self, params: Params) -> dict[str, Params]:
         """Under metadata routing, what each metric's scorer requests."""
+        if self.scoring is None:  # `with_offset` brings the offset, whoever requests it
+            params = {name: value for name, value in params.items() if name != "offset"}
         if not is_several(self.scoring):
             return {SINGLE: dict(params)}
         routed = process_routing(check_scoring(self.estimator, self.scoring), "score", **params)
@@ -466,27 +487,29 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         return self._best().feature_names_in_
 
     @available_if(_refitted_has("predict"))
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
         """Return the predictions of `best_estimator_`."""
-        return self._best().predict(X)
+        return with_offset(self._best(), offset).predict(X)
 
     @available_if(_refitted_has("predict_proba"))
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
         """Return the probabilities of `best_estimator_`."""
-        return self._best().predict_proba(X)
+        return with_offset(self._best(), offset).predict_proba(X)
 
     @available_if(_refitted_has("predict_log_proba"))
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
         """Return the log probabilities of `best_estimator_`."""
-        return self._best().predict_log_proba(X)
+        return with_offset(self._best(), offset).predict_log_proba(X)
 
     @available_if(_refitted_has("decision_function"))
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
         """Return the scores of `best_estimator_`."""
-        return self._best().decision_function(X)
+        return with_offset(self._best(), offset).decision_function(X)
 
     @available_if(_refitted_has("score"))
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **params: Any
+    ) -> float:
         """Return the score of `best_estimator_` by the metric that chose it."""
         best, params = self._best(), params | _given(sample_weight=sample_weight)
         key = self.metric_ if isinstance(self.scorer_, dict) else SINGLE
@@ -494,18 +517,17 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         if _routing_enabled():
             routed = process_routing(self, "score", **params)
             params = self._divide_among_scorers(routed.scorer.score)[key]
-        score = Metric(scorer, params)(best, X, plain_labels(y))
+        score = Metric(scorer, params, offset=offset)(best, X, plain_labels(y))
         return score[self.metric_] if isinstance(score, dict) else score
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routes of metadata to the estimator, the scorer and the splitter."""
-        to_scorer = MethodMapping().add(caller="fit", callee="score")
+        to_scorer, to_estimator = MethodMapping().add(caller="fit", callee="score"), MethodMapping()
+        for method in "fit", "predict", "predict_proba", "predict_log_proba", "decision_function":
+            to_estimator.add(caller=method, callee=method)
         return (
             MetadataRouter(owner=type(self).__name__)
-            .add(
-                estimator=self.estimator,
-                method_mapping=MethodMapping().add(caller="fit", callee="fit"),
-            )
+            .add(estimator=self.estimator, method_mapping=to_estimator)
             .add(
                 scorer=check_scoring(self.estimator, self.scoring),
                 method_mapping=to_scorer.add(caller="score", callee="score"),

@@ -13,11 +13,21 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from joblib import Parallel, delayed
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
 import sklearn_losses as sl
 
-from .reference import MARGIN, RESIDUAL, Problem
+from .reference import (
+    LOG_LINK,
+    MARGIN,
+    MORE_RESIDUAL,
+    RESIDUAL,
+    Problem,
+    costly_misses,
+    per_column,
+    percentage_error,
+)
 
 TOL = 1e-4
 
@@ -91,6 +101,7 @@ class Case(NamedTuple):
     y: np.ndarray
     weights: np.ndarray | None
     copies: int  # of the rows, in the fit: the optimum is that of one copy
+    offset: np.ndarray | None = None
 
 
 def random_problem(seed):
@@ -134,24 +145,89 @@ def random_problem(seed):
     X = X.astype(np.float32) if rng.random() < 0.1 else X
     sparse = rng.random() < (0.8 if shape is categories else 0.2)
     many = shape is table and d < 10 and model.solver == "auto" and rng.random() < 0.02
-    return Case(model, sp.csr_array(X) if sparse else X, y, weights, 140_000 // n if many else 1)
+    case = Case(model, sp.csr_array(X) if sparse else X, y, weights, 140_000 // n if many else 1)
+    # A generator of their own, so that these options leave the rest of a seed's problem as it is.
+    extras = np.random.default_rng([seed, 1])
+    case = with_other_loss(extras, case, signal) if extras.random() < 0.35 else case
+    case = with_offset(extras, case) if extras.random() < 0.15 else case
+    for option in (set_factors, set_bounds) if hasattr(model, "l1_ratio") else ():
+        if extras.random() < 0.15:
+            option(extras, case, X)
+    return case
+
+
+def with_other_loss(rng, case, signal):
+    if is_classifier(case.model):
+        case.model.loss = costly_misses if rng.random() < 0.2 else case.model.loss
+        return case
+    names = [*MORE_RESIDUAL, *LOG_LINK, *LOG_LINK, percentage_error]
+    loss = case.model.loss = names[rng.integers(len(names))]
+    if loss in MORE_RESIDUAL:
+        return case
+    signal = signal[:, : case.y.shape[1]]
+    mean = np.exp(np.clip(signal / (signal.std() or 1), -4, 4) * rng.choice([0.1, 1, 2]))
+    y = mean * rng.gamma(rng.choice([1, 100]), size=mean.shape)
+    if loss in ("poisson", "tweedie"):
+        y = rng.poisson(mean * 10 ** rng.uniform(-1.5, 3)) * (
+            y / mean if loss == "tweedie" else 1.0
+        )
+    y *= rng.choice([1, 10 ** rng.uniform(-4, 6)])
+    return case._replace(y=np.where(case.y == 99999999, case.y, y))
+
+
+def with_offset(rng, case):
+    model, y, n = case.model, case.y, len(case.y)
+    if not is_classifier(model):
+        unit = 1.0 if model.loss in LOG_LINK else np.median(np.abs(y - np.median(y)))
+        return case._replace(offset=unit * (rng.normal(size=n) + rng.choice([0, 5])))
+    k = len(np.unique(y if case.weights is None else y[case.weights > 0]))
+    k = 1 if k == 2 and model.loss not in ("cross_entropy", "multiclass_hinge") else k
+    return case._replace(offset=rng.normal(size=(n, k)))
+
+
+def set_factors(rng, case, X):
+    factors = 10 ** rng.uniform(-2, 2, X.shape[1])
+    factors[rng.choice(X.shape[1], rng.choice([0, 1, 3]))] = 0
+    case.model.penalty_factor = factors
+
+
+def set_bounds(rng, case, X):
+    """Signs, boxes, bounds that exclude zero, and weights that are fixed."""
+    d, scores_in_y = X.shape[1], not (is_classifier(case.model) or case.model.loss in LOG_LINK)
+    unit = np.median(np.abs(case.y - np.median(case.y))) if scores_in_y else 1.0
+    size = 0.3 * unit / np.maximum(np.abs(X - np.median(X, axis=0)).max(axis=0), 1e-3)
+    kinds = np.array([[0, np.inf], [-np.inf, 0], [-1, 1], [1, np.inf], [-1, -1]])
+    ends = kinds[rng.integers(rng.choice([1, 3, 5]), size=d)]
+    ends[rng.random(d) > min(rng.choice([0.3, 1]), 60 / d)] = -np.inf, np.inf
+    if not case.model.fit_intercept:  # nothing could then make up for a column's mean
+        size = 0.3 * unit / np.maximum(np.abs(X).max(axis=0), 1e-3)
+    case.model.lower_bounds, case.model.upper_bounds = ends.T * (size + 1e-300)
 
 
 def fit(case):
     rows = np.tile(np.arange(len(case.y)), case.copies)
     weights = None if case.weights is None else case.weights[rows]
-    return case.model.fit(case.X[rows], case.y[rows], weights)
+    offset = None if case.offset is None else case.offset[rows]
+    return case.model.fit(case.X[rows], case.y[rows], weights, offset=offset)
 
 
 def above_optimum(case):
     """How far the worst output is above its optimum, relative as `tol` is; and by how much all
     the outputs together are further above it than `dual_gap_` and rounding allow."""
     model, relative, absolute = case.model, [], 0.0
-    for problem in Problem.of_each_output(model, model.loss, case.X, case.y, case.weights):
+    for problem in Problem.of_each_output(
+        model, model.loss, case.X, case.y, case.weights, case.offset
+    ):
         optimum, value = problem.best_optimum(), problem.objective_at_fit()
         relative.append(problem.excess(optimum))
         absolute += max(value - optimum - problem.rounding(), 0)
     return np.max(relative), absolute - (np.inf if model.dual_gap_ is None else model.dual_gap_)
+
+
+def within_bounds(model):
+    lower = per_column(model.lower_bounds, -np.inf, model.n_features_in_)
+    upper = per_column(model.upper_bounds, np.inf, model.n_features_in_)
+    return ((lower <= model.coef_) & (model.coef_ <= upper)).all()
 
 
 def run(seed):
@@ -162,14 +238,18 @@ def run(seed):
     start = time.perf_counter()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        warnings.filterwarnings("ignore", "Predictions are float32")
+        warnings.filterwarnings(
+            "ignore", "Predictions are float32|A column-vector y|The optimum .* constant model"
+        )
         try:
-            outputs = fit(case).raw_predict(case.X)
+            outputs = fit(case).raw_predict(case.X, offset=case.offset)
         except Exception as error:
             return kind, f"FAILED: {error!r}", np.nan, 0.0
     seconds = time.perf_counter() - start
     if not np.isfinite(outputs).all() or any(w.category is not ConvergenceWarning for w in caught):
         return kind, "FAILED: NaN or a stray warning", np.nan, seconds
+    if linear and not within_bounds(model):
+        return kind, "FAILED: out of bounds", np.nan, seconds
     if not linear or model.solver == "sgd" or model.loss == "focal":
         return f"{kind}, no proof sought", "warned" if caught else "finished", np.nan, seconds
     above, unproved = above_optimum(case)

@@ -282,3 +282,35 @@ def test_the_model_loads_and_the_package_imports_without_dask(serial, tmp_path):
         "assert not {'dask', 'distributed'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "model"], check=True)
+
+
+def test_counts_with_an_offset_and_bounds_give_the_model_of_rows_in_memory(serial):
+    X, rng = table()[0], np.random.default_rng(0)
+    offset = rng.normal(size=len(X))
+    y = np.sort(rng.poisson(np.exp(offset + X[:, 0] / 3))).astype(float)
+    rows, known = da.from_array(X, (500, -1)), da.from_array(offset, 700)
+    model = sl.LinearLossRegressor("poisson", lower_bounds=0, penalty_factor={0: 0})
+    local = clone(model).fit(X, y, offset=offset)
+    model.fit(rows, y, offset=known)
+    assert model.alpha_ == pytest.approx(local.alpha_) and model.coef_.min() >= 0
+    assert excess(model, "poisson", X, y, None, offset) <= 1e-4
+    expected = model.predict(X, offset=offset)
+    for lazy, given in (rows, known), (dd.from_dask_array(rows), offset):
+        np.testing.assert_allclose(model.predict(lazy, offset=given).compute(), expected)
+    assert model.score(rows, y, offset=known) == pytest.approx(r2_score(y, expected))
+    found = model.loss_samples(rows, y, offset=known).compute()
+    np.testing.assert_allclose(found, model.loss_samples(X, y, offset=offset))
+    with pytest.raises(ValueError, match="fitted with an offset"):
+        model.predict(rows)
+    y[1100] = -1
+    with pytest.raises(ValueError, match="row 1100 has -1"):
+        model.fit(rows, y)
+
+
+def test_a_list_of_levels_on_partitions(serial):
+    X = table(300)[0]
+    rows, y = da.from_array(X, (200, -1)), X[:, 0] + np.sin(np.arange(300))
+    model = sl.LinearLossRegressor(sl.losses.Expectile([0.1, 0.5, 0.9])).fit(rows, y)
+    assert excess(model, "expectile", X, y) <= 1e-4
+    np.testing.assert_allclose(model.predict(rows).compute(), model.predict(X))
+    assert model.score(rows, y) == pytest.approx(model.score(X, y))

@@ -229,3 +229,32 @@ except ImportError as error:
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "pip install matplotlib" in output.stdout, output.stderr
+
+
+def test_a_loss_of_y_and_the_score_has_a_curve_for_each_class(ax):
+    plot.loss_curves(lambda y, score: (1 + 2 * y) * np.logaddexp(0, (1 - 2 * y) * score), ax=ax)
+    for line, cost in zip(ax.lines, (3, 1)):
+        margin, values = line.get_data()
+        np.testing.assert_allclose(values, cost * np.logaddexp(0, -margin))
+
+
+def test_each_quantile_and_a_deviance_are_drawn_against_the_residual(ax):
+    plot.loss_curves([losses.Quantile([0.1, 0.9]), "gamma"], ax=ax)
+    r = ax.lines[0].get_xdata()
+    expected = np.maximum(0.1 * r, -0.9 * r), np.maximum(0.9 * r, -0.1 * r), np.exp(r) - r - 1
+    np.testing.assert_allclose([line.get_ydata() for line in ax.lines], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(("loss", "per_row"), [("poisson", 1), (losses.Quantile([0.1, 0.9]), 2)])
+def test_residuals_follow_the_link_and_the_offset(ax, loss, per_row):
+    rng = np.random.default_rng(0)
+    X, offset = rng.normal(size=(100, 2)), rng.normal(size=100)
+    y = rng.poisson(np.exp(offset + X[:, 0]))
+    model = LinearLossRegressor(loss).fit(X, y, offset=offset)
+    plot.margins(model, X, y, offset=offset, ax=ax)
+    predicted = model.raw_predict(X, offset=offset)
+    shown = np.log(y[y > 0, None]) - predicted[y > 0] if per_row == 1 else y[:, None] - predicted
+    bars = ax.figure.axes[1].patches
+    edges = [bar.get_x() for bar in bars] + [np.inf]
+    assert [bar.get_height() for bar in bars] == np.histogram(shown, edges)[0].tolist()
+    assert len(ax.lines) == per_row

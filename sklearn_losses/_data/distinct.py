@@ -14,7 +14,7 @@ from .samples import Samples
 def distinct_rows(samples: Samples) -> tuple[Array, Array]:
     """The index of one copy of each row that weighs something, and the weight of all its copies.
 
-    Rows are told apart by a 64-bit hash of their values and targets. X is not copied.
+    Rows are told apart by a 64-bit hash of their values, targets and offset. X is not copied.
     """
     return merged(samples, *grouped_rows(samples))
 
@@ -34,7 +34,9 @@ def grouped_rows(samples: Samples) -> tuple[Array, Array]:
         in_threads(lambda rows: kernels.hash_dense(matrix.X[rows], 0, hashes[rows]), matrix.bands())
     else:
         matrix.by_bands("hash_sparse", hashes)
-    kernels.hash_dense(np.ascontiguousarray(samples.targets.reshape(n, -1), float), d, hashes)
+    labels = samples.targets.reshape(n, -1)
+    labels = labels if samples.offset is None else np.hstack([labels, samples.offset])
+    kernels.hash_dense(np.ascontiguousarray(labels, float), d, hashes)
     return runs_of_equal_keys(hashes, samples.weights)
 
 

@@ -22,7 +22,8 @@ from .matrix import as_matrix
 from .samples import P, S, Samples, Shards, ShardState, T
 
 FAN_IN = 8  # of the tree that adds up the partitions' results
-Labels = tuple[Any, Array, Array]  # what stands in for the block of X, or None; targets; weights
+# What stands in for the block of X, or None; targets; weights; the offset.
+Labels = tuple[Any, Array, Array, Array | None]
 
 
 def each(function: Callable[..., Any], *columns: list[Any]) -> list[Any]:
@@ -76,7 +77,8 @@ def _apply(function: Callable[..., Any], args: tuple[Any, ...], block: Any, labe
 def _mapped(function: Callable[..., Samples], args: Any, block: Any, labels: Labels) -> Labels:
     samples = _apply(function, args, block, labels)
     # Dask would count the block's memory once more for each result that held it.
-    return None if samples.matrix.X is block else samples.matrix.X, samples.targets, samples.weights
+    X = None if samples.matrix.X is block else samples.matrix.X
+    return X, samples.targets, samples.weights, samples.offset
 
 
 @dataclass

@@ -96,6 +96,7 @@ class Samples:
     matrix: Matrix
     targets: Array
     weights: Array
+    offset: Array | None = None  # (rows, outputs), to add to the model's scores
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -124,7 +125,22 @@ class Samples:
         return float(self.weights.sum())
 
     def reweighted(self, factor: Array | float) -> Samples:
-        return Samples(self.matrix, self.targets, self.weights * factor)
+        return Samples(self.matrix, self.targets, self.weights * factor, self.offset)
 
     def take(self, rows: Array) -> Samples:
-        return Samples(as_matrix(self.matrix.take(rows)), self.targets[rows], self.weights[rows])
+        matrix, offset = as_matrix(self.matrix.take(rows)), self.offset
+        offset = None if offset is None else offset[rows]
+        return Samples(matrix, self.targets[rows], self.weights[rows], offset)
+
+    def with_outputs(self, chosen: Array | slice) -> Samples:
+        """The samples with these columns of the targets and the offset."""
+        offset = None if self.offset is None else np.asfortranarray(self.offset[:, chosen])
+        return Samples(
+            self.matrix, np.asfortranarray(self.targets[:, chosen]), self.weights, offset
+        )
+
+    def plus_offset(self, scores: Array, rows: Array | slice = slice(None)) -> Array:
+        """The whole scores of these rows, from the model's part of them."""
+        if self.offset is None:
+            return scores
+        return scores + self.offset[rows].astype(scores.dtype, copy=False)

@@ -14,8 +14,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._input.features import is_dask, read_columns, refuse_values
+from .._input.offsets import for_outputs, read_offset
 from .._models.linear import Layers
-from .._models.predictor import Predictor
+from .._models.predictor import Link, Predictor
 from .._solvers.result import Status
 from .._training.evaluation import Predict, Validator
 from .._training.task import Monitor, Trained
@@ -73,6 +74,8 @@ class LossEstimator(CallbackSupportMixin, Versioned):
     n_iter_: int
     loss_curve_: list[float]
     activation_ = "identity"
+    _fitted_with_offset = False
+    _default_offset: Any = None  # for a search, whose scorers pass none
 
     def _layers(self) -> Layers:
         """The fitted attributes as layers."""
@@ -144,14 +147,30 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         return functools.partial(_predict, predictor, finish, self._names)
 
     def _apply(
-        self, predictor: Predictor, X: Any, finish: Callable[[Array], Array] | None = None
+        self,
+        predictor: Predictor,
+        X: Any,
+        finish: Callable[[Array], Array] | None = None,
+        offset: Any = None,
     ) -> Any:
         """`finish` of the scores of a user's X; lazily, block by block, for a Dask collection."""
+        offset = self._offset_or_refuse(offset)
         if is_dask(X):
             from .._input.cluster import map_rows
 
-            return map_rows(self, X, self._on_block(predictor, finish))
-        return _predict(predictor, finish, self._names, read_columns(self, X, reset=False))
+            return map_rows(self, X, self._on_block(predictor, finish), offset)
+        X = read_columns(self, X, reset=False)
+        offset = None if offset is None else read_offset(offset, X.shape[0])
+        return _predict(predictor, finish, self._names, X, offset)
+
+    def _offset_or_refuse(self, offset: Any) -> Any:
+        offset = self._default_offset if offset is None else offset
+        if offset is None and self._fitted_with_offset:
+            raise ValueError(
+                f"This {type(self).__name__} was fitted with an offset, so it needs one here too. "
+                "Pass offset=0 for the model's own part of the score, such as a rate."
+            )
+        return offset
 
     def _run(
         self,
@@ -224,9 +243,15 @@ class LossEstimator(CallbackSupportMixin, Versioned):
 
 @np.errstate(all="ignore")
 def _predict(
-    predictor: Predictor, finish: Callable[[Array], Array] | None, names: Array | None, X: Any
+    predictor: Predictor,
+    finish: Callable[[Array], Array] | None,
+    names: Array | None,
+    X: Any,
+    offset: Array | None = None,
 ) -> Array:
     scores = predictor.scores(X)
     if not math.isfinite(scores.sum()) and not np.isfinite(scores).all():
         refuse_values(X, names)
+    if offset is not None:
+        scores += for_outputs(offset, scores.shape[1], competing=predictor.link is Link.SOFTMAX)
     return scores if finish is None else finish(scores)

@@ -39,15 +39,17 @@ from .._training.task import Monitor, Task, Trained
 from .._training.units import Units
 from .._training.unseen_scores import LinearFit
 from .._typing import Array
-from ..losses import Loss, MarginFunction, MarginLoss, MulticlassLoss, ResidualLoss
+from ..losses import Loss, MarginFunction, MarginLoss, MulticlassLoss, PointwiseLoss, ResidualLoss
 from ..losses._calculus import Calculus
 from ..losses._multiclass_calculus import MulticlassCalculus
 from ..losses._names import choices, resolve
+from ..losses._pointwise_calculus import PointwiseCalculus
 from ..losses._scalar_calculus import ScalarCalculus
+from ..losses.base import is_general
 from .base import Attributes
 from .supervised import SupervisedEstimator, Targets, can_stream
 
-FAMILIES = (MarginLoss, MulticlassLoss, ResidualLoss)
+FAMILIES = (MarginLoss, MulticlassLoss, ResidualLoss, PointwiseLoss)
 SCORE_BYTES = 32.0  # what training holds for each class of each row
 
 
@@ -70,7 +72,10 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         return tags
 
     def _loss(self) -> Any:
-        return resolve(self.loss, FAMILIES, MarginFunction, "a classifier").resolved()
+        loss = resolve(self.loss, FAMILIES, MarginFunction, "a classifier").resolved()
+        if loss.levels is not None:
+            raise ValueError(f"A classifier takes one {loss.levels_parameter}, not a list.")
+        return loss
 
     def _class_targets(
         self, classes: Array, totals: Array | None, ndim: int, dtype: np.dtype, resumed: bool
@@ -183,10 +188,18 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         names = label_names(attributes["classes_"], *ys)
         return replace(targets, attributes=attributes | {"classes_": names})
 
-    def _read(self, X: Any, y: Any, weights: Any, reset: bool = False, suffix: str = "") -> Dataset:
+    def _read(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        reset: bool = False,
+        suffix: str = "",
+        offset: Any = None,
+    ) -> Dataset:
         if not (reset or suffix) and self.multilabel_:
             label_names(self.classes_, y)
-        return super()._read(X, y, weights, reset, suffix)
+        return super()._read(X, y, weights, reset, suffix, offset)
 
     def _train(self, task: Task, alpha: Array | float, monitor: Monitor | None) -> Trained:
         train = super()._train
@@ -194,14 +207,20 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             return train_each_label(task, lambda label: train(label, alpha, None), monitor)
         return train(task, alpha, monitor)
 
+    def _plainly_linear(self, with_offset: bool) -> bool:
+        """Whether the model is linear, with one penalty for all columns, no bound and no offset."""
+        options = ("penalty_factor", "lower_bounds", "upper_bounds")
+        plain = all(vars(self).get(name) is None for name in options)
+        return self._linear and plain and not with_offset
+
     def _calibrate(self, task: Task, targets: Targets, predictor: Predictor) -> Attributes:
         if task.calculus.loss.log_likelihood:
             return _calibration_attributes(Calibration(), None)
         if task.stream and task.start:
             estimate = recalibrate(task, predictor, self._predictor(), self._calibration_hessian)
         else:
-            fit = None
-            if self._linear and not task.stream:  # a stream's model is not at its optimum
+            fit = None  # for a stream too, whose model is not at its optimum
+            if self._plainly_linear(targets.attributes["_fitted_with_offset"]) and not task.stream:
                 l2, l1 = task.units.penalties(self._alpha(task), vars(self)["l1_ratio"])
                 fit = LinearFit(predictor.layers[0][0], float(l2), float(l1))
             if isinstance(task.calculus, LabelWeighted):  # its factors go on the weights instead
@@ -212,7 +231,10 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
 
     def _warn_if_constant(self, task: Task, trained: Trained) -> None:
         # Only a kink, in the loss or the penalty, holds at zero a weight that the data pull on.
-        if not (self._linear and (task.calculus.kinked or vars(self)["l1_ratio"])):
+        if not (
+            self._plainly_linear(self._fitted_with_offset)
+            and (task.calculus.kinked or vars(self)["l1_ratio"])
+        ):
             return
         if constant_model.is_optimal(task, trained, min(self.tol or TOL, TOL)):
             remedy = "Lower alpha"
@@ -233,7 +255,9 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         return Predictor(self._layers(), self.activation_, _link(self.multilabel_), calibration)
 
     @available_if(can_stream)
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> Self:
         """Train for one pass over a batch, in memory that does not grow with the stream.
 
         Parameters
@@ -243,39 +267,45 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         classes : array-like, default=None
             Every label that the stream will hold. Needed on the first call, unless y is a matrix.
         sample_weight : array-like of shape (n_samples,), default=None
+        offset : array-like, default=None
+            Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         self
         """
-        return self._partial_fit(X, y, sample_weight, classes)
+        return self._partial_fit(X, y, sample_weight, classes, offset)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
         """Return scores: one for each class or label, or with two classes one for the second.
 
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        offset : array-like, default=None
+            Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
         """
-        return self._apply(self._predictor(), X, None if self.multilabel_ else _decisions)
+        return self._apply(self._predictor(), X, None if self.multilabel_ else _decisions, offset)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
         """Return the class with the highest score or, for a multi-label model, a 0/1 matrix.
 
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        offset : array-like, default=None
+            Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         labels : ndarray of shape (n_samples,) or (n_samples, n_labels)
         """
         predictor = self._predictor()
-        return self._apply(predictor, X, self._labeller(self.classes_))
+        return self._apply(predictor, X, self._labeller(self.classes_), offset)
 
     def _labeller(self, classes: Array) -> Callable[[Array], Array]:
         """The function from scores to predictions."""
@@ -283,7 +313,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             return partial(_indicators, self._indicator_type)
         return partial(_likeliest, classes)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy: for a multi-label model, the share of rows with every label right.
 
         Parameters
@@ -291,6 +321,8 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         X : array-like, sparse matrix, DataFrame or Dask collection of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
         sample_weight : array-like of shape (n_samples,), default=None
+        offset : array-like, default=None
+            Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
@@ -298,15 +330,16 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         """
         predictor, label = self._predictor(), self._labeller(plain_labels(self.classes_))
         if is_dask(X):
-            data = self._read(X, y, sample_weight).map(_with_plain_labels)
+            data = self._read(X, y, sample_weight, offset=self._offset_or_refuse(offset))
+            data = data.map(_with_plain_labels)
             return evaluation.accuracy(data, self._on_block(predictor, label))
         if self.multilabel_:
             label_names(self.classes_, y)
-        predicted = self._apply(predictor, X, label)
+        predicted = self._apply(predictor, X, label, offset)
         y = plain_labels(read_targets(y, len(predicted)))
         return accuracy_score(y, predicted, sample_weight=sample_weight)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
         """Return probabilities, strictly between 0 and 1, that agree with `predict`.
 
         They are the softmax of the scores, or for a multi-label model each score's sigmoid. Under
@@ -316,26 +349,30 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        offset : array-like, default=None
+            Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         probabilities : ndarray of shape (n_samples, n_classes)
         """
         predictor = self._predictor()
-        return self._apply(predictor, X, partial(predictor.response, overwrite=True))
+        return self._apply(predictor, X, partial(predictor.response, overwrite=True), offset)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
         """Return the logarithm of `predict_proba`, which is always finite.
 
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        offset : array-like, default=None
+            Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         log_probabilities : ndarray of shape (n_samples, n_classes)
         """
-        return np.log(self.predict_proba(X))
+        return np.log(self.predict_proba(X, offset=offset))
 
 
 def _coded_targets(
@@ -349,11 +386,11 @@ def _coded_targets(
     coding = LabelCoding(
         classes, multilabel, loss, factors.present if factors and not multilabel else None
     )
-    calculus = (
-        MulticlassCalculus(loss, len(classes))
-        if isinstance(loss, MulticlassLoss)
-        else ScalarCalculus(loss)
-    )
+    calculus: Calculus
+    if isinstance(loss, MulticlassLoss):
+        calculus = MulticlassCalculus(loss, len(classes))
+    else:
+        calculus = PointwiseCalculus.of_labels(loss) if is_general(loss) else ScalarCalculus(loss)
     units = Units(loss_scale=calculus.height)
     weighted: Calculus = calculus
     if factors and factors.by_label:  # `encode` can put only the other kind on whole rows

@@ -3,68 +3,127 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
 from .._data.samples import Dataset, Samples
 from .._input.datasets import target_layout
 from .._input.features import is_dask
-from .._input.targets import as_real, standardised
-from .._models.predictor import Predictor
+from .._input.targets import as_real, less_offset, require_in_range, standardised
+from .._models.predictor import Link, Predictor
 from .._training import evaluation
-from .._training.stream import Stream, TargetSample
-from .._training.target_scale import centre_and_scale, sample_with
-from .._training.units import Units
+from .._training.stream import Stream
+from .._training.target_scale import centre_and_scale, mean_offset, sample_with
 from .._typing import Array
-from ..losses import Loss, ResidualFunction, ResidualLoss
+from ..losses import PointwiseLoss, ResidualFunction, ResidualLoss
 from ..losses._names import resolve
-from ..losses._scalar_calculus import calculus_in_units
+from ..losses.base import is_general
+from .real_targets import plain_targets, pointwise_targets, residual_targets
 from .supervised import SupervisedEstimator, Targets, can_stream
+
+LINKS = {"identity": Link.IDENTITY, "log": Link.EXP, "logit": Link.SIGMOID}
 
 
 class Regressor(RegressorMixin, SupervisedEstimator):
+    fit_intercept = True  # a network always has one
     target_scale_: Array | float
     _vector_target: bool
 
-    def _scaled_targets(
-        self, centre: Array, scale: Array | float, vector: bool, sample: TargetSample | None = None
-    ) -> Targets:
-        if isinstance(scale, np.ndarray) and len(scale) == 1:
-            scale = float(scale[0])
-        loss = resolve(self.loss, (ResidualLoss,), ResidualFunction, "a regressor").resolved(scale)
-        if not getattr(self, "fit_intercept", True):
-            centre = np.zeros_like(centre)
-        return _real_targets(loss, centre, scale, vector, sample)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        try:
+            loss = self._loss()
+            tags.target_tags.positive_only = not loss.accepts(np.array(-1e-300))
+            tags.target_tags.multi_output = _takes_any_matrix(loss)
+        except (TypeError, ValueError):  # fit will say what is wrong
+            pass
+        return tags
+
+    def _loss(self) -> Any:
+        """With its parameters as they were given."""
+        loss: Any = resolve(
+            self.loss, (PointwiseLoss, ResidualLoss), ResidualFunction, "a regressor"
+        )
+        if loss.link not in LINKS:
+            raise ValueError(
+                f"The link of loss {loss!r} must be one of {list(LINKS)}; got {loss.link!r}."
+            )
+        return loss
+
+    def _read(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        reset: bool = False,
+        suffix: str = "",
+        offset: Any = None,
+    ) -> Dataset:
+        data = super()._read(X, y, weights, reset, suffix, offset)
+        require_in_range(data, self._loss().resolved(), "y" + suffix)
+        return data
 
     def _targets(self, data: Dataset, resumed: bool) -> Targets:
-        centre, scale = centre_and_scale(data.map(as_real))
+        loss, width = self._loss(), target_layout(data)[0]
+        if vector := width == (1,) and not _takes_any_matrix(loss):
+            column_or_1d([[0]], warn=True)  # as from scikit-learn's own `PoissonRegressor`
+        vector = vector or not width
+        if is_general(loss):
+            data = data.map(as_real)
+            return pointwise_targets(loss, data, mean_offset(data), self.fit_intercept, vector)
+        centre, scale = centre_and_scale(data.map(less_offset))
         worst = np.argmax(np.abs(centre) / scale)
         if data.dtype == np.float32 and abs(centre[worst]) > 2**20 * scale[worst]:
             warnings.warn(
                 "Predictions are float32, as X is, and that cannot resolve a y that varies "
                 f"by {scale[worst]:.3g} around {abs(centre[worst]):.3g}. Use float64 for X, or "
-                "subtract y's offset.",
+                "subtract its mean from y.",
                 stacklevel=6,
             )
-        return self._scaled_targets(centre, scale, vector=not target_layout(data)[0])
+        return residual_targets(loss, centre * self.fit_intercept, scale, vector)
 
     def _batch_targets(self, batch: Samples, stream: Stream, classes: Any) -> Targets:
+        loss, intercept = self._loss(), self.fit_intercept
         vector = vars(self).get("_vector_target", batch.targets.ndim == 1)
-        if (units := stream.units) and stream.target_sample is None:  # `fit` saw more
-            return self._scaled_targets(np.asarray(units.centre), units.target_scale, vector)
-        sample = sample_with(stream, as_real(batch))
-        return self._scaled_targets(sample.centre, sample.scale, vector, sample)
+        require_in_range(batch, loss.resolved())
+        batch = as_real(batch) if is_general(loss) else less_offset(batch)
+        units, old = stream.units, stream.target_sample
+        sample = None if units and old is None else sample_with(stream, batch)  # `fit` saw more
+        if is_general(loss):
+            shift = mean_offset(batch)
+            if sample and not (old and old.scaled_at == sample.scaled_at):
+                kept = Samples(batch.matrix, sample.targets, np.ones(len(sample.targets)))
+                return pointwise_targets(loss, kept, shift, intercept, vector, None, sample)
+            return pointwise_targets(loss, batch, shift, intercept, vector, units, sample)
+        if sample:
+            return residual_targets(loss, sample.centre * intercept, sample.scale, vector, sample)
+        assert units
+        return residual_targets(
+            loss, np.asarray(units.centre) * intercept, units.target_scale, vector
+        )
 
     def _fitted_targets(self) -> Targets:
-        centre = np.zeros(len(self._layers()[-1][0]))
-        return _real_targets(self.loss_, centre, self.target_scale_, self._vector_target)
+        n_outputs = len(self._layers()[-1][0])
+        if is_general(self.loss_):
+            return plain_targets(self.loss_, n_outputs)
+        return residual_targets(
+            self.loss_, np.zeros(n_outputs), self.target_scale_, self._vector_target
+        )
+
+    def _predictor(self) -> Predictor:
+        self._require_fitted()
+        link, rising = LINKS[self.loss_.link], self.loss_.levels is not None
+        return Predictor(self._layers(), self.activation_, link, rising=rising)
 
     @available_if(can_stream)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Train for one pass over a batch, in memory that does not grow with the stream.
 
         Parameters
@@ -72,65 +131,70 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), default=None
+        offset : array-like, default=None
+            Added to the scores, as in `fit`.
 
         Returns
         -------
         self
         """
-        return self._partial_fit(X, y, sample_weight)
+        return self._partial_fit(X, y, sample_weight, offset=offset)
 
-    def predict(self, X: Any) -> Array:
-        """Return the predicted targets.
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """Return the predicted targets: the inverse of the loss's link, at the scores.
 
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        offset : array-like, default=None
+            Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs), as y was in `fit`
+            With a list of quantiles or expectiles, a column for each, rising along every row.
         """
         predictor = self._predictor()
-        return self._apply(predictor, X, partial(_predictions, predictor, self._vector_target))
+        finish = partial(_predictions, predictor, self._vector_target)
+        return self._apply(predictor, X, finish, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the coefficient of determination, R^2, averaged over the outputs.
+
+        With a list of quantiles or expectiles, it is that of the one nearest to 0.5.
 
         Parameters
         ----------
         X : array-like, sparse matrix, DataFrame or Dask collection of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), default=None
+        offset : array-like, default=None
+            As in `predict`.
 
         Returns
         -------
         score : float
         """
+        predictor, levels = self._predictor(), self.loss_.levels
+        middle = slice(None) if levels is None else [int(np.abs(levels - 0.5).argmin())]
         if not is_dask(X):
-            return super().score(X, y, sample_weight)
-        predictor = self._predictor()
-        zeros = np.zeros(len(predictor.layers[-1][0]))
-        data = self._read(X, y, sample_weight).map(standardised, zeros, 1.0)
-        return evaluation.r2(data, self._on_block(predictor, predictor.response))
+            predicted = self.predict(X, offset=offset)
+            predicted = predicted if levels is None else predicted[:, middle]
+            return r2_score(y, predicted, sample_weight=sample_weight)
+        n_outputs = len(predictor.layers[-1][0]) if levels is None else 1
+        data = super()._read(X, y, sample_weight, offset=self._offset_or_refuse(offset))
+        predict = self._on_block(predictor, lambda scores: predictor.response(scores)[:, middle])
+        return evaluation.r2(data.map(_for_scoring, n_outputs), predict)
 
 
-def _real_targets(
-    loss: Loss,
-    centre: Array,
-    scale: Array | float,
-    vector: bool,
-    sample: TargetSample | None = None,
-) -> Targets:
-    calculus, loss_scale = calculus_in_units(loss, scale)
-    return Targets(
-        encode=partial(standardised, centre=centre, scale=scale),
-        calculus=calculus,
-        n_outputs=len(centre),
-        units=Units(centre, scale, loss_scale),
-        attributes={"loss_": loss, "target_scale_": scale, "_vector_target": vector},
-        vector=vector,
-        sample=sample,
-    )
+def _takes_any_matrix(loss: PointwiseLoss) -> bool:
+    """What scikit-learn's tag `multi_output` promises, whatever its tag `positive_only` says."""
+    return loss.levels is None and loss.y_range == PointwiseLoss.y_range
+
+
+def _for_scoring(samples: Samples, n_outputs: int) -> Samples:
+    plain = standardised(replace(samples, offset=None), np.zeros(n_outputs), 1.0, repeated=False)
+    return replace(plain, offset=samples.offset)
 
 
 def _predictions(predictor: Predictor, vector: bool, scores: Array) -> Array:

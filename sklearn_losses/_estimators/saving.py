@@ -80,6 +80,12 @@ def _add_score_offset(estimator: BaseEstimator, state: State) -> None:
         state |= {"score_offset_": 0.0, "_calibration_hessian": None}
 
 
+def _add_column_parameters(estimator: BaseEstimator, state: State) -> None:
+    """A linear model of format 1 penalises all columns alike, and bounds none."""
+    if "l1_ratio" in state:
+        state |= dict.fromkeys(["penalty_factor", "lower_bounds", "upper_bounds"])
+
+
 def _drop_class_numbers(estimator: BaseEstimator, state: State) -> None:
     """An embedder of format 1 kept the order in which its classes were trained."""
     state.pop("_class_numbers", None)
@@ -88,5 +94,11 @@ def _drop_class_numbers(estimator: BaseEstimator, state: State) -> None:
 # For each format, the steps to the next. A step gets the blank estimator, which tells its class,
 # and changes the saved state in place. Every class's state passes through it, fitted or not.
 MIGRATIONS: dict[int, list[Callable[[BaseEstimator, State], None]]] = {
-    1: [_group_stream, _add_dual_gap, _add_score_offset, _drop_class_numbers],
+    1: [
+        _group_stream,
+        _add_dual_gap,
+        _add_column_parameters,
+        _add_score_offset,
+        _drop_class_numbers,
+    ],
 }

@@ -102,9 +102,17 @@ class SupervisedEstimator(LossEstimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def _read(self, X: Any, y: Any, weights: Any, reset: bool = False, suffix: str = "") -> Dataset:
+    def _read(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        reset: bool = False,
+        suffix: str = "",
+        offset: Any = None,
+    ) -> Dataset:
         return read_dataset(
-            self, X, y, weights, reset=reset, ordered=not self._linear, suffix=suffix
+            self, X, y, weights, reset=reset, ordered=not self._linear, suffix=suffix, offset=offset
         )
 
     @all_or_nothing
@@ -114,9 +122,11 @@ class SupervisedEstimator(LossEstimator):
         y: Any,
         sample_weight: Any = None,
         *,
+        offset: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        offset_val: Any = None,
     ) -> Self:
         """Fit the model. If that fails or is interrupted, the estimator stays as it was.
 
@@ -129,7 +139,10 @@ class SupervisedEstimator(LossEstimator):
             soft labels a distribution in each row. For a regressor: real numbers.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of k counts as k copies of the row.
-        X_val, y_val, sample_weight_val : default=None
+        offset : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+            A known part of each score, which is added to the model's: under a log link, the
+            logarithm of the exposure. Predicting then needs one too.
+        X_val, y_val, sample_weight_val, offset_val : default=None
             Validation data. Their loss is recorded in `validation_loss_curve_`, and
             `early_stopping` uses them instead of a split.
 
@@ -138,7 +151,14 @@ class SupervisedEstimator(LossEstimator):
         self
         """
         task, targets, held_out = self._read_task(
-            X, y, sample_weight, X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val
+            X,
+            y,
+            sample_weight,
+            offset=offset,
+            X_val=X_val,
+            y_val=y_val,
+            sample_weight_val=sample_weight_val,
+            offset_val=offset_val,
         )
         progress = Progress(self, X, y, sample_weight)
         trained, attributes = self._learn(task, targets, progress, held_out)
@@ -156,25 +176,32 @@ class SupervisedEstimator(LossEstimator):
         y: Any,
         sample_weight: Any = None,
         *,
+        offset: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        offset_val: Any = None,
     ) -> tuple[Task, Targets, Dataset | None]:
         """All that does not depend on alpha, from the arguments of `fit`; and validation data."""
         self._check_parameters()
-        if X_val is None and not (y_val is None and sample_weight_val is None):
-            raise ValueError("y_val and sample_weight_val need X_val.")
+        if X_val is None and not (
+            y_val is None and sample_weight_val is None and offset_val is None
+        ):
+            raise ValueError("y_val, sample_weight_val and offset_val need X_val.")
+        if X_val is not None and offset is not None and offset_val is None:
+            raise ValueError("With an offset, X_val needs offset_val.")
         if is_dask(X):
             self._check_dask_parameters(X_val)
         resumed = self.warm_start and self.__sklearn_is_fitted__()
-        data = self._read(X, y, sample_weight, reset=not resumed)
+        data = self._read(X, y, sample_weight, reset=not resumed, offset=offset)
         if not data.total(Samples.weight):
             raise ValueError("All sample weights are zero; at least one must be positive.")
         targets = self._named(self._targets(data, resumed), y, y_val)
         seed = seed_of(self.random_state)
+        targets.attributes["_fitted_with_offset"] = offset is not None
         data, held_out = data.map(targets.encode), None
         if X_val is not None:
-            held_out = self._read(X_val, y_val, sample_weight_val, suffix="_val")
+            held_out = self._read(X_val, y_val, sample_weight_val, suffix="_val", offset=offset_val)
             checked_moments(held_out, self._names)
             held_out = held_out.map(targets.encode)
         elif self.early_stopping:
@@ -208,14 +235,20 @@ class SupervisedEstimator(LossEstimator):
             raise ValueError("On a Dask collection, early_stopping needs X_val and y_val.")
 
     @all_or_nothing
-    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+    def _partial_fit(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any = None, offset: Any = None
+    ) -> Self:
         self._check_parameters()
         if self.early_stopping:
             raise ValueError("partial_fit cannot stop early: set early_stopping=False.")
         reset, resumed = not hasattr(self, "n_features_in_"), self.__sklearn_is_fitted__()
-        batch = read_samples(self, X, y, sample_weight, reset=reset, ordered=not self._linear)
+        offset = self._offset_or_refuse(offset)
+        batch = read_samples(
+            self, X, y, sample_weight, reset=reset, ordered=not self._linear, offset=offset
+        )
         before = vars(self).get("_stream") or Stream(seed_of(self.random_state))
         targets = self._named(self._batch_targets(batch, before, classes), y)
+        targets.attributes["_fitted_with_offset"] = offset is not None
         encoded = targets.encode(batch)
         moments = checked_moments(encoded, self._names).typical
         if not moments.weight:
@@ -282,7 +315,22 @@ class SupervisedEstimator(LossEstimator):
         attributes["alpha_"] = alpha * trained.alpha_factor
         return trained, attributes | self._calibrate(task, targets, Predictor(layers, activation))
 
-    def loss_samples(self, X: Any, y: Any) -> Array:
+    def raw_predict(self, X: Any, *, offset: Any = None) -> Array:
+        """Return the scores, before any choice of class or link function.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        offset : array-like, default=None
+            Added to the scores. A model that was fitted with one needs one.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_outputs)
+        """
+        return self._apply(self._predictor(), X, offset=offset)
+
+    def loss_samples(self, X: Any, y: Any, *, offset: Any = None) -> Array:
         """Return each row's loss under `loss_`, with no weights and no penalty.
 
         Parameters
@@ -290,6 +338,8 @@ class SupervisedEstimator(LossEstimator):
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
         y : array-like
             Targets, of the kind that `fit` took.
+        offset : array-like, default=None
+            As in `raw_predict`.
 
         Returns
         -------
@@ -298,7 +348,8 @@ class SupervisedEstimator(LossEstimator):
         predict = self._on_block(self._predictor())
         with np.errstate(all="ignore"):
             targets = self._fitted_targets()
-            data = self._read(X, y, None).map(targets.encode)
+            data = self._read(X, y, None, offset=self._offset_or_refuse(offset))
+            data = data.map(targets.encode)
         return data.per_row(
             partial(evaluation.row_losses, predict, targets.calculus, targets.units)
         )

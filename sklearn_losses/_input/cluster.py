@@ -19,6 +19,7 @@ from .._data.partitions import Labels, Partitions, each, kept, stacked
 from .._data.samples import density
 from .._typing import Array
 from .features import as_numbers, is_dask, read_features
+from .offsets import read_offset
 from .targets import read_targets, read_weights
 
 
@@ -100,15 +101,22 @@ def _joined(*pieces: Array) -> Array:
     return np.concatenate(pieces)
 
 
-def _labels(block: Any, y: Array, weights: Array | None = None) -> Labels:
+def _labels(block: Any, y: Array, weights: Array | None, offset: Array | None) -> Labels:
     """It takes the block so that Dask keeps the result beside it."""
-    return None, y, read_weights(None, block.shape[0]) if weights is None else weights
+    return None, y, read_weights(None, block.shape[0]) if weights is None else weights, offset
 
 
 def read_partitions(
-    estimator: BaseEstimator, X: Any, y: Any, weights: Any, reset: bool, ordered: bool, suffix: str
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any,
+    weights: Any,
+    offset: Any,
+    reset: bool,
+    ordered: bool,
+    suffix: str,
 ) -> Partitions:
-    """Keep the rows on the workers, with y and weights cut as X is. Empty blocks are dropped."""
+    """Keep the rows on the workers, with the rest cut as X is. Empty blocks are dropped."""
     row, blocks = _blank_row(estimator, X, reset), _held(X)
     facts = dask.compute(*each(partial(_describe, ordered), blocks))
     blocks = [block for block, fact in zip(blocks, facts) if fact[0]]
@@ -118,22 +126,37 @@ def read_partitions(
     if not all(ready):
         blocks = kept(each(partial(_converted, ordered, row.dtype), blocks))
     columns = [blocks, _aligned(y, lengths, read_targets, "y" + suffix)]
-    if weights is not None:
-        columns.append(_aligned(weights, lengths, read_weights, "sample_weight" + suffix))
+    for values, read, name in (
+        (weights, read_weights, "sample_weight"),
+        (offset, read_offset, "offset"),
+    ):
+        given = values is not None
+        columns.append(
+            _aligned(values, lengths, read, name + suffix) if given else [None] * len(blocks)
+        )
     shape = sum(lengths), row.shape[1]
     share = density(sum(stored), shape) if any(sparse) else 1.0
     return Partitions(blocks, kept(each(_labels, *columns)), lengths, shape, row.dtype, share)
 
 
-def map_rows(estimator: BaseEstimator, X: Any, function: Callable[[Any], Array]) -> Any:
-    """`function` of each block of rows, as a lazy array. X must have the estimator's columns."""
+def map_rows(
+    estimator: BaseEstimator, X: Any, function: Callable[..., Array], offset: Any = None
+) -> Any:
+    """`function` of each block of rows and its offset, as a lazy array. X must have the
+    estimator's columns."""
     like = function(_blank_row(estimator, X, reset=False))
 
-    def predict(block: Any) -> Array:
+    def predict(block: Any, offset: Array | None = None) -> Array:
         if not block.shape[0]:
             return like[:0]
-        return function(as_numbers(block)).astype(like.dtype, copy=False)
+        return function(as_numbers(block), offset).astype(like.dtype, copy=False)
 
     blocks = _blocks(X)
-    lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(blocks)
-    return stacked(each(predict, blocks), lengths, like)
+    lengths: Any = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(blocks)
+    if offset is None:
+        return stacked(each(predict, blocks), lengths, like)
+    if np.isnan(lengths).any():
+        lengths = dask.compute(*each(_length, blocks))
+    filled = iter(_aligned(offset, [n for n in lengths if n], read_offset, "offset"))
+    offsets = [next(filled) if n else None for n in lengths]
+    return stacked(each(predict, blocks, offsets), lengths, like)

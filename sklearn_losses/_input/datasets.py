@@ -14,6 +14,7 @@ from .._data.wild import ColumnMoments, column_moments
 from .._runtime import require_memory
 from .._typing import Array
 from .features import is_dask, read_features, require_finite
+from .offsets import read_offset
 from .targets import read_targets, read_weights
 
 
@@ -26,13 +27,16 @@ def read_dataset(
     reset: bool,
     ordered: bool,
     suffix: str = "",
+    offset: Any = None,
 ) -> Dataset:
     """Partitions for a Dask collection, and otherwise as `read_samples`."""
     if y is not None and is_dask(X):
         from .cluster import read_partitions
 
-        return read_partitions(estimator, X, y, weights, reset, ordered, suffix)
-    return read_samples(estimator, X, y, weights, reset=reset, ordered=ordered, suffix=suffix)
+        return read_partitions(estimator, X, y, weights, offset, reset, ordered, suffix)
+    return read_samples(
+        estimator, X, y, weights, reset=reset, ordered=ordered, suffix=suffix, offset=offset
+    )
 
 
 def read_samples(
@@ -44,6 +48,7 @@ def read_samples(
     reset: bool,
     ordered: bool,
     suffix: str = "",
+    offset: Any = None,
 ) -> Samples:
     """Data in memory. `reset` records X's columns on the estimator instead of checking them,
     `ordered` sorts the entries of sparse rows, and `suffix` ends the names in error messages."""
@@ -53,12 +58,14 @@ def read_samples(
             f"y{suffix} is None."
         )
     X = read_features(estimator, X, reset, ordered)
-    if is_dask(y) or is_dask(weights):
+    if is_dask(y) or is_dask(weights) or is_dask(offset):
         raise ValueError(
-            "y or sample_weight is a Dask collection but X is not. Compute them first."
+            "y, sample_weight or offset is a Dask collection but X is not. Compute them first."
         )
     y = read_targets(y, X.shape[0], "y" + suffix)
-    return Samples(as_matrix(X), y, read_weights(weights, len(y), "sample_weight" + suffix))
+    weights = read_weights(weights, len(y), "sample_weight" + suffix)
+    offset = None if offset is None else read_offset(offset, len(y), "offset" + suffix)
+    return Samples(as_matrix(X), y, weights, offset)
 
 
 def checked_moments(data: Dataset, names: Array | None) -> ColumnMoments:

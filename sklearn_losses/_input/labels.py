@@ -12,6 +12,7 @@ from .._data.samples import Samples
 from .._typing import Array
 from ..losses import Loss, MulticlassLoss
 from .features import is_missing
+from .offsets import for_outputs
 
 
 def factorise(y: Array) -> tuple[Array, Array]:
@@ -187,19 +188,21 @@ class LabelCoding:
         return 1 if single else len(self.classes)
 
     def encode(self, samples: Samples) -> Samples:
-        y, weights = flattened(samples.targets), samples.weights
+        y, weights, offset = flattened(samples.targets), samples.weights, samples.offset
+        if offset is not None:
+            offset = for_outputs(offset, self.n_outputs, competing=not self.multilabel)
         if y.ndim == 2 or self.multilabel:
             targets = self._matrix(y)
             if self.factors is not None:
                 weights = weights * (targets @ self.factors)
-            return Samples(samples.matrix, targets, weights)
+            return Samples(samples.matrix, targets, weights, offset)
         codes = self._codes(y, weights)
         if self.factors is not None:
             weights = weights * self.factors[codes]
         if isinstance(self.loss, MulticlassLoss) and not self.loss.soft_labels:
-            return Samples(samples.matrix, codes, weights)
+            return Samples(samples.matrix, codes, weights, offset)
         chosen = (np.arange(len(self.classes))[-self.n_outputs :, None] == codes).T
-        return Samples(samples.matrix, self._from_mask(chosen), weights)
+        return Samples(samples.matrix, self._from_mask(chosen), weights, offset)
 
     def strata(self, targets: Array) -> Array:
         """Each row's class, or likeliest class, from its encoded targets. 0 with several labels."""

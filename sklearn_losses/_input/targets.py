@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._data.samples import Samples
+from .._data.samples import Dataset, Samples
 from .._typing import Array
+from ..losses import PointwiseLoss
+from .offsets import for_outputs
 
 
 def read_targets(y: Any, n_rows: int, name: str = "y") -> Array:
@@ -69,14 +71,66 @@ def as_real(samples: Samples) -> Samples:
     if not np.abs(y).max(initial=0) < 1e150:
         fault = "NaN (a missing value)" if np.isnan(y).any() else "infinity or a value too large"
         raise ValueError(f"Input y contains {fault}. Drop those rows.")
-    return Samples(samples.matrix, y[:, None] if y.ndim == 1 else y, samples.weights)
+    return Samples(
+        samples.matrix, y[:, None] if y.ndim == 1 else y, samples.weights, samples.offset
+    )
 
 
-def standardised(samples: Samples, centre: Array, scale: Array | float) -> Samples:
-    """Real targets as (y - centre) / scale, and as 0 in rows that weigh nothing."""
-    y = as_real(samples).targets
-    if y.shape[1] != len(centre):
-        raise ValueError(f"y has {y.shape[1]} outputs; the model has {len(centre)}.")
+def less_offset(samples: Samples) -> Samples:
+    """Real targets with the offset taken off, which leaves every residual as it was."""
+    samples = as_real(samples)
+    if samples.offset is None:
+        return samples
+    y, offset = samples.targets, samples.offset
+    offset = offset if y.shape[1] == 1 else for_outputs(offset, y.shape[1])
+    return Samples(samples.matrix, y - offset, samples.weights)
+
+
+def with_outputs(samples: Samples, n_outputs: int, repeated: bool) -> Samples:
+    """Real targets and an offset with a column for each output. If `repeated`, all have one y."""
+    y, offset = as_real(samples).targets, samples.offset
+    if y.shape[1] != (expected := 1 if repeated else n_outputs):
+        takes = "a loss with a list of levels takes" if repeated else "the model has"
+        raise ValueError(f"y has {y.shape[1]} outputs; {takes} {expected}.")
+    offset = None if offset is None else for_outputs(offset, n_outputs)
+    return Samples(
+        samples.matrix, y.repeat(n_outputs, 1) if repeated else y, samples.weights, offset
+    )
+
+
+def standardised(samples: Samples, centre: Array, scale: Array | float, repeated: bool) -> Samples:
+    """Real targets as (y - offset - centre) / scale, and as 0 in rows that weigh nothing."""
+    samples = with_outputs(samples, len(centre), repeated)
+    y = samples.targets if samples.offset is None else samples.targets - samples.offset
     targets = np.asfortranarray((y - centre) / scale)
     targets[samples.weights == 0] = 0
     return Samples(samples.matrix, targets, samples.weights)
+
+
+def as_given(samples: Samples, fillers: Array, scale: Array | float, repeated: bool) -> Samples:
+    """Real targets, with `fillers` in rows that weigh nothing; and the offset over `scale`."""
+    samples = with_outputs(samples, len(fillers), repeated)
+    targets, ignored = np.array(samples.targets, order="F"), samples.weights == 0
+    targets[ignored] = fillers
+    offset = None if samples.offset is None else samples.offset * (~ignored[:, None] / scale)
+    return Samples(samples.matrix, targets, samples.weights, offset)
+
+
+def require_in_range(data: Dataset, loss: PointwiseLoss, name: str = "y") -> None:
+    """Refuse a target that the loss does not accept, unless its row weighs nothing."""
+    if loss.y_range == PointwiseLoss.y_range:
+        return
+    first_row = 0
+    for n_rows, row, value in data.total(_first_outside, loss):
+        if row is not None:
+            raise ValueError(
+                f"loss {loss!r} needs {name} in {loss.y_range}, but row {first_row + row} has "
+                f"{value:g}. Correct or drop such rows, or choose another loss."
+            )
+        first_row += n_rows
+
+
+def _first_outside(samples: Samples, loss: PointwiseLoss) -> list[tuple[int, int | None, float]]:
+    y = as_real(samples).targets
+    rows, columns = np.nonzero(~loss.accepts(y) & (samples.weights > 0)[:, None])
+    return [(len(y), int(rows[0]), y[rows[0], columns[0]]) if len(rows) else (len(y), None, 0.0)]

@@ -182,9 +182,10 @@ def _balance(problem: Problem, sums: Array) -> Array:
 
 
 def _counted_at_zero(shard: LinearShard) -> Array:
-    calculus, zeros = shard.calculus, np.zeros(shard.shape, order="F")
+    calculus = shard.calculus
+    scores = np.zeros(shard.shape, order="F") if shard.offset is None else shard.offset
     return shard.total(
-        lambda rows: calculus.counted(calculus.value(shard.targets[rows], zeros[rows]))
+        lambda rows: calculus.counted(calculus.value(shard.targets[rows], scores[rows]))
     )
 
 
@@ -235,7 +236,7 @@ def _sizes(shard: LinearShard) -> tuple[Array, Array]:
 
 def _loss_gaps(shard: LinearShard, params: Array, balance: Array | None, share: Array) -> Array:
     """The loss, the part of it that counts for `tol`, and its gap, from scores computed afresh."""
-    calculus, scores = shard.calculus, shard.forward(params)
+    calculus, scores = shard.calculus, shard.scores(params)
 
     def terms(rows: slice) -> Array:
         duals = share * _balanced(shard, balance, rows)

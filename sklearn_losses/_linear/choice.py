@@ -59,7 +59,8 @@ def in_row_space(problem: Problem) -> bool:
     if not (isinstance(problem.data, Samples) and problem.penalty.smooth):
         return False
     (n, d), l2 = problem.data.shape, problem.raw_penalty.l2
-    return d > 100 and n < 0.8 * d and n <= MOST_SPANNING_ROWS and bool(l2.all() or not l2.any())
+    few_unpenalised = bool((l2 == 0).sum() <= n or not l2.any())  # each stays a column
+    return d > 100 and n < 0.8 * d and n <= MOST_SPANNING_ROWS and few_unpenalised
 
 
 def _exact(problem: Problem) -> list[Stage]:

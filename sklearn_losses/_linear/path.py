@@ -107,7 +107,7 @@ def _side_by_side(problems: Sequence[Problem], method: Method) -> Sequence[Run |
     samples = weakest.samples
     stacked = replace(
         weakest,
-        data=replace(samples, targets=np.tile(samples.targets.T, (len(problems), 1)).T),
+        data=samples.with_outputs(np.tile(np.arange(k), len(problems))),
         n_outputs=k * len(problems),
         raw_penalty=Penalty(np.repeat([each.raw_penalty.l2 for each in problems], k, axis=0)),
     )

@@ -39,7 +39,11 @@ class Penalty:
 
         l1, bounds = None if self.l1 is None else extended(self.l1 * factor), None
         if self.bounds is not None:
-            lower, upper = (bound / np.where(factor > 0, factor, 1) for bound in self.bounds)
+            # A column that cannot matter has a weight of 0 whatever its parameter.
+            lower, upper = (
+                np.divide(bound, factor, np.full(len(factor), none), where=factor > 0)
+                for bound, none in zip(self.bounds, (-np.inf, np.inf))
+            )
             bounds = extended(lower, -np.inf), extended(upper, np.inf)
         return Penalty(extended(self.l2 * factor * factor), l1, bounds)
 

@@ -32,6 +32,8 @@ DOMINANCE = 100.0
 def standardising(moments: ColumnMoments, intercept: bool, penalty: Penalty) -> LinearModel:
     """The model on standardised columns, for a `penalty` on the weights in the units of X."""
     scaler = Scaler.standardising(moments.typical, intercept, PENALTY_SHARE * penalty.strength)
+    if penalty.bounds is not None:  # a constant column's weight is 0, unless a bound forbids that
+        scaler.factor[(scaler.factor == 0) & (penalty.within_bounds(0 * scaler.factor) != 0)] = 1
     return LinearModel(scaler, float(intercept))
 
 
@@ -75,11 +77,15 @@ class Problem:
         return np.concatenate([squares, [self.model.constant**2]])
 
     def dominant_columns(self, most: int) -> Array:
-        """The columns whose scale in X dwarfs the others', so that the penalty hardly holds them,
-        such as timestamps beside one-hot columns. They are sorted, and the constant comes last."""
+        """The columns that the penalty holds far less than the others, for their scale in X: such
+        as timestamps beside one-hot columns. They are sorted, and the constant comes last."""
         factor = self.model.scaler.factor
         squares = self.mean_squares[:-1] / np.where(factor > 0, factor, 1) ** 2
-        usual = np.median(squares[squares > 0]) if squares.any() else 0.0
+        strength = np.atleast_2d(self.raw_penalty.strength)[0]
+        if strength.min() < strength.max():  # a column with no penalty dwarfs them all
+            squares = np.where(squares > 0, squares / strength, 0)
+        held = squares[(squares > 0) & (squares < np.inf)]
+        usual = np.median(held) if len(held) else 0.0
         found = np.flatnonzero(squares > DOMINANCE * usual)
         largest = found[np.argsort(-squares[found], kind="stable")[:most]]
         return np.append(np.sort(largest), len(factor))
@@ -114,7 +120,9 @@ class Problem:
         """The problem of some of the outputs, which must not be coupled to the others."""
         if len(chosen) == self.n_outputs:
             return self
-        return replace(self, data=self.data.map(_some_targets, chosen), n_outputs=len(chosen))
+        return replace(
+            self, data=self.data.map(Samples.with_outputs, chosen), n_outputs=len(chosen)
+        )
 
     def columns(self, chosen: Array) -> Problem:
         """The problem in which only these columns of X, and the intercept, have weights."""
@@ -149,7 +157,3 @@ class Problem:
         if not self.penalty.smooth:
             means[:-1] = 0
         return params - means
-
-
-def _some_targets(samples: Samples, chosen: Array) -> Samples:
-    return replace(samples, targets=np.asfortranarray(samples.targets[:, chosen]))

@@ -105,4 +105,4 @@ def _refit(found: Approximation, method: Method, row: int, outputs: Array) -> Ar
         raw_penalty=replace(penalty, l2=stronger * penalty.l2, l1=l1),
     )
     params = method.solve(without, found.params[outputs]).best
-    return problem.shards().local.forward(params)[row]
+    return problem.shards().local.scores(params)[row]

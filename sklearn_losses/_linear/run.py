@@ -58,7 +58,7 @@ class Run:
         self.solver: Solver | None = None
         self.status: Status | None = None
         self.curve: list[Array] = []
-        self.best, self.duals = start, np.zeros(1)
+        self.best, self.duals = problem.penalty.within_bounds(start), np.zeros(1)
         self.objective = np.full(problem.n_blocks, np.inf)
         self.bound, self.allowed = -self.objective, np.zeros(problem.n_blocks)
         self.proved = np.zeros(problem.n_blocks, bool)

@@ -72,7 +72,7 @@ class LinearShard:
         samples: Samples,
     ) -> None:
         self.calculus, self.features = calculus, features or Features(samples, model)
-        self.targets, self.weights = samples.targets, samples.weights
+        self.targets, self.weights, self.offset = samples.targets, samples.weights, samples.offset
         self.shape = len(self.weights), n_outputs
         self.blocks = row_blocks(*self.shape, CACHED_SCORES, least=256)
         self.ignored = None if self.weights.all() else np.flatnonzero(self.weights == 0)
@@ -85,6 +85,10 @@ class LinearShard:
         if self.ignored is not None:
             scores[self.ignored] = 0  # whatever those rows hold, it must not overflow
         return scores
+
+    def scores(self, params: Array) -> Array:
+        """With the offset, which `forward` leaves out, as a change in the scores has none."""
+        return self.forward(params) if self.offset is None else self.forward(params) + self.offset
 
     def backward(self, slopes: Array) -> Array:
         return self.features.design.backward(slopes * self.weights[:, None])
@@ -106,7 +110,7 @@ class LinearShard:
 
     def loss_at(self, params: Array | None = None) -> Array:
         """Each block's loss with no smoothing: at `params`, or else at the kept scores."""
-        scores = self.state.scores if params is None else self.forward(params)
+        scores = self.state.scores if params is None else self.scores(params)
         return self.total(lambda rows: self.calculus.value(self.targets[rows], scores[rows]))
 
     def _smoothed(self, rows: slice, scores: Array) -> tuple[Array, Array]:
@@ -119,7 +123,7 @@ class LinearShard:
     def evaluate(self, params: Array | None) -> tuple[Array, Array]:
         """Each block's loss, and the gradient: at `params`, or again at the kept scores."""
         if params is not None:
-            self.state.scores = self.forward(params)
+            self.state.scores = self.scores(params)
         self.state.changes = None
         return self.probe(np.zeros(1))[0], self.backward(self.state.slopes)
 

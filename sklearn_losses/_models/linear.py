@@ -26,3 +26,13 @@ class LinearModel:
     def load(self, layers: Layers) -> Array:
         weights, intercept = self.scaler.from_raw(*layers[0])
         return np.concatenate([weights, intercept[:, None] / (self.constant or np.inf)], axis=1)
+
+
+def exactly_within(weights: Array, lower: Array, upper: Array) -> Array:
+    """Weights that are within bounds but for rounding, with that rounding undone. One that a change
+    of units has moved just off its bound is put back on it."""
+    low, high = lower.astype(weights.dtype), upper.astype(weights.dtype)
+    low = np.where(low < lower, np.nextafter(low, np.inf), low)
+    high = np.where(high > upper, np.nextafter(high, -np.inf), high)
+    slack = 4 * np.finfo(float).eps * np.abs(weights)
+    return np.where(weights - slack <= low, low, np.where(weights + slack >= high, high, weights))

@@ -20,6 +20,7 @@ class Link(Enum):
     """What turns scores into the model's response."""
 
     IDENTITY = "the scores themselves"
+    EXP = "their exponentials, where the scores are logarithms of means"
     UNIT_LENGTH = "each row's scores, scaled to length 1"
     SOFTMAX = "a distribution over the classes; a single score is the second class's log-odds"
     SIGMOID = "a probability for each label"
@@ -46,6 +47,7 @@ class Predictor(NamedTuple):
     activation: str = "identity"  # between layers
     link: Link = Link.IDENTITY
     calibration: Calibration = Calibration()
+    rising: bool = False  # whether each row's scores are first sorted, as quantiles must be
 
     def scores(self, X: Any) -> Array:
         """An (n, outputs) array, float32 if X is. A row that is not finite gives such scores."""
@@ -88,8 +90,12 @@ class Predictor(NamedTuple):
         Probabilities lie strictly between 0 and 1, and agree with `predict` even at near ties.
         With `overwrite`, they may take the scores' place: fresh memory costs more than a softmax.
         """
+        if self.rising:  # it never raises the quantiles' loss (Chernozhukov et al., 2010)
+            scores = np.sort(scores, axis=1)
         if self.link is Link.IDENTITY:
             return scores
+        if self.link is Link.EXP:
+            return np.exp(scores)
         if self.link is Link.UNIT_LENGTH:
             return unit_rows(scores)[0]
         if self.link is Link.SOFTMAX and scores.shape[1] > 1:

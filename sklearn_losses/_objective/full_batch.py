@@ -75,6 +75,7 @@ class NetworkShard:
         def loss(scores: Array, cut: slice) -> tuple[float, Array]:
             assert state.rows is not None and state.weights is not None
             targets, weights = self.samples.targets[state.rows[cut]], state.weights[cut]
+            scores = self.samples.plus_offset(scores, state.rows[cut])
             if state.smoothing is None:
                 values, slopes = calculus.value_and_slope(targets, scores)
                 others[0] += (weights @ values).sum()

@@ -31,6 +31,7 @@ class TargetBatches:
         self, samples: Samples, rows: Array, weights: Array, calculus: Calculus, size: int
     ) -> None:
         self.rows, self.calculus, self.size, dtype = rows, calculus, size, samples.dtype
+        self.samples = samples
         # Batches of one size: a short last one would take as long a step on a noisier gradient.
         self.count = -(-len(rows) // size)
         self.cuts = row_blocks(len(rows), 1, -(-len(rows) // self.count), least=1)
@@ -47,10 +48,12 @@ class TargetBatches:
         rows, weights = self.rows[order], self.weights[order]
         targets = self.targets.take(rows, axis=-1).T
         for cut in self.cuts:
-            yield rows[cut], (targets[cut], weights[cut])
+            yield rows[cut], (rows[cut], targets[cut], weights[cut])
 
     def loss(self, outputs: Array, about: Any) -> tuple[float, Array]:
-        targets, weights = about
+        rows, targets, weights = about
         outputs = outputs.astype(weights.dtype, copy=False)  # a loss keeps the range of X's type
-        values, slopes = self.calculus.value_and_slope(targets, outputs)
+        values, slopes = self.calculus.value_and_slope(
+            targets, self.samples.plus_offset(outputs, rows)
+        )
         return float((weights @ values).sum()), slopes * weights[:, None]

@@ -16,7 +16,7 @@ from .._typing import Array
 from ..linear import LinearLossClassifier, LinearLossRegressor
 from .folds import Split, length
 from .scoring import SINGLE, neg_loss
-from .wrappers import with_target_transforms
+from .wrappers import offset_in, with_target_transforms
 
 
 def constant_scores(estimator: Any, losses: list[Any], splits: Sequence[Split], name: str) -> Array:
@@ -35,15 +35,18 @@ def constant_scores(estimator: Any, losses: list[Any], splits: Sequence[Split], 
 
 def _constant_models(estimator: Any, losses: list[Any], split: Split) -> list[Any]:
     """Which constant is best depends on the metric: the mean, say, or a loss's median."""
+    plain = offset_in(split.params) is None  # scikit-learn's dummies take no offset
     if not is_classifier(estimator):
         models = [DummyRegressor(), *map(LinearLossRegressor, losses)]
         if any(metric.scorer is neg_loss for metric in split.metrics.values()):
             # That loss is in the units that the model sees, so y must be transformed alike.
             return [with_target_transforms(estimator, models[1])]
-        return models
+        return models if plain else [with_target_transforms(estimator, m) for m in models[1:]]
     y = np.asarray(split.y)
     is_soft = y.ndim == 2 and y.dtype.kind == "f" and (y % 1).any()
-    return [LinearLossClassifier("cross_entropy") if is_soft else DummyClassifier()]
+    if is_soft:
+        return [LinearLossClassifier("cross_entropy")]
+    return [DummyClassifier()] if plain else [*map(LinearLossClassifier, losses)]
 
 
 def _blank(X: Any) -> Array:
@@ -54,7 +57,10 @@ def _score(model: Any, split: Split, name: str) -> float:
     key = name if name in split.metrics else SINGLE  # one scorer may return a dict of metrics
     metric = split.metrics_on(split.test)[key]
     weights = split.cut(split.metrics[key].params, split.train).get("sample_weight")
-    model = clone(model).fit(_blank(split.train), split.targets(split.train), sample_weight=weights)
+    params = {} if (offset := split.offset(split.train)) is None else {"offset": offset}
+    model = clone(model).fit(
+        _blank(split.train), split.targets(split.train), sample_weight=weights, **params
+    )
     X = _blank(split.test)
     if not metric.only_predicts:
         model, X = make_pipeline(FunctionTransformer(_blank), model), split.features(split.test)

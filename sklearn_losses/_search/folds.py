@@ -23,7 +23,17 @@ from .._typing import Array
 from .held_out import HeldOut
 from .paths import fit_alphas
 from .scoring import Metric
-from .wrappers import Params, Recorder, find_model, reach_model, tail_of, to_tail, with_tail
+from .wrappers import (
+    Params,
+    Recorder,
+    find_model,
+    offset_in,
+    reach_model,
+    tail_of,
+    to_tail,
+    with_offset,
+    with_tail,
+)
 
 Path = tuple[Any, list[Any]]  # a loss, and the alphas that one model is taken along
 
@@ -75,9 +85,12 @@ class Split:
             for key, value in params.items()
         }
 
+    def offset(self, rows: Array) -> Any:
+        return self.cut({"offset": offset_in(self.params)}, rows)["offset"]
+
     def metrics_on(self, rows: Array) -> dict[str, Metric]:
         return {
-            name: replace(metric, params=self.cut(metric.params, rows))
+            name: replace(metric, params=self.cut(metric.params, rows), offset=self.offset(rows))
             for name, metric in self.metrics.items()
         }
 
@@ -90,6 +103,7 @@ class Side:
     raw: Any  # as it was given, if a metric needs that
     y: Any
     metrics: dict[str, Metric]
+    offset: Any
 
 
 @dataclass(frozen=True)
@@ -164,7 +178,9 @@ class Trial:
             for name, rows in [("test", split.test), ("train", train)][: 1 + self.score_train]:
                 X = to_tail(fitted, split.features(rows))
                 raw = split.features(rows) if needs_raw else None
-                sides[name] = Side(X, raw, split.targets(rows), split.metrics_on(rows))
+                sides[name] = Side(
+                    X, raw, split.targets(rows), split.metrics_on(rows), split.offset(rows)
+                )
         except Exception as error:
             if self.raises:
                 raise
@@ -194,7 +210,8 @@ class Trial:
             outcome.score_time = time.perf_counter() - start - outcome.fit_time
             test = fold.sides["test"]
             with suppress(Exception):  # rows that cannot be predicted were reported by `score`
-                outcome.row_losses = _row_losses(tail, for_one_use(tail, test.X), test.y)
+                judged = with_offset(tail, test.offset)
+                outcome.row_losses = _row_losses(judged, for_one_use(tail, test.X), test.y)
         return outcomes
 
     def score(self, fold: Fold, tail: Any, outcome: Outcome) -> None:

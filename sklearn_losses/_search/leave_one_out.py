@@ -138,7 +138,8 @@ class WholeTrial(Trial):
         for j, rows in enumerate(groups):
             raw = None if whole.raw is None else _safe_indexing(whole.raw, rows)
             X = _safe_indexing(whole.X, rows)
-            side, known = Side(X, raw, split.targets(rows), split.metrics_on(rows)), KnownRows(X)
+            side = Side(X, raw, split.targets(rows), split.metrics_on(rows), split.offset(rows))
+            known = KnownRows(X)
             for i, outcome in enumerate(outcomes):
                 if held_out := outcome.held_out:
                     part, found = (

@@ -16,7 +16,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from ..linear import LinearLossClassifier
-from .wrappers import Params, reach_model, tail_of
+from .wrappers import Params, reach_model, tail_of, with_offset
 
 Scorer = Callable[..., Any]
 SINGLE = "score"  # what `cv_results_` calls a metric that is the only one
@@ -81,6 +81,7 @@ class Metric:
     scorer: Scorer
     params: Params = field(default_factory=dict)
     only_predicts: bool = True  # if so, it need not see the pipeline or the raw rows
+    offset: Any = None  # of the rows that it scores
 
     @cached_property
     def wants_probabilities(self) -> bool:
@@ -107,7 +108,7 @@ class Metric:
 
     def __call__(self, estimator: Any, X: Any, y: Any) -> Any:
         try:
-            return self.scorer(estimator, X, y, **self.params)
+            return self.scorer(with_offset(estimator, self.offset), X, y, **self.params)
         except ValueError:
             if not (is_classifier(estimator) and np.ndim(y) == 1 and takes_weights(self.scorer)):
                 raise
@@ -116,6 +117,8 @@ class Metric:
         # Metrics of probabilities, such as log loss, count the classes in y. A row of no weight
         # for each class that these rows lack tells them of it, and adds nothing to the score.
         weights = np.append(self.params.get("sample_weight", np.ones(len(y))), [0] * len(absent))
-        X = _safe_indexing(X, np.append(np.arange(len(y)), [0] * len(absent)))
+        rows = np.append(np.arange(len(y)), [0] * len(absent))
+        offset = np.asarray(self.offset)[rows] if np.ndim(self.offset) else self.offset
+        estimator, X = with_offset(estimator, offset), _safe_indexing(X, rows)
         params = self.params | {"sample_weight": weights}
         return self.scorer(estimator, X, np.append(y, absent), **params)

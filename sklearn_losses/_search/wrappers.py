@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -61,6 +62,26 @@ def with_target_transforms(estimator: Any, model: Any) -> Any:
         inner = with_target_transforms(estimator.regressor, model)
         return clone(estimator).set_params(regressor=inner)
     return model
+
+
+def offset_in(params: Params) -> Any:
+    """The offset among the parameters of `fit`, under whatever prefix; None if there is none."""
+    return next((v for key, v in params.items() if key.rpartition("__")[2] == "offset"), None)
+
+
+def with_offset(fitted: Any, offset: Any) -> Any:
+    """A view of a fitted estimator whose model takes this offset where it is given none. That is
+    the only way through scikit-learn's scorers, which pass nothing on to `predict`."""
+    if offset is None:
+        return fitted
+    view = copy(fitted)
+    if isinstance(view, Pipeline):
+        view.steps = [*view.steps[:-1], (view.steps[-1][0], with_offset(view[-1], offset))]
+    elif isinstance(view, TransformedTargetRegressor):
+        view.regressor_ = with_offset(view.regressor_, offset)
+    else:
+        view._default_offset = offset
+    return view
 
 
 def tail_of(estimator: Any) -> Any:

@@ -90,7 +90,9 @@ class TunedDescent:
         ]
         scores, weights = np.concatenate(blocks), held.weights / held.weights.sum(dtype=float)
         targets = held.targets.take(held.rows, axis=-1).T
-        losses, slopes = held.calculus.value_and_slope(targets, scores)
+        losses, slopes = held.calculus.value_and_slope(
+            targets, held.samples.plus_offset(scores, held.rows)
+        )
         by_row = np.array([np.vecdot(slopes, scores - weights @ scores), losses.sum(axis=1)])
         means = by_row @ weights
         variances = (by_row - means[:, None]) ** 2 @ weights**2

@@ -17,6 +17,7 @@ from ..losses import CrossEntropy, Huber, Logistic, MulticlassLoss, ResidualLoss
 from ..losses._calculus import Calculus
 from ..losses._multiclass_calculus import MulticlassCalculus
 from ..losses._scalar_calculus import ScalarCalculus
+from ..losses.base import is_general
 from .label_weights import LabelWeighted
 from .stream import Stream
 from .task import Monitor, Task, Trained, WarmStart
@@ -33,6 +34,8 @@ def with_convex_start(task: Task, train: Callable[[Task, Monitor], Trained]) -> 
     """The task, to start from a convex fit unless it is convex or has a start of its own."""
     if task.calculus.convex or task.start or task.stream:
         return task
+    if is_general(task.calculus.loss) and isinstance(task.units.centre, np.ndarray):
+        return task  # a regressor's scores need not be in y's unit; they start at the best constant
     trained = train(replace(task, calculus=_convex_relative(task)), _Countdown())
     left = Stream(task.seed, scaling=trained.scaling, alpha_factor=trained.alpha_factor**INHERITED)
     return replace(task, start=WarmStart(task.units.restored(trained.layers), task.units, left))

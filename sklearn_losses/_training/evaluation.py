@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from sklearn.metrics import accuracy_score
@@ -17,7 +16,7 @@ from .._typing import Array
 from ..losses._calculus import Calculus
 from .units import Units
 
-Predict = Callable[[Any], Array]  # of a block of X
+Predict = Callable[..., Array]  # of a block of X and, if it has one, its offset
 Validator = Callable[[Layers], float]
 
 
@@ -50,15 +49,14 @@ def validator(held_out: Dataset, calculus: Calculus, units: Units, activation: s
 
 def _summed_loss(samples: Samples, predictor: Predictor, calculus: Calculus) -> Array:
     scores = predictor.scores(samples.matrix.X).astype(float, copy=False)
-    return samples.weights @ calculus.value(samples.targets, scores)
+    return samples.weights @ calculus.value(samples.targets, samples.plus_offset(scores))
 
 
 def row_losses(predict: Predict, calculus: Calculus, units: Units, samples: Samples) -> Array:
     """Each encoded row's loss in the user's units, where `predict` gives scores in those of y."""
     scores = predict(samples.matrix.X)
-    values = calculus.value(
-        samples.targets, (scores.astype(float) - units.centre) / units.target_scale
-    )
+    standardised = (scores.astype(float) - units.centre) / units.target_scale
+    values = calculus.value(samples.targets, samples.plus_offset(standardised))
     return (units.loss_scale * values).sum(axis=1).astype(scores.dtype)
 
 
@@ -70,7 +68,7 @@ def accuracy(data: Dataset, predict: Predict) -> float:
 def _weight_right(samples: Samples, predict: Predict) -> tuple[float, float]:
     if not (weight := samples.weight()):
         return 0.0, 0.0
-    labels = predict(samples.matrix.X)
+    labels = predict(samples.matrix.X, samples.offset)
     return weight * accuracy_score(samples.targets, labels, sample_weight=samples.weights), weight
 
 
@@ -83,4 +81,4 @@ def r2(data: Dataset, predict: Predict) -> float:
 
 def _squared_errors(samples: Samples, predict: Predict) -> tuple[Array, Moments]:
     y, weights = samples.targets, samples.weights
-    return weights @ (y - predict(samples.matrix.X)) ** 2, Dense(y).moments(weights)
+    return weights @ (y - predict(samples.matrix.X, samples.offset)) ** 2, Dense(y).moments(weights)

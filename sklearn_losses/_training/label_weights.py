@@ -89,6 +89,6 @@ def train_each_label(
 
 
 def _one_label(samples: Samples, calculus: LabelWeighted, own: slice) -> Samples:
-    targets = samples.targets[:, own]
-    factors = np.where(targets > 0, calculus.present[own], calculus.absent[own])
-    return replace(samples, targets=targets, weights=samples.weights * factors[:, 0])
+    samples = samples.with_outputs(own)
+    factors = np.where(samples.targets > 0, calculus.present[own], calculus.absent[own])
+    return samples.reweighted(factors[:, 0])

@@ -44,6 +44,8 @@ class LinearTask(Task):
 
     l2: Array | float
     l1: Array | float
+    factors: Array | float  # of both strengths, for each column
+    bounds: tuple[Array, Array] | None  # of each column's weights, in the units of X and y
     fit_intercept: bool
     solver: str
     tol: float | None
@@ -82,11 +84,14 @@ def parts_of(task: LinearTask, whole: Problem | None = None) -> list[Part]:
     """They share the design of `whole`, a problem on the same X, if that is given."""
     calculus, k, d = task.calculus, task.n_outputs, task.data.shape[1]
 
-    def penalty(l2: float, l1: float) -> Penalty:
-        return Penalty(np.full(d, l2), np.full(d, l1) if l1 else None)
+    def penalty(l2: float, l1: float, unit: float) -> Penalty:
+        bounds = task.bounds and (task.bounds[0] / unit, task.bounds[1] / unit)
+        l2s, l1s = np.full(d, l2 * task.factors), np.full(d, l1 * task.factors)
+        return Penalty(l2s, l1s if l1 and l1s.any() else None, bounds)
 
     l2, l1 = np.asarray(task.l2), np.asarray(task.l1)
-    weakest = penalty(l2.min(), l1.min())
+    units = np.asarray(task.units.target_scale if task.bounds else 1.0)
+    weakest = penalty(l2.min(), l1.min(), units.min())
     first = calculus.parts[0] if isinstance(calculus, PerOutput) else calculus
     assert isinstance(first, ExactCalculus)
     if whole is None:
@@ -94,10 +99,10 @@ def parts_of(task: LinearTask, whole: Problem | None = None) -> list[Part]:
         whole = Problem.of(task.data, first, k, model, task.columns, weakest)
     else:
         whole = replace(whole, data=task.data, n_outputs=k, calculus=first, raw_penalty=weakest)
-    if first is calculus and not (l2.ndim or l1.ndim):
+    if first is calculus and not (l2.ndim or l1.ndim or units.ndim):
         return [Part(np.arange(k), whole)]
     losses = calculus.parts if isinstance(calculus, PerOutput) else [first] * k
-    strengths = zip(*np.broadcast_arrays(l2, l1, np.empty(k))[:2])
+    strengths = zip(*np.broadcast_arrays(l2, l1, units, np.empty(k))[:3])
     return [
         Part(own := np.array([j]), whole.outputs(own).with_terms(loss, penalty(*strength)))
         for j, (loss, strength) in enumerate(zip(losses, strengths))

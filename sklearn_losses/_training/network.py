@@ -198,7 +198,7 @@ def _tuned_descent(
     assert isinstance(data, Samples)
     # Rows with equal features stay together, or training would see the other labels of a row.
     nothing = np.zeros(data.shape[0], np.intp)
-    held = hold_out(replace(data, targets=nothing), nothing, HELD_OUT, task.seed)[rows]
+    held = hold_out(replace(data, targets=nothing, offset=None), nothing, HELD_OUT, task.seed)[rows]
     if len(np.unique(rows[held])) < LEAST_HELD_OUT or held.all():
         return None
     kept, held_out = (

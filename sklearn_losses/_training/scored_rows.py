@@ -74,7 +74,7 @@ def scored(data: Dataset, predictor: Predictor) -> ScoredRows:
 def _scored(samples: Samples, predictor: Predictor) -> list[ScoredRows]:
     if not samples.shape[0]:
         return []
-    scores = predictor.scores(samples.matrix.X).T.astype(float, copy=False)
+    scores = samples.plus_offset(predictor.scores(samples.matrix.X).astype(float, copy=False)).T
     return [ScoredRows(scores, positives(samples.targets, len(scores)), samples.weights)]
 
 

@@ -9,10 +9,13 @@ import numpy as np
 from .._data.median import weighted_medians
 from .._data.samples import Dataset, Samples
 from .._typing import Array
+from ..losses._shape import Probes
 from .stream import Stream, TargetSample
 
 KEPT_TARGETS = 512  # of a stream, evenly spaced, from which its centre and scale are taken
 RESCALE_GROWTH = 1.25  # they are taken anew each time that the stream has grown by this factor
+BINS_PER_UNIT = 4  # of asinh(standardised y): a quarter of a scale wide, and wider in the tails
+OUTER_BIN = 128  # it holds everything beyond 1e13 scales
 
 
 def centre_and_scale(data: Dataset) -> tuple[Array, Array]:
@@ -30,6 +33,39 @@ def _targets(samples: Samples) -> tuple[Array, Array]:
 def _distances(centre: Array, samples: Samples) -> tuple[Array, Array]:
     distances = np.abs(samples.targets - centre)
     return distances, samples.weights[:, None] * (distances > 1e-12 * np.abs(centre))
+
+
+def probes_of(data: Dataset, centre: Array, scale: Array) -> list[Probes]:
+    """For each output, the mean target and the weight in each bin of a histogram. Like the centre
+    and scale, they follow y's unit and do not depend on the order, copies or chunks of the rows."""
+    probes = []
+    for weights, sums, median in zip(*data.total(_histograms, centre, scale), centre):
+        filled = weights > 0
+        found = Probes(sums[filled] / weights[filled], weights[filled] / weights.sum())
+        probes.append(found if filled.any() else Probes(np.array([median]), np.ones(1)))
+    return probes
+
+
+def _histograms(samples: Samples, centre: Array, scale: Array) -> tuple[Array, Array]:
+    weights, sums = np.empty((2, len(centre), 2 * OUTER_BIN + 1))
+    for j, y in enumerate(samples.targets.T):
+        places = np.arcsinh((y - centre[j]) / scale[j]) * BINS_PER_UNIT + (OUTER_BIN + 0.5)
+        bins = np.clip(places, 0, 2 * OUTER_BIN, out=places).astype(np.intp)
+        weights[j] = np.bincount(bins, samples.weights, weights.shape[1])
+        sums[j] = np.bincount(bins, samples.weights * y, weights.shape[1])
+    return weights, sums
+
+
+def mean_offset(data: Dataset) -> Array | float:
+    """The weighted mean of each column of the offset, or 0 without one."""
+    total, weight = data.total(_offset_sums)
+    return total / (weight or 1)
+
+
+def _offset_sums(samples: Samples) -> tuple[Array | float, float]:
+    if samples.offset is None:
+        return 0.0, 0.0
+    return samples.weights @ samples.offset, samples.weight()
 
 
 def sample_with(stream: Stream, batch: Samples) -> TargetSample:

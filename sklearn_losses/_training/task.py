@@ -79,7 +79,7 @@ class Task:
 
 def normalised(samples: Samples, total: float) -> Samples:
     """The samples with their weights divided by `total`."""
-    return Samples(samples.matrix, samples.targets, samples.weights / total)
+    return Samples(samples.matrix, samples.targets, samples.weights / total, samples.offset)
 
 
 class Monitor(Protocol):

@@ -6,14 +6,27 @@ from .base import (
     MarginFunction,
     MarginLoss,
     MulticlassLoss,
+    PointwiseFunction,
+    PointwiseLoss,
     ResidualFunction,
     ResidualLoss,
 )
 from .bounded import GeneralizedCrossEntropy, Ramp, Sigmoid
+from .deviance import Gamma, Poisson, Tweedie
 from .margin import Exponential, Focal, Hinge, Logistic, ModifiedHuber, SquaredHinge, ZeroOne
 from .multiclass import CrossEntropy, KLDivergence, MulticlassHinge
 from .ranking import Circle, Contrastive, ProxyCircle, RankingLoss, Triplet
-from .residual import AbsoluteError, EpsilonInsensitive, Huber, MeanError, Quantile, SquaredError
+from .residual import (
+    AbsoluteError,
+    EpsilonInsensitive,
+    Expectile,
+    Huber,
+    LogCosh,
+    MeanError,
+    Quantile,
+    SquaredEpsilonInsensitive,
+    SquaredError,
+)
 
 __all__ = [
     "AbsoluteError",
@@ -21,12 +34,15 @@ __all__ = [
     "Contrastive",
     "CrossEntropy",
     "EpsilonInsensitive",
+    "Expectile",
     "Exponential",
     "Focal",
+    "Gamma",
     "GeneralizedCrossEntropy",
     "Hinge",
     "Huber",
     "KLDivergence",
+    "LogCosh",
     "Logistic",
     "Loss",
     "MarginFunction",
@@ -35,6 +51,9 @@ __all__ = [
     "ModifiedHuber",
     "MulticlassHinge",
     "MulticlassLoss",
+    "PointwiseFunction",
+    "PointwiseLoss",
+    "Poisson",
     "ProxyCircle",
     "Quantile",
     "Ramp",
@@ -42,9 +61,11 @@ __all__ = [
     "ResidualFunction",
     "ResidualLoss",
     "Sigmoid",
+    "SquaredEpsilonInsensitive",
     "SquaredError",
     "SquaredHinge",
     "Triplet",
+    "Tweedie",
     "ZeroOne",
     "get",
 ]

@@ -11,7 +11,12 @@ from .base import Loss
 
 
 def guarded(
-    loss: Loss, name: str, shape: tuple[int, ...], function: Callable[..., Array], *args: object
+    loss: Loss,
+    name: str,
+    shape: tuple[int, ...],
+    function: Callable[..., Array],
+    *args: object,
+    allow_nan: bool = False,
 ) -> Array:
     """Call the formula `name`, which must return numbers in an array of this shape."""
     try:
@@ -26,7 +31,7 @@ def guarded(
             f"The {name} of loss {loss!r} returned shape {np.shape(result)} where an array of "
             f"shape {shape} was expected. Return one number per element, not a sum or a mean."
         )
-    if np.isnan(result).any():
+    if not allow_nan and np.isnan(result).any():
         raise ValueError(f"The {name} of loss {loss!r} returned NaN for finite scores.")
     return result
 
@@ -40,6 +45,17 @@ def require_match(loss: Loss, name: str, supplied: Array, expected: Array) -> No
             f"{supplied[wrong][0]:.6g} where the value implies {expected[wrong][0]:.6g}. "
             f"Correct the {name}, or remove it."
         )
+
+
+def require_minimum(loss: Loss, flat: bool, unbounded: bool) -> None:
+    """Refuse a loss that has no best score."""
+    if flat:
+        raise ValueError(
+            f"loss {loss!r} cannot be fitted: it is flat, so no slope leads to a better model. Use "
+            "a loss that falls as predictions improve."
+        )
+    if unbounded:
+        raise ValueError(f"loss {loss!r} cannot be fitted: it falls without limit.")
 
 
 def require_no_overflow(loss: Loss, arguments: Array, values: Array) -> None:

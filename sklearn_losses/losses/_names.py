@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import bounded, margin, multiclass, ranking, residual
-from .base import Loss
+from . import bounded, deviance, margin, multiclass, ranking, residual
+from .base import Loss, MarginLoss, PointwiseFunction, takes_y_and_score
 
 NAMES: dict[str, type[Loss]] = {
     "hinge": margin.Hinge,
@@ -27,6 +27,12 @@ NAMES: dict[str, type[Loss]] = {
     "huber": residual.Huber,
     "quantile": residual.Quantile,
     "epsilon_insensitive": residual.EpsilonInsensitive,
+    "squared_epsilon_insensitive": residual.SquaredEpsilonInsensitive,
+    "log_cosh": residual.LogCosh,
+    "expectile": residual.Expectile,
+    "poisson": deviance.Poisson,
+    "gamma": deviance.Gamma,
+    "tweedie": deviance.Tweedie,
     "mean_error": residual.MeanError,
     "contrastive": ranking.Contrastive,
     "triplet": ranking.Triplet,
@@ -48,16 +54,23 @@ def get(name: str) -> Loss:
     return NAMES[name]()
 
 
+def _suits(kind: type, families: tuple[type[Loss], ...]) -> bool:
+    """Margin losses are for classifiers alone, and a log link is not for them."""
+    if MarginLoss in families:
+        return issubclass(kind, families) and getattr(kind, "link", None) != "log"
+    return issubclass(kind, families) and not issubclass(kind, MarginLoss)
+
+
 def choices(families: tuple[type[Loss], ...]) -> str:
     """The trainable losses of these families, for an error message."""
-    names = [n for n, kind in NAMES.items() if issubclass(kind, families) and not kind.untrainable]
+    names = [n for n, kind in NAMES.items() if _suits(kind, families) and not kind.untrainable]
     return f"{', '.join(map(repr, names))}, or a {' or '.join(f.__name__ for f in families)} object"
 
 
 def resolve(loss: Any, families: tuple[type[Loss], ...], wrapper: Any, purpose: str) -> Loss:
     """The trainable loss of one of `families` that `loss` stands for.
 
-    `wrapper` makes a loss of a bare function, or is None where a function will not do.
+    `wrapper` makes a loss of a bare function of one argument, or is None where no function will do.
     """
     if isinstance(loss, type):
         raise ValueError(f"loss must be an object, not a class: write {loss.__name__}().")
@@ -65,8 +78,8 @@ def resolve(loss: Any, families: tuple[type[Loss], ...], wrapper: Any, purpose: 
     if isinstance(loss, str) and loss in NAMES:
         found = NAMES[loss]()
     elif wrapper and callable(loss) and not isinstance(loss, Loss):
-        found = wrapper(loss)
-    if not isinstance(found, families):
+        found = (PointwiseFunction if takes_y_and_score(loss) else wrapper)(loss)
+    if not _suits(type(found), families):
         fault = f"does not suit {purpose}" if isinstance(found, Loss) else "is unknown"
         raise ValueError(f"loss={loss!r} {fault}. Choose from {choices(families)}.")
     if found.untrainable:

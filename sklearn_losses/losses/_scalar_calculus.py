@@ -8,7 +8,7 @@ import numpy as np
 
 from .._typing import Array
 from ._calculus import Calculus, Curvature, ExactCalculus, PerOutput
-from ._checks import guarded, require_match, require_no_overflow
+from ._checks import guarded, require_match, require_minimum, require_no_overflow
 from ._ramps import Ramp, Ramps, find_ramps
 from ._table import SlopeTable, tabulate
 from ._tangents import gap_to_tangent
@@ -94,13 +94,8 @@ class ScalarCalculus(ExactCalculus):
             table = tabulate(self.slope_at, 1e-9)
         else:
             table = tabulate(lambda at: _difference(self.value_at, at, 1e-8), 1e-7)
-        if not table.slopes.any():
-            raise ValueError(
-                f"loss {self.loss!r} cannot be fitted: it is flat, so no slope leads to a better "
-                "model. Use a loss that falls as predictions improve."
-            )
-        if table.slopes[0] > 1e-3 or table.slopes[-1] < -1e-3:
-            raise ValueError(f"loss {self.loss!r} cannot be fitted: it falls without limit.")
+        unbounded = table.slopes[0] > 1e-3 or table.slopes[-1] < -1e-3
+        require_minimum(self.loss, not table.slopes.any(), unbounded)
         if self._prox and table.convex:
             require_match(self.loss, "prox", self.prox_at(_PROBES, 0.7), table.prox(_PROBES, 0.7))
         return table, find_ramps(self.value_at, table.knots) if table.convex else None

@@ -5,9 +5,11 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import math
+import re
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,7 +40,8 @@ def _argument_names(function: Callable[..., Any]) -> tuple[str, ...]:
 class Loss(BaseEstimator):
     """What every loss has: parameters, and formulas that take them by name.
 
-    Subclass `MarginLoss`, `ResidualLoss`, `MulticlassLoss` or `RankingLoss`, not this class.
+    Subclass `PointwiseLoss`, its special cases `MarginLoss` and `ResidualLoss`, `MulticlassLoss` or
+    `RankingLoss`, not this class.
 
     Attributes
     ----------
@@ -50,6 +53,8 @@ class Loss(BaseEstimator):
         The closed interval that each numeric parameter must lie in.
     relative_defaults : dict
         For each parameter that may be `None`, the multiple of the target's scale it then takes.
+    levels_parameter : str or None
+        The name of a parameter that may be a rising list. A regressor then has an output for each.
     """
 
     value: Any = None
@@ -60,6 +65,7 @@ class Loss(BaseEstimator):
     untrainable: ClassVar[str | None] = None
     ranges: ClassVar[dict[str, tuple[float, float]]] = {}
     relative_defaults: ClassVar[dict[str, float]] = {}
+    levels_parameter: ClassVar[str | None] = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -78,6 +84,8 @@ class Loss(BaseEstimator):
         for name, multiple in self.relative_defaults.items():
             if getattr(loss, name) is None:
                 setattr(loss, name, multiple * scale)
+        if self.levels_parameter and (levels := self.levels) is not None:
+            setattr(loss, self.levels_parameter, levels)
         for name, (low, high) in self.ranges.items():
             number = getattr(loss, name)
             numbers = number.tolist() if loss._per_output(name) else [number]
@@ -92,10 +100,25 @@ class Loss(BaseEstimator):
 
     def _per_output(self, name: str) -> bool:
         value = getattr(self, name)
-        return name in self.relative_defaults and isinstance(value, np.ndarray) and value.ndim == 1
+        may_vary = name in self.relative_defaults or name == self.levels_parameter
+        return may_vary and isinstance(value, np.ndarray) and value.ndim == 1
+
+    @property
+    def levels(self) -> Array | None:
+        """The entries of `levels_parameter`, or None unless it is a list."""
+        if not (self.levels_parameter and np.ndim(given := getattr(self, self.levels_parameter))):
+            return None
+        levels = np.array(given)
+        numbers = levels.ndim == 1 and len(levels) and levels.dtype.kind in "iuf"
+        if not (numbers and (np.diff(levels) > 0).all()):
+            raise ValueError(
+                f"{self.levels_parameter} of {type(self).__name__} must be a number, or a list of "
+                f"numbers in rising order; got {given!r}."
+            )
+        return levels.astype(float)
 
     def for_output(self, index: int) -> Self:
-        """Return the loss of one output, where a parameter has followed each output's scale."""
+        """Return the loss of one output, where a parameter has an entry for each."""
         loss = object.__new__(type(self))
         own = {
             name: float(getattr(self, name)[index]) for name in vars(self) if self._per_output(name)
@@ -137,8 +160,74 @@ def indicators(y: ArrayLike, scores: Array) -> Array:
     return y[:, None] == np.arange(n_classes)[-scores.shape[1] :]
 
 
-class MarginLoss(Loss):
-    """A loss of the margin, m = y * f(x) for y = -1 or +1.
+class PointwiseLoss(Loss):
+    """A loss of one target and its score, f(x).
+
+    Define `value(y, score, **parameters)` with NumPy, element by element. A classifier passes y as
+    0 or 1, and predicts 1 where the score is positive. Optional, for speed, with the same
+    arguments: `derivative` and `curvature`, the first two derivatives in the score; and
+    `value_and_derivative`, which returns both where they share work.
+
+    Attributes
+    ----------
+    link : {"identity", "log", "logit"}
+        What the score is of a regressor's prediction: `predict` applies the inverse.
+    y_range : str
+        The interval that a regressor's y must lie in, such as "[0, 1]" or "(0, inf)".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> class PercentageError(PointwiseLoss):
+    ...     y_range = "(0, inf)"
+    ...
+    ...     @staticmethod
+    ...     def value(y, score):
+    ...         return np.abs(y - score) / y
+    >>> PercentageError()([10, 100], [11.0, 101.0])
+    array([0.1 , 0.01])
+    """
+
+    value_and_derivative: Any = None
+    link: ClassVar[str] = "identity"
+    y_range: ClassVar[str] = "(-inf, inf)"
+
+    def accepts(self, y: Array) -> Array:
+        """Whether each target lies in `y_range`."""
+        low, high = _closed_ends(self.y_range)
+        return (low <= y) & (y <= high)
+
+    def __call__(self, y: ArrayLike, scores: ArrayLike) -> Array:
+        """Each row's loss, summed over outputs, for real targets `y`."""
+        y, scores = as_columns(y), as_columns(scores)
+        if self.levels is not None and y.shape[1] == 1:
+            y = y.repeat(len(self.levels), axis=1)
+        if y.shape != scores.shape:
+            raise ValueError(f"y has shape {y.shape}, but scores have shape {scores.shape}.")
+        value = self.resolved().formula("value")
+        return value(*self._arguments(y, scores)).sum(axis=1).astype(scores.dtype, copy=False)
+
+    @staticmethod
+    def _arguments(y: Array, scores: Array) -> tuple[Array, ...]:
+        """What the formulas take."""
+        return y.astype(float, copy=False), scores.astype(float, copy=False)
+
+
+@functools.lru_cache(maxsize=64)
+def _closed_ends(interval: str) -> tuple[float, float]:
+    """The least and the greatest float in an interval such as "(0, 1]"."""
+    number = r"\s*([-+]?(?:inf|\d*\.?\d+(?:e[-+]?\d+)?))\s*"
+    if not (found := re.fullmatch(rf"([(\[]){number},{number}([)\]])", str(interval))):
+        raise ValueError(f"y_range must be a string such as '[0, inf)'; got {interval!r}.")
+    low, high = float(found[2]), float(found[3])
+    return (
+        math.nextafter(low, high) if found[1] == "(" else low,
+        math.nextafter(high, low) if found[4] == ")" else high,
+    )
+
+
+class MarginLoss(PointwiseLoss):
+    """A pointwise loss that depends only on the margin, m = y * f(x) for y = -1 or +1.
 
     Define `value(margin, **parameters)` with NumPy, element by element. Optional, for speed:
     `derivative` and `curvature` (the first two derivatives, with the same arguments), and for a
@@ -179,19 +268,16 @@ class MarginLoss(Loss):
         return self.resolved().formula("value")(margin).sum(axis=1)
 
 
-class ResidualLoss(Loss):
-    """A loss of the residual, r = y - f(x).
+class ResidualLoss(PointwiseLoss):
+    """A pointwise loss that depends only on the residual, r = y - f(x).
 
     It is written as a `MarginLoss` is, with `residual` in the place of `margin`. A classifier
     applies it to targets of -1 and +1.
     """
 
-    def __call__(self, y: ArrayLike, scores: ArrayLike) -> Array:
-        """Each row's loss, summed over outputs, for real targets `y`."""
-        y, scores = as_columns(y), as_columns(scores)
-        if y.shape != scores.shape:
-            raise ValueError(f"y has shape {y.shape}, but scores have shape {scores.shape}.")
-        return self.resolved().formula("value")(y.astype(scores.dtype) - scores).sum(axis=1)
+    @staticmethod
+    def _arguments(y: Array, scores: Array) -> tuple[Array, ...]:
+        return (y.astype(scores.dtype) - scores,)
 
 
 class MulticlassLoss(Loss):
@@ -246,7 +332,7 @@ class MulticlassLoss(Loss):
 class _Function:
     """Make a bare function the value of a loss."""
 
-    def __init__(self, function: Callable[[Array], Array]) -> None:
+    def __init__(self, function: Callable[..., Array]) -> None:
         self.function = function
 
     @staticmethod
@@ -263,3 +349,26 @@ class MarginFunction(_Function, MarginLoss):
 
 class ResidualFunction(_Function, ResidualLoss):
     """What a regressor's `loss_` is when `loss` is a bare function of the residual."""
+
+
+class PointwiseFunction(_Function, PointwiseLoss):
+    """What `loss_` is when `loss` is a bare function of y and the score."""
+
+    @staticmethod
+    def value(y: Array, score: Array, function: Callable[..., Array]) -> Array:  # type: ignore[override]
+        return function(y, score)
+
+
+def takes_y_and_score(function: Callable[..., Any]) -> bool:
+    """Whether a bare function needs two arguments, and not a margin or residual alone."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # compiled functions may have no signature
+        return getattr(function, "nin", 1) == 2
+    kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    return sum(p.kind in kinds and p.default is p.empty for p in parameters) == 2
+
+
+def is_general(loss: Loss) -> TypeGuard[PointwiseLoss]:
+    """Whether the loss is pointwise, and its formulas take y and the score apart."""
+    return isinstance(loss, PointwiseLoss) and not isinstance(loss, MarginLoss | ResidualLoss)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -86,18 +87,80 @@ class Huber(ResidualLoss):
         return residual - step * Huber.derivative(residual / (1 + step), delta)
 
 
+class LogCosh(ResidualLoss):
+    """delta^2 * log(cosh(r / delta)), a Huber loss with no corner in its slope.
+
+    Parameters
+    ----------
+    delta : float, default=None
+        About where the loss turns linear, in y's unit. `None` is the scale of y in a regressor, and
+        1 in a classifier or a direct call.
+    """
+
+    ranges: ClassVar = {"delta": (1e-300, np.inf)}
+    relative_defaults: ClassVar = {"delta": 1.0}
+
+    def __init__(self, delta: float | None = None) -> None:
+        self.delta = delta
+
+    @staticmethod
+    def value(residual: Array, delta: float) -> Array:
+        size = np.abs(residual) / delta  # cosh itself would overflow
+        return delta**2 * (size + np.log1p(np.expm1(-2 * size) / 2))
+
+    @staticmethod
+    def derivative(residual: Array, delta: float) -> Array:
+        return delta * np.tanh(residual / delta)
+
+    @staticmethod
+    def curvature(residual: Array, delta: float) -> Array:
+        return 1 - np.tanh(residual / delta) ** 2
+
+
+class Expectile(ResidualLoss):
+    """e * r^2 for r > 0 and (1 - e) * r^2 for r < 0, which is to the mean as a quantile is to the
+    median.
+
+    Parameters
+    ----------
+    expectile : float or list of float, default=0.5
+        e, strictly between 0 and 1. 0.5 is squared error. With a rising list, a regressor predicts
+        a column for each, and the columns never cross.
+    """
+
+    ranges: ClassVar = {"expectile": (1e-6, 1 - 1e-6)}
+    levels_parameter = "expectile"
+
+    def __init__(self, expectile: float | Sequence[float] = 0.5) -> None:
+        self.expectile = expectile
+
+    @staticmethod
+    def value(residual: Array, expectile: float) -> Array:
+        return Expectile.derivative(residual, expectile) * residual / 2
+
+    @staticmethod
+    def derivative(residual: Array, expectile: float) -> Array:
+        return Expectile.curvature(residual, expectile) * residual
+
+    @staticmethod
+    def curvature(residual: Array, expectile: float) -> Array:
+        return 2 * np.abs(expectile - (residual < 0).astype(residual.dtype))
+
+
 class Quantile(ResidualLoss):
     """max(q * r, (q - 1) * r), the pinball loss, which predicts the q-th quantile.
 
     Parameters
     ----------
-    quantile : float, default=0.5
-        q, strictly between 0 and 1.
+    quantile : float or list of float, default=0.5
+        q, strictly between 0 and 1. With a rising list, a regressor predicts a column for each,
+        and the columns never cross.
     """
 
     ranges: ClassVar = {"quantile": (1e-6, 1 - 1e-6)}
+    levels_parameter = "quantile"
 
-    def __init__(self, quantile: float = 0.5) -> None:
+    def __init__(self, quantile: float | Sequence[float] = 0.5) -> None:
         self.quantile = quantile
 
     @staticmethod
@@ -140,6 +203,35 @@ class EpsilonInsensitive(ResidualLoss):
     @staticmethod
     def prox(residual: Array, step: float, epsilon: float) -> Array:
         return residual - _clip(residual - _clip(residual, -epsilon, epsilon), -step, step)
+
+
+class SquaredEpsilonInsensitive(ResidualLoss):
+    """max(0, |r| - epsilon)^2.
+
+    Parameters
+    ----------
+    epsilon : float, default=None
+        The largest error that costs nothing, in y's unit. `None` is a tenth of the scale of y in
+        a regressor, and 0.1 in a classifier or a direct call.
+    """
+
+    ranges: ClassVar = {"epsilon": (0, np.inf)}
+    relative_defaults: ClassVar = {"epsilon": 0.1}
+
+    def __init__(self, epsilon: float | None = None) -> None:
+        self.epsilon = epsilon
+
+    @staticmethod
+    def value(residual: Array, epsilon: float) -> Array:
+        return EpsilonInsensitive.value(residual, epsilon) ** 2
+
+    @staticmethod
+    def derivative(residual: Array, epsilon: float) -> Array:
+        return 2 * (residual - _clip(residual, -epsilon, epsilon))
+
+    @staticmethod
+    def curvature(residual: Array, epsilon: float) -> Array:
+        return 2.0 * (np.abs(residual) >= epsilon)
 
 
 class MeanError(ResidualLoss):

@@ -1,9 +1,21 @@
 """scikit-learn's own checks."""
 
+import numpy as np
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 import sklearn_losses as sl
+
+from ..reference import LOG_LINK, MORE_RESIDUAL
+
+
+def squared_error(y, score):
+    return (y - score) ** 2
+
+
+def log_loss(y, score):
+    return np.logaddexp(0, score) - y * score
+
 
 CLASSIFIERS = sl.LinearLossClassifier, sl.MLPLossClassifier
 REGRESSORS = sl.LinearLossRegressor, sl.MLPLossRegressor
@@ -20,6 +32,10 @@ MODELS = [
     sl.LinearLossRegressor("absolute_error"),
     sl.LinearLossRegressor("huber", solver="sgd"),
     sl.MLPLossRegressor("huber", solver="lbfgs"),
+    *map(sl.LinearLossRegressor, [*LOG_LINK, *MORE_RESIDUAL, squared_error]),
+    sl.MLPLossRegressor("poisson", solver="lbfgs"),
+    sl.LinearLossClassifier(log_loss, penalty_factor={0: 0.5}, upper_bounds=50),
+    sl.LinearLossRegressor(penalty_factor={0: 0}, lower_bounds=-1, upper_bounds={0: 100}),
 ]
 
 

@@ -44,7 +44,7 @@ class InteriorPoint(Solver):
         self.kept: Rows = ALL if samples.weights.all() else np.flatnonzero(samples.weights)
         self.problem, self.shards = problem, problem.shards()
         self.shard, self.x = self.shards.local, problem.centred(start)
-        self.scores = self._forward(self.x)
+        self.scores = self.shard.scores(self.x)[self.kept].T
         targets = samples.targets[self.kept]
         self.targets, self.weights = targets, samples.weights[self.kept]
         # Every slack times its multiplier starts as large as the loss may be above its optimum.

@@ -20,8 +20,9 @@ from ..._runtime import JIT_OPTIONS, kernel
 from ..._typing import Array
 
 # What `targets` holds: signs; real values; the t of a slope softmax(scores) - t; the t and the
-# offsets of a loss max(scores + offsets) - t * scores, side by side; the slopes themselves.
-MARGIN, RESIDUAL, SOFTMAX, MAXIMUM, GIVEN = range(5)
+# offsets of a loss max(scores + offsets) - t * scores, side by side; the slopes themselves; the a
+# and b of slopes a + b * scores, side by side.
+MARGIN, RESIDUAL, SOFTMAX, MAXIMUM, GIVEN, PARABOLA = range(6)
 AHEAD = 4  # rows between a prefetch and its use
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
 helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True)
@@ -137,6 +138,10 @@ def _slopes(
     if rule == GIVEN:
         for k in range(len(out)):
             out[k] = targets[i, k]
+    elif rule == PARABOLA:
+        for k in range(len(out)):
+            curvature = targets[i, len(out) + k]
+            out[k] = (targets[i, k] + curvature * scores[i, k]) / (1 + reach * curvature)
     elif rule == MAXIMUM:
         # The slope plus t is a projection on the simplex, whose level rises to its place. t is
         # kept apart, as it would round away a tiny slope.
@@ -206,9 +211,10 @@ def sweep_dense(
     X: Array, rows: Array, steps: Array, rule: int, table: Array, targets: Array, scores: Array,
     duals: Array | None, params: Array, constant: float, scaling: Array, penalty: Array | None,
 ) -> None:  # fmt: skip
-    """Step `params` (k, d + 1) on each of `rows`, and record in `scores` what each one met.
+    """Step `params` (k, d + 1) on each of `rows`, and add to `scores` what each one met.
 
-    `scaling` holds the centres and factors of the columns, `penalty` their L2 and L1 strengths.
+    `scaling` holds the centres and factors of the columns, `penalty` their L2 and L1 strengths
+    and, in a fourth and fifth row if there are any, their bounds.
     """
     n_outputs, d = len(params), X.shape[1]
     flat, work = params.reshape(params.size), np.zeros((2, n_outputs))
@@ -223,7 +229,7 @@ def sweep_dense(
             row[j] = (X[source, j] - scaling[0, j]) * scaling[1, j]
         length = _dot(row, 0, row, d + 1)
         for k in range(n_outputs):
-            scores[i, k] = _dot(flat, k * (d + 1), row, d + 1)
+            scores[i, k] += _dot(flat, k * (d + 1), row, d + 1)
             if duals is not None:
                 old[k] = duals[i, k]
         reach = steps[i] * length
@@ -241,6 +247,8 @@ def sweep_dense(
                 for k in range(n_outputs):
                     for j in range(d):
                         params[k, j] = _shrunk(params[k, j], pending * penalty[1, j]) * row[j]
+                    for j in range(d if len(penalty) > 3 else 0):
+                        params[k, j] = min(max(params[k, j], penalty[3, j]), penalty[4, j])
                 pending = 0.0
 
 
@@ -248,10 +256,13 @@ def sweep_dense(
 def _settle(flat: Array, penalty: Array, pending: float, lag: Array, lean: Array) -> None:
     """Fold the lag into the weights, apply the penalty that is pending, and renew `lean`."""
     l2, l1, centre, n = penalty[0], penalty[1], penalty[2], len(lag)
+    bounded = len(penalty) > 3
     if n == 1:  # vectorised along the columns; below, along the outputs
         behind = lag[0]
         for j in range(len(l2)):
             flat[j] = _shrunk(flat[j] + behind * centre[j], pending * l1[j]) / (1 + pending * l2[j])
+        for j in range(len(l2) if bounded else 0):
+            flat[j] = min(max(flat[j], penalty[3, j]), penalty[4, j])
         lean[0], lag[0] = _dot(flat, 0, centre, len(centre)), 0.0
         return
     for k in range(n):
@@ -262,6 +273,8 @@ def _settle(flat: Array, penalty: Array, pending: float, lag: Array, lean: Array
             for k in range(j * n, j * n + n):
                 flat[k] = _shrunk(flat[k], pending * l1[j])
         _add_scaled(flat, j * n, 1 / (1 + pending * l2[j]) - 1, flat, j * n, n)
+        for k in range(j * n, j * n + n if bounded else 0):
+            flat[k] = min(max(flat[k], penalty[3, j]), penalty[4, j])
         _add_scaled(lean, 0, centre[j], flat, j * n, n)
     for k in range(n):
         lag[k] = 0.0
@@ -289,6 +302,7 @@ def sweep_sparse(
         for j in range(d):
             spread += penalty[2, j] * penalty[2, j]
             stiffness += (penalty[0, j] + penalty[1, j]) / d
+        stiffness += 1e100 * (len(penalty) > 3)  # a bound always matters
         _settle(flat, penalty, 0.0, lag, lean)
     for i in range(len(rows)):
         if i + AHEAD < len(rows):
@@ -315,7 +329,7 @@ def sweep_sparse(
                 at = np.intp(where[e]) * n_outputs
                 _add_scaled(sums, 0, np.float64(entries[e]), flat, at, n_outputs)
         for k in range(n_outputs):
-            scores[i, k] = sums[k]
+            scores[i, k] += sums[k]
             if duals is not None:
                 old[k] = duals[i, k]
         reach = steps[i] * (abs(length - 2 * overlap + spread) + constant * pull)

@@ -13,11 +13,15 @@ from ..._solvers.epochs import Shuffler
 from ..._typing import Array
 from ...losses._calculus import ExactCalculus
 from ...losses._multiclass_calculus import MulticlassCalculus
+from ...losses._pointwise_calculus import PointwiseCalculus
 from ...losses._scalar_calculus import ScalarCalculus
 from ..penalty import Penalty
 
 _NO_TABLE = np.zeros((2, 2))
 THREADED_WORK = 2**20  # stored cells times outputs, below which a thread costs more than it saves
+# The rows whose slopes, or parabolas, NumPy gives at a time. A parabola stays true for longer.
+SLOPES, PARABOLAS = 32, 256
+TRUSTED_DISTANCE = 2.0  # the furthest that a parabola lets its row's score move, in its units
 
 
 @dataclass
@@ -29,6 +33,7 @@ class OutputBlock:
     targets: Array
     terms: Array  # the targets as the kernel takes them
     shuffler: Shuffler
+    offset: Array | None
 
 
 class RowLoop:
@@ -55,12 +60,15 @@ class RowLoop:
             self.rule = kernels.RESIDUAL if calculus.residual else kernels.MARGIN
         elif isinstance(calculus, MulticlassCalculus) and calculus.linked:
             self.rule = kernels.SOFTMAX if calculus.softmax_link else kernels.MAXIMUM
+        elif isinstance(calculus, PointwiseCalculus):
+            self.rule = kernels.PARABOLA
         self.constant = self.pull = model.constant
         self.strengths: Array | None = None
         self.overlaps: Array | None = None
         if penalty is not None:
             l2, l1 = penalty.l2, penalty.l1
-            self.strengths = np.array([l2, 0 * l2 if l1 is None else l1, 0 * l2])[:, :-1].copy()
+            rows = [l2, 0 * l2 if l1 is None else l1, 0 * l2, *(penalty.bounds or ())]
+            self.strengths = np.array(rows)[:, :-1].copy()
         matrix = samples.matrix
         self.sparse, self.X = matrix.sparse, matrix.X
         if isinstance(matrix, Sparse):
@@ -106,7 +114,10 @@ class RowLoop:
             if isinstance(calculus, MulticlassCalculus) and calculus.linked:
                 terms = np.ascontiguousarray(calculus.link_terms(targets))
             params = self.flip(start[outputs]).copy()
-            blocks.append(OutputBlock(len(start[outputs]), params, targets, terms, Shuffler(seed)))
+            offset = None if self.samples.offset is None else self.samples.offset[:, outputs].copy()
+            blocks.append(
+                OutputBlock(len(start[outputs]), params, targets, terms, Shuffler(seed), offset)
+            )
         return blocks
 
     def loss_met(self, block: OutputBlock, rows: Array, scores: Array, weights: Array) -> Array:
@@ -119,18 +130,30 @@ class RowLoop:
     ) -> Array:
         """Step on each row in turn, and return the scores that each one met."""
         params, terms = block.params, block.terms.take(rows, axis=0)
-        scores = np.zeros((len(rows), block.count))
-        if self.rule != self.kernels.GIVEN:
+        # The kernel adds the model's part to these scores.
+        scores = np.zeros((len(rows), block.count)) if block.offset is None else block.offset[rows]
+        if self.rule not in (self.kernels.GIVEN, self.kernels.PARABOLA):
             self._run(params, rows, steps, np.ascontiguousarray(terms, float), scores, duals)
             return scores
         # Any other loss gives its slopes in NumPy, a few rows at a time.
-        for cut in row_blocks(len(rows), 1, max(min(self.n_visits // 16, 32), 1), least=1):
-            self._run(params, rows[cut], 0 * steps[cut], scores[cut].copy(), scores[cut], None)
-            slopes = self.calculus.value_and_slope(terms[cut], scores[cut])[1]
-            slopes = slopes / np.maximum(np.abs(slopes).max(axis=1, keepdims=True) / 4, 1)
-            slopes = np.ascontiguousarray(slopes)
-            self._run(params, rows[cut], steps[cut], slopes, scores[cut].copy(), None)
+        most = PARABOLAS if self.rule == self.kernels.PARABOLA else SLOPES
+        for cut in row_blocks(len(rows), 1, max(min(self.n_visits // 16, most), 1), least=1):
+            offset, unused = scores[cut].copy(), np.zeros((len(rows[cut]), 2 * block.count))
+            self._run(params, rows[cut], 0 * steps[cut], unused, scores[cut], None)
+            given = np.ascontiguousarray(self._given(terms[cut], scores[cut]))
+            self._run(params, rows[cut], steps[cut], given, offset, None)
         return scores
+
+    def _given(self, targets: Array, scores: Array) -> Array:
+        """What stands in for the loss near these scores."""
+        slopes = self.calculus.value_and_slope(targets, scores)[1]
+        if self.rule == self.kernels.GIVEN:
+            return slopes / np.maximum(np.abs(slopes).max(axis=1, keepdims=True) / 4, 1)
+        # Cutting a steep slope would bias the fit. Curvature only shortens a long step.
+        curvature = np.abs(slopes) / TRUSTED_DISTANCE
+        if not self.calculus.kinked:
+            curvature = np.fmax(curvature, self.calculus.curvature(targets, scores).diagonal)
+        return np.hstack([slopes - curvature * scores, curvature])
 
     def _run(
         self,

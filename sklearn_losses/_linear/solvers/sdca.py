@@ -18,6 +18,7 @@ from ..._models.linear import LinearModel
 from ..._runtime import in_threads
 from ..._typing import Array
 from ...losses._multiclass_calculus import MulticlassCalculus
+from ...losses._pointwise_calculus import PointwiseCalculus
 from ..certificate import Certificate, Tolerance, certify
 from ..problem import Problem
 from .base import Solver
@@ -48,11 +49,12 @@ class DualAscent(Solver):
     def refusal(problem: Problem) -> str | None:
         calculus, l2 = problem.calculus, problem.raw_penalty.l2
         unknown = isinstance(calculus, MulticlassCalculus) and not calculus.linked
+        unknown |= isinstance(calculus, PointwiseCalculus)
         if calculus.convex and not unknown and problem.penalty.smooth and 0 < l2.min() == l2.max():
             return None
         return (
-            "it needs alpha > 0, l1_ratio=0, and a convex margin or residual loss, cross-entropy "
-            "or the multi-class hinge"
+            "it needs alpha > 0, l1_ratio=0, one penalty_factor for all columns, no bounds, and a "
+            "convex margin or residual loss, cross-entropy or the multi-class hinge"
         )
 
     def __init__(self, seed: int, problem: Problem, start: Array) -> None:

@@ -63,7 +63,7 @@ class ProximalSGD:
             self.rate *= STREAM_SHARE
         about = problem.samples, problem.calculus, problem.n_outputs, model, n
         self.loop = RowLoop(*about, problem.penalty)
-        self.blocks = self.loop.output_blocks(start, visits.seed)
+        self.blocks = self.loop.output_blocks(problem.penalty.within_bounds(start), visits.seed)
 
     def _params(self) -> Array:
         return np.concatenate([self.loop.flip(block.params) for block in self.blocks])
@@ -159,6 +159,7 @@ class ProximalSGD:
         gradient = objective.gradient - objective.penalty_slopes
         curvature = objective.shards.sum(LinearShard.diagonals, 1.0, problem.mean_squares)
         pruned = np.where(np.abs(curvature * params - gradient) < problem.penalty.l1, 0, params)
+        pruned = problem.penalty.within_bounds(pruned)
         self.problem = problem
         before, after = self._value(params), self._value(pruned)
         return np.where((after <= before + tol * np.abs(before))[:, None], pruned, params)

@@ -1,0 +1,45 @@
+"""The offset: a known part of each row's score, which the model adds to its own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+
+
+def read_offset(offset: Any, n_rows: int, name: str = "offset") -> Array:
+    """Finite floats of shape (n_rows, 1) or (n_rows, outputs)."""
+    if np.ma.is_masked(offset):
+        raise ValueError(f"{name} has masked (missing) values. Drop those rows.")
+    try:
+        if np.iscomplexobj(offset):
+            raise TypeError("got complex numbers")
+        array = np.asarray(offset, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers, with none missing: {error}.") from None
+    array = np.full(n_rows, array) if array.ndim == 0 else array
+    if array.ndim > 2 or len(array) != n_rows:
+        raise ValueError(
+            f"{name} has shape {array.shape}; expected one number, or ({n_rows},) for one in each "
+            f"row, or ({n_rows}, n_outputs)."
+        )
+    if not np.isfinite(array).all():
+        raise ValueError(
+            f"{name} contains NaN or infinity, as the logarithm of an exposure of 0 does. Drop "
+            "those rows."
+        )
+    return array[:, None] if array.ndim == 1 else array
+
+
+def for_outputs(offset: Array, n_outputs: int, competing: bool = False) -> Array:
+    """A column for each output. One column serves them all, unless they are `competing` classes."""
+    width = offset.shape[1]
+    if width != n_outputs and (width != 1 or (competing and offset.any())):
+        shared = "" if competing or n_outputs == 1 else ", or one for all"
+        raise ValueError(
+            f"offset needs a column for each of the model's {n_outputs} scores{shared}; it has "
+            f"{width}."
+        )
+    return np.asfortranarray(np.broadcast_to(offset, (len(offset), n_outputs)))
