@@ -18,7 +18,8 @@ def read_factors(factors: Any, n_columns: int, names: Array | None) -> Array | f
     if (wrong := ~((found >= 0) & (found < np.inf))).any():
         j = wrong.argmax()
         raise ValueError(
-            f"penalty_factor must be finite and >= 0; got {found[j]:g} for {_column(j, names)}."
+            f"The 'penalty_factor' parameter must be finite and >= 0; got {found[j]:g} for "
+            f"{_column(j, names)}."
         )
     return found
 
@@ -70,6 +71,11 @@ def _per_column(
             "number for each, or a dict for some."
         )
     values[places] = numbers
+    if (missing := np.isnan(values)).any():
+        raise ValueError(
+            f"The {parameter!r} parameter must be a number for every column that it covers; got "
+            f"nan for {_column(missing.argmax(), names)}, where the default is {default:g}."
+        )
     return values
 
 

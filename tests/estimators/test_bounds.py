@@ -132,7 +132,7 @@ def test_a_search_and_a_list_of_quantiles_keep_them():
         ({"lower_bounds": [0, 0]}, r"lower_bounds has shape \(2,\), but X has 6"),
         ({"lower_bounds": 0, "upper_bounds": {"c": -1}}, "column 'c'.*lower_bounds, 0.*-1"),
         ({"lower_bounds": {"d": np.nan}}, "column 'd'"),
-        ({"penalty_factor": {"b": -1}}, "penalty_factor must be.*-1 for column 'b'"),
+        ({"penalty_factor": {"b": -1}}, "penalty_factor' parameter must be.*-1 for column 'b'"),
         ({"upper_bounds": "high"}, "'upper_bounds' parameter must be a number"),
         ({"lower_bounds": 0, "solver": "sdca"}, "no bounds.*solver='auto'"),
         ({"penalty_factor": {"a": 0}, "solver": "sdca"}, "one penalty_factor"),

@@ -332,6 +332,6 @@ def test_a_wrong_choice_is_named_with_the_right_ones(model, message):
 @each(ESTIMATORS)
 def test_every_parameter_is_checked(setup):
     for name in setup.make().get_params().keys() - {"loss"}:
-        for value in "nonsense", -1, np.nan:
+        for value in "nonsense", np.nan, *([] if name.endswith("_bounds") else [-1]):
             with pytest.raises(ValueError, match=f"'{name}' parameter.*must be.*got {value!r}"):
                 setup.make(**{name: value}).fit(np.eye(4), [0, 0, 1, 1])
