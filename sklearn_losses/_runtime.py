@@ -8,10 +8,10 @@ import mmap
 import os
 import pickle
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 import joblib
@@ -26,7 +26,7 @@ JIT_OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
-CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -115,7 +115,10 @@ def one_blas_thread(wanted: bool = True) -> AbstractContextManager[None]:
 
 
 def thread_limit() -> int:
-    """The threads that the user lets BLAS have. joblib lowers this in the workers of a search."""
+    """The threads that the user lets BLAS have. joblib lowers this in the workers of a search.
+
+    Where threadpoolctl lists no BLAS, as with Apple's Accelerate, it is the number of cores.
+    """
     with _HOLD.lock:
         present = (library.num_threads for library in _blas().lib_controllers)
         limits = _HOLD.limits if _HOLD.holders else list(present)
@@ -140,17 +143,35 @@ class TooLargeError(MemoryError, ValueError):
     """A request that cannot fit in memory."""
 
 
+def _cgroup_limit_files() -> Iterator[Path]:
+    """The files that may limit this process's control group, and each group above it.
+
+    Containers, Slurm and systemd all limit memory so. A line is "number:controllers:path", with no
+    controllers under cgroup v2. A container may see the host's path, with its own group as root.
+    """
+    lines: list[str] = []
+    with suppress(OSError):  # not Linux
+        lines = os.fsdecode(OWN_CGROUPS.read_bytes()).splitlines()
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        group = PurePosixPath(path.lstrip("/"))
+        for folder in group, *group.parents:
+            if not controllers:
+                yield CGROUP_ROOT / folder / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield CGROUP_ROOT / "memory" / folder / "memory.limit_in_bytes"
+
+
 def _memory_ceiling() -> float:
-    """The machine's memory, or its container's if that is less.
+    """The machine's memory, or its control group's limit if that is less.
 
     A system may grant more than either, and then kill the process that uses it.
     """
     ceiling = math.inf
     with suppress(AttributeError, OSError, ValueError):  # Windows has no sysconf
         ceiling = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for path in CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # no container, or one whose limit is "max"
-            ceiling = min(ceiling, int(Path(path).read_text()))
+    for file in _cgroup_limit_files():
+        with suppress(OSError, ValueError):  # no such file, or a limit of "max"
+            ceiling = min(ceiling, int(file.read_text()))
     return ceiling
 
 

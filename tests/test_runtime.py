@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from sklearn_losses import _runtime
 from tests.setups import SETUPS, assert_same, run_python
@@ -135,6 +135,16 @@ def test_threads_follow_the_limit_of_blas():
     with threadpool_limits(1):
         used = _runtime.in_threads(lambda _: threading.get_ident(), range(4))
     assert set(used) == {threading.get_ident()}
+
+
+def test_every_core_is_used_where_no_blas_is_listed(monkeypatch):
+    """As on macOS with Accelerate. Each call waits until all three run at once."""
+    monkeypatch.setattr(_runtime, "_blas", lambda: ThreadpoolController().select(user_api="none"))
+    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
+    barrier = threading.Barrier(3, timeout=30)
+    assert sorted(_runtime.in_threads(lambda _: barrier.wait(), range(3))) == [0, 1, 2]
+    with _runtime.one_blas_thread():
+        assert _runtime.thread_limit() == 3
 
 
 def load_kernel(folder):

@@ -2,11 +2,12 @@
 
 import json
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
-from sklearn_losses import LinearLossClassifier, MLPLossRegressor, _runtime
+from sklearn_losses import LinearLossClassifier, _runtime
 from tests.setups import run_python
 
 REQUESTS = {
@@ -68,9 +69,30 @@ def test_an_id_column_is_refused_even_where_it_would_fit():
         LinearLossClassifier().fit(np.zeros((2500, 1)), np.arange(2500))
 
 
-def test_a_containers_limit_counts(tmp_path, monkeypatch):
-    (tmp_path / "none").write_text("max\n")
-    (tmp_path / "low").write_text("200000000\n")
-    monkeypatch.setattr(_runtime, "CONTAINER_LIMITS", [tmp_path / "none", tmp_path / "low"])
-    with pytest.raises(MemoryError, match=r"would need [\d.]+ GB"):
-        MLPLossRegressor(hidden_layer_sizes=(3000, 3000), solver="adam").fit(np.eye(2), [0, 1])
+JOB = "0::/slurm/job/step"
+
+
+@pytest.mark.parametrize(
+    ("groups", "limited", "counts"),
+    [
+        ("0::/", "memory.max", True),
+        (JOB, "slurm/job/step/memory.max", True),
+        (JOB, "slurm/memory.max", True),
+        (JOB, "slurm/another/memory.max", False),
+        ("5:cpu:/\n4:memory:/job:7/step\n0::/", "memory/job:7/memory.limit_in_bytes", True),
+        ("4:memory:/docker/on/the/host", "memory/memory.limit_in_bytes", True),
+        ("5:cpu:/job\n4:memory:/", "memory/job/memory.limit_in_bytes", False),
+        (None, "memory.max", False),
+    ],
+)
+def test_the_limits_of_our_control_groups_count(tmp_path, monkeypatch, groups, limited, counts):
+    for name, text in {"slurm/job/memory.max": "max", limited: 200_000_000}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    if groups:
+        (tmp_path / "own").write_text(f"{groups}\n")
+    monkeypatch.setattr(_runtime, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(_runtime, "CGROUP_ROOT", tmp_path)
+    _runtime.require_memory(150e6, "Less", "")
+    with pytest.raises(MemoryError, match=r"would need 0\.3 GB") if counts else nullcontext():
+        _runtime.require_memory(300e6, "More", "")
