@@ -11,9 +11,11 @@ from sklearn_losses import LinearLossClassifier
 X, y = load_breast_cancer(return_X_y=True)
 X = scale(X)  # for scikit-learn's solvers
 C = 0.1
+# From scikit-learn 1.10, LogisticRegression has alpha = 1 / C in the place of C.
+strength = {"alpha": 1 / C} if hasattr(LogisticRegression(), "alpha") else {"C": C}
 
 pairs = {
-    "logistic": LogisticRegression(C=C, tol=1e-8),
+    "logistic": LogisticRegression(**strength, tol=1e-8),
     # LinearSVC penalises its intercept; a large intercept_scaling all but lifts that.
     "squared_hinge": LinearSVC(C=C, tol=1e-8, intercept_scaling=100),
 }

@@ -19,12 +19,18 @@ X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_sta
 
 alphas = [0.1, 0.01, 0.001]
 ours = {"model__loss": ["hinge", "logistic", "squared_hinge", "huber"], "model__alpha": alphas}
-theirs = {"model__C": [1 / (alpha * len(y_train)) for alpha in alphas]}
+by_C = {"model__C": [1 / (alpha * len(y_train)) for alpha in alphas]}
+# From scikit-learn 1.10, LogisticRegression has alpha = 1 / C in the place of C.
+by_alpha = {"model__alpha": [alpha * len(y_train) for alpha in alphas]}
 contenders = [
     (LinearLossClassifier(), ours, None),
     (MLPLossClassifier(hidden_layer_sizes=(8,), random_state=0), ours, None),
-    (LinearSVC(), theirs, "squared_hinge"),
-    (LogisticRegression(), theirs, "logistic"),
+    (LinearSVC(), by_C, "squared_hinge"),
+    (
+        LogisticRegression(),
+        by_alpha if hasattr(LogisticRegression(), "alpha") else by_C,
+        "logistic",
+    ),
 ]
 
 rows = []

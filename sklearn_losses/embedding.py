@@ -227,7 +227,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
             validation = rows, validation_comparisons(rows, y_val, classes, self.loss)
         elif y_val is not None:
             raise ValueError("y_val needs X_val.")
-        progress = Progress(self, X, y)
+        progress = Progress(self, X, y, X_val=X_val, y_val=y_val)
         self._warn_if_short(self._learn(samples, labels, loss, progress, classes, validation))
         return self
 

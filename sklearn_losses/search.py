@@ -225,7 +225,8 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         kind, raises = leave_one_out.WholeTrial if loo else Trial, self.error_score == "raise"
         trial = kind(self.estimator, self.return_train_score, raises, self.n_jobs)
         schedule = Schedule(trial, [trial.prepare(splits[0])] if loo else splits, losses, alphas)
-        progress = Progress(self, X, y, sample_weight)
+        validation = {name: value for name, value in params.items() if name.endswith("_val")}
+        progress = Progress(self, X, y, sample_weight, **validation)
         progress.begin(len(splits))
         finished = schedule.run(stop=lambda: progress.step(None, "fold"))
         outcomes = results.outcomes_of(schedule.candidates)

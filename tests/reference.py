@@ -8,6 +8,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import logsumexp, xlogy
+from sklearn.linear_model import LogisticRegression
 
 MARGIN = {
     "hinge": (lambda m: np.maximum(0, 1 - m), lambda m: cp.pos(1 - m)),
@@ -299,3 +300,9 @@ def excess(model, loss, X, y, weights=None, offset=None):
     return np.max(
         [own.excess() for own in Problem.of_each_output(model, loss, X, y, weights, offset)]
     )
+
+
+def logistic_regression(C, **options):
+    """scikit-learn's, which from 1.10 has alpha = 1 / C in the place of C."""
+    strength = {"alpha": 1 / C} if hasattr(LogisticRegression(), "alpha") else {"C": C}
+    return LogisticRegression(**strength, **options)

@@ -10,7 +10,7 @@ from sklearn.metrics import r2_score
 from sklearn.preprocessing import scale
 
 import sklearn_losses as sl
-from tests.reference import MARGIN, RESIDUAL, Problem, excess
+from tests.reference import MARGIN, RESIDUAL, Problem, excess, logistic_regression
 
 EXACT = pytest.mark.parametrize("solver", ["auto", "lbfgs"])
 
@@ -187,7 +187,7 @@ def test_float32_stays_float32_where_that_costs_nothing():
 def test_sgd_keeps_about_the_weights_that_l1_keeps():
     X, y = load_breast_cancer(return_X_y=True)
     options = {"alpha": 0.1, "l1_ratio": 1}
-    peer = LogisticRegression(C=10 / len(y), l1_ratio=1, solver="saga", tol=1e-6, max_iter=10**4)
+    peer = logistic_regression(C=10 / len(y), l1_ratio=1, solver="saga", tol=1e-6, max_iter=10**4)
     kept = np.count_nonzero(peer.fit(scale(X), y).coef_)
     for seed in range(5):
         model = sl.LinearLossClassifier(solver="sgd", random_state=seed, **options).fit(scale(X), y)

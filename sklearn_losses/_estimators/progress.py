@@ -7,23 +7,50 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from sklearn import get_config
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
-__all__ = ["CallbackSupportMixin", "Progress", "with_callbacks"]
+__all__ = ["CallbackSupportMixin", "Progress", "has_callbacks", "with_callbacks"]
+
+HOOKS = ("on_fit_task_begin", "on_fit_task_end")
+ROUTES_TO_CALLBACKS = hasattr(CallbackSupportMixin, "get_metadata_routing")  # scikit-learn 1.10
+Metadata = dict[str, Any]
+
+
+def has_callbacks(estimator: Any) -> bool:
+    """scikit-learn has no getter for them, so see whether removing them changes anything."""
+    state, cleared = vars(estimator), CallbackSupportMixin()
+    vars(cleared).update(state)
+    after = vars(cleared.set_callbacks())
+    return any(name not in after or after[name] is not value for name, value in state.items())
+
+
+def _for_each_hook(estimator: Any, metadata: Metadata) -> dict[str, Metadata]:
+    """Under metadata routing, what the callbacks request. Otherwise they can take only weights."""
+    given = {name: value for name, value in metadata.items() if value is not None}
+    if ROUTES_TO_CALLBACKS and get_config()["enable_metadata_routing"]:
+        router = CallbackSupportMixin.get_metadata_routing(estimator)
+        return router.route_params(caller="fit", params=given).callback
+    weights = {name: value for name, value in given.items() if name == "sample_weight"}
+    return dict.fromkeys(HOOKS, weights)
 
 
 class Progress:
     """Tell callbacks, and under `verbose` a bar on standard error, of a fit and its steps.
 
+    `validation` holds the validation data, under their names in `fit`.
     `attributes` gives the fitted attributes of the model as it stands, for callbacks that ask.
     The method that makes a `Progress` must be decorated with `with_callbacks`.
     """
 
-    def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> None:
-        metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-        self.about = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+    def __init__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, **validation: Any
+    ) -> None:
+        metadata = {"sample_weight": sample_weight, **validation}
+        self.about = {"estimator": estimator, "X": X, "y": y}
         self.name, self.verbose = type(estimator).__name__, getattr(estimator, "verbose", 0)
-        self.listened = bool(getattr(estimator, "_skl_callbacks", None))
+        self.listened = has_callbacks(estimator)
+        self.metadata = _for_each_hook(estimator, metadata) if self.listened else {}
         self.context: Any = None
         self.done, self.total, self.drawn = 0, 0, 0.0
 
@@ -36,7 +63,7 @@ class Progress:
         self.total = total
         if self.listened:
             self.context = self.about["estimator"]._init_callback_context(max_subtasks=total)
-            self._report(self.context.call_on_fit_task_begin)
+            self._task_begins(self.context)
 
     def step(
         self, attributes: Callable[[], dict[str, Any]] | None, name: str = "iteration"
@@ -48,24 +75,24 @@ class Progress:
         if not self.listened:
             return False
         task = self.context.subcontext(task_name=name)
-        self._report(task.call_on_fit_task_begin)
-        return self._report(task.call_on_fit_task_end, reconstruction_attributes=attributes)
+        self._task_begins(task)
+        return self._task_ends(task, attributes)
 
     def end(self) -> None:
         """Report that the estimator is fitted."""
         if self.verbose:
             self._draw(1, f"done after {self.done} of at most {self.total}\n")
         if self.listened:
-            self._report(self.context.call_on_fit_task_end, reconstruction_attributes={})
+            self._task_ends(self.context, {})
 
-    def _report(self, hook: Callable[..., Any], **more: Any) -> Any:
-        try:
-            return hook(**self.about, **more)
-        except TypeError as error:
-            # Under metadata routing, scikit-learn 1.10 refuses weights that no callback requests.
-            if "not routed" not in str(error):
-                raise
-        return hook(**self.about | {"metadata": None}, **more)
+    def _task_begins(self, task: Any) -> None:
+        task.call_on_fit_task_begin(**self.about, metadata=self.metadata["on_fit_task_begin"])
+
+    def _task_ends(self, task: Any, attributes: Any) -> bool:
+        metadata = self.metadata["on_fit_task_end"]
+        return task.call_on_fit_task_end(
+            **self.about, metadata=metadata, reconstruction_attributes=attributes
+        )
 
     def _draw(self, share: float, text: str) -> None:
         self.drawn = time.monotonic()

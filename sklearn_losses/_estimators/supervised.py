@@ -160,7 +160,9 @@ class SupervisedEstimator(LossEstimator):
             sample_weight_val=sample_weight_val,
             offset_val=offset_val,
         )
-        progress = Progress(self, X, y, sample_weight)
+        progress = Progress(
+            self, X, y, sample_weight, X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val
+        )
         trained, attributes = self._learn(task, targets, progress, held_out)
         n_rows = task.data.shape[0]
         stream = _stream_after(task, targets, trained, task.seed, n_rows, FIT_AS_PASSES * n_rows)

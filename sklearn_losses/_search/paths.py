@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._estimators.path import fit_path, has_path
+from .._estimators.progress import has_callbacks
 from .._estimators.supervised import SupervisedEstimator
 from ..linear import LinearLossClassifier, LinearLossRegressor
 from .wrappers import Params
@@ -51,7 +52,7 @@ def fit_alphas(
     """
     # Without a penalty the optimum may not be unique, and the way to it would show.
     shared = [alpha for alpha in alphas if alpha != "auto" and alpha > 0]
-    watched = model.verbose or getattr(model, "_skl_callbacks", None) or "X_val" in params
+    watched = model.verbose or has_callbacks(model) or "X_val" in params
     if shared and runs_to_optimum(model) and not watched:
         reader = unfitted_copy(model, shared[0])
         with np.errstate(all="ignore"):

@@ -14,6 +14,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
 
 import sklearn_losses as sl
+from tests.reference import logistic_regression
 
 pytestmark = pytest.mark.filterwarnings("ignore:The optimum of loss")
 
@@ -75,7 +76,7 @@ def test_the_base_rate_is_followed_in_every_kind_of_fit(kind):
         model.fit(X[:8000], np.column_stack([X[:, 0] > 0, y])[:8000])
     X, y = X[8000:], y[8000:]
     scores = scale(model.raw_predict(X)[:, -1:])
-    best = LogisticRegression(C=1e4).fit(scores, y).predict_proba(scores)
+    best = logistic_regression(C=1e4).fit(scores, y).predict_proba(scores)
     assert log_loss(y, model.predict_proba(X)[:, 1]) <= 1.05 * log_loss(y, best)
 
 
@@ -111,7 +112,7 @@ def test_a_hinge_on_a_rare_class_and_rare_categories(seed, intercept):
     y = X @ effects + intercept + rng.logistic(size=len(X)) > 0
     ours = held_out_loss(model := sl.LinearLossClassifier("hinge"), X, y, 12_000)
     scores = scale(model.raw_predict(X[12_000:]))
-    best = LogisticRegression(C=1e4).fit(scores, y[12_000:]).predict_proba(scores)
+    best = logistic_regression(C=1e4).fit(scores, y[12_000:]).predict_proba(scores)
     assert ours <= 1.1 * log_loss(y[12_000:], best)
 
 
@@ -127,7 +128,7 @@ def test_class_weights_do_not_hide_a_rare_row_behind_copies_of_itself():
     model = sl.LinearLossClassifier("squared_hinge", class_weight="balanced", random_state=0)
     model.fit(X[:2000], y[:2000])
     scores, y = model.raw_predict(X[2000:]), y[2000:]
-    best = LogisticRegression(C=1e4, class_weight="balanced").fit(scores, y).predict_proba(scores)
+    best = logistic_regression(C=1e4, class_weight="balanced").fit(scores, y).predict_proba(scores)
     found, weights = (
         expit(model.score_multiplier_ * scores + model.score_offset_),
         1 / np.bincount(y)[y],

@@ -6,10 +6,12 @@ import joblib
 import numpy as np
 import pytest
 from sklearn import config_context
+from sklearn.base import clone
 from sklearn.callback import ProgressBar, ScoringMonitor
 from sklearn.datasets import load_iris
 
 import sklearn_losses as sl
+from sklearn_losses._estimators.progress import has_callbacks
 
 from ..callbacks import After
 
@@ -71,6 +73,58 @@ def test_a_weighted_fit_reports_to_callbacks_that_take_no_weights(routing):
     with config_context(enable_metadata_routing=routing):
         model = sl.LinearLossClassifier().set_callbacks(After(2)).fit(X, y, 1.0 + y)
     assert model.n_iter_ == 2
+
+
+NEEDS_1_10 = pytest.mark.skipif(
+    "scoring_val" not in inspect.signature(ScoringMonitor).parameters,
+    reason="ScoringMonitor takes validation data from scikit-learn 1.10",
+)
+VALIDATION = {"X_val": X[::7] + 0.5, "y_val": y[::7]}
+
+
+def output_size(model, X, y):
+    return float(np.abs(getattr(model, "best_estimator_", model).raw_predict(X)).sum())
+
+
+@NEEDS_1_10
+@pytest.mark.parametrize("model", [*EVERY_SOLVER[-3:], sl.MetricEmbedder()], ids=repr)
+def test_validation_data_reach_callbacks(model):
+    model = type(model)(**model.get_params() | {"max_iter": 4, "tol": 0})
+    with config_context(enable_metadata_routing=True):
+        monitor = ScoringMonitor(scoring_val=output_size)
+        model.set_callbacks(monitor, After(9)).fit(X, y, **VALIDATION)
+    log = [row["score"] for row in monitor.get_logs().val_scores]
+    assert len(log) == 5
+    assert output_size(model, *VALIDATION.values()) in log
+
+
+@NEEDS_1_10
+def test_validation_weights_reach_the_callbacks_of_a_search():
+    weights = 1 + 4 * (VALIDATION["y_val"] == 1)
+    with config_context(enable_metadata_routing=True):
+        monitor, search = ScoringMonitor(scoring_val="accuracy"), search_of(cv=2)
+        search.estimator.set_fit_request(X_val=True, y_val=True, sample_weight_val=True)
+        search.set_callbacks(monitor).fit(X, y, **VALIDATION, sample_weight_val=weights)
+    right = search.predict(VALIDATION["X_val"]) == VALIDATION["y_val"]
+    assert [row["accuracy"] for row in monitor.get_logs().val_scores] == [
+        pytest.approx(np.average(right, weights=weights))
+    ]
+    assert np.average(right, weights=weights) != pytest.approx(right.mean())
+
+
+def test_training_scores_are_weighted_beside_validation_data():
+    monitor, weights = monitor_of("accuracy"), 1.0 + 9 * (y == 1)
+    model = sl.LinearLossClassifier(alpha=1).set_callbacks(monitor)
+    model.fit(X, y, weights, **VALIDATION)
+    assert model.score(X, y, weights) in scores_of(monitor, "accuracy")
+
+
+def test_callbacks_are_noticed_and_left_in_place():
+    model = sl.LinearLossClassifier().fit(X, y)
+    assert not has_callbacks(model)
+    assert has_callbacks(model.set_callbacks(After(2)))
+    assert has_callbacks(clone(model))
+    assert not has_callbacks(model.set_callbacks())
 
 
 def test_a_search_shows_its_progress(capsys):

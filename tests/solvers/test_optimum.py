@@ -19,7 +19,7 @@ import sklearn_losses as sl
 
 from .. import sweep
 from ..own_losses import OwnSoftmax, bare_hinge, bare_logistic
-from ..reference import MARGIN, RESIDUAL, Problem, excess
+from ..reference import MARGIN, RESIDUAL, Problem, excess, logistic_regression
 
 CONVEX = [*MARGIN, "huber", "cross_entropy", "multiclass_hinge"]
 
@@ -145,7 +145,7 @@ def test_many_outputs_on_text_each_reach_their_optimum():
 def test_softmax_on_text_is_logistic_regression(solver, C):
     X, y = words(classes=4)
     model = sl.LinearLossClassifier(alpha=1 / (C * len(y)), solver=solver, random_state=0).fit(X, y)
-    peer = LogisticRegression(C=C, tol=1e-10, max_iter=10_000).fit(X, y)
+    peer = logistic_regression(C=C, tol=1e-10, max_iter=10_000).fit(X, y)
     value = Problem(model, "logistic", X, y).objective
     assert value(model.coef_, model.intercept_) <= value(peer.coef_, peer.intercept_) * (1 + 1e-4)
 
