@@ -23,6 +23,7 @@ nav:
       - Embeddings: embeddings.md
       - From scikit-learn: from-scikit-learn.md
       - Dask: dask.md
+      - Saving and serving: serving.md
   - Reference:
       - Solvers: solvers.md
       - Data and limits: data-and-limits.md

@@ -7,6 +7,8 @@ from .mining import mine_triplets
 from .mlp import MLPLossClassifier, MLPLossRegressor
 from .search import LossSearchCV
 
+__version__ = "0.2.0"
+
 __all__ = [
     "LinearLossClassifier",
     "LinearLossRegressor",

@@ -106,7 +106,7 @@ class Predictor(NamedTuple):
         return np.where((scores.T > 0) == [[False], [True]], upper.T, lower.T).T
 
 
-def _least_log_odds(info: np.finfo) -> float:
+def least_log_odds(info: np.finfo) -> float:
     """Odds stay far enough above the smallest normal number to be divided by their total."""
     return 0.9 * np.log(info.tiny)
 
@@ -128,7 +128,7 @@ def _softmax(scores: Array, calibration: Calibration) -> Array:
             np.minimum(logs, calibrated, out=logs)
         elif multiplier != 1:
             logs *= multiplier
-        np.clip(logs, _least_log_odds(info), -8 * info.eps, out=logs)  # rounding must not tie
+        np.clip(logs, least_log_odds(info), -8 * info.eps, out=logs)  # rounding must not tie
         logs *= beaten
         odds = np.exp(logs, out=logs)
         # The factor keeps a certain class below 1.
@@ -144,6 +144,6 @@ def _sigmoid_pair(scores: Array, calibration: Calibration) -> tuple[Array, Array
     if offset.any():
         logs = logs - np.where(scores > 0, offset, -offset)
         logs = np.minimum(logs, np.abs(scores) * -LEAST_MULTIPLIER)
-    odds = np.exp(np.maximum(logs, _least_log_odds(info)))
+    odds = np.exp(np.maximum(logs, least_log_odds(info)))
     lower = np.minimum(odds / (1 + odds), 0.5 - info.eps)
     return lower, np.minimum(1 - lower, 1 - info.epsneg)

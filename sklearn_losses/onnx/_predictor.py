@@ -1,0 +1,85 @@
+"""A `Predictor` as ONNX nodes, step for step as in `_models/predictor.py`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._models.predictor import LEAST_MULTIPLIER, Calibration, Link, Predictor, least_log_odds
+from ._graph import Graph, Tensor
+
+ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "identity": "Identity"}
+
+
+def n_scores(predictor: Predictor) -> int:
+    return len(predictor.layers[-1][0])
+
+
+def forward(graph: Graph, predictor: Predictor, X: Tensor) -> Tensor:
+    units = X
+    for depth, (weights, intercept) in enumerate(predictor.layers):
+        if depth:
+            units = graph(ACTIVATIONS[predictor.activation], units)
+        units = graph("Add", graph("MatMul", units, weights.T), intercept)
+    return units
+
+
+def response(graph: Graph, predictor: Predictor, scores: Tensor) -> Tensor:
+    if predictor.rising:
+        scores = graph("TopK", scores, np.array([n_scores(predictor)], np.int64), largest=0)
+    if predictor.link is Link.IDENTITY:
+        return scores
+    if predictor.link is Link.EXP:
+        return graph("Exp", scores)
+    if predictor.link is Link.UNIT_LENGTH:
+        return _unit_rows(graph, scores)
+    if predictor.link is Link.SOFTMAX and n_scores(predictor) > 1:
+        return _softmax(graph, scores, predictor.calibration)
+    positive = graph("Greater", scores, 0.0)
+    lower, upper = _sigmoid_pair(graph, scores, positive, predictor.calibration)
+    chance = graph("Where", positive, upper, lower)
+    if predictor.link is Link.SIGMOID:
+        return chance
+    return graph("Concat", graph("Where", positive, lower, upper), chance, axis=1)
+
+
+def _unit_rows(graph: Graph, points: Tensor) -> Tensor:
+    """A row is first divided by its largest entry, so that its squares cannot overflow. Its length
+    is then at least 1, unless it is a row of zeros, which stays one."""
+    largest = graph.by_row("ReduceMax", graph("Abs", points))
+    points = graph("Div", points, graph("Max", largest, np.finfo(graph.dtype).tiny))
+    lengths = graph("Sqrt", graph.by_row("ReduceSum", graph("Mul", points, points)))
+    return graph("Div", points, graph("Max", lengths, 1.0))
+
+
+def _below_the_largest(graph: Graph, scores: Tensor) -> Tensor:
+    return graph("Sub", scores, graph.by_row("ReduceMax", scores))
+
+
+def _softmax(graph: Graph, scores: Tensor, calibration: Calibration) -> Tensor:
+    info = np.finfo(graph.dtype)
+    multiplier, offset = (np.asarray(part, float) for part in calibration)
+    gaps = _below_the_largest(graph, scores)
+    if multiplier.ndim:
+        calibrated = graph("Add", graph("Mul", scores, multiplier), offset)
+        limit = graph("Mul", gaps, LEAST_MULTIPLIER)
+        logs = graph("Min", _below_the_largest(graph, calibrated), limit)
+    else:
+        logs = graph("Mul", gaps, multiplier)
+    logs = graph("Min", graph("Max", logs, least_log_odds(info)), -8 * info.eps)
+    odds = graph("Exp", graph("Where", graph("Less", gaps, 0.0), logs, 0.0))
+    return graph("Mul", odds, graph("Div", 1 - info.eps, graph.by_row("ReduceSum", odds)))
+
+
+def _sigmoid_pair(
+    graph: Graph, scores: Tensor, positive: Tensor, calibration: Calibration
+) -> tuple[Tensor, Tensor]:
+    info = np.finfo(graph.dtype)
+    multiplier, offset = (np.asarray(part, float) for part in calibration)
+    distances = graph("Abs", scores)
+    logs = graph("Mul", distances, -multiplier)
+    if offset.any():
+        logs = graph("Sub", logs, graph("Where", positive, offset, -offset))
+        logs = graph("Min", logs, graph("Mul", distances, -LEAST_MULTIPLIER))
+    odds = graph("Exp", graph("Max", logs, least_log_odds(info)))
+    lower = graph("Min", graph("Div", odds, graph("Add", odds, 1.0)), 0.5 - info.eps)
+    return lower, graph("Min", graph("Sub", 1.0, lower), 1 - info.epsneg)

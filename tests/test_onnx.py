@@ -1,0 +1,296 @@
+"""Exported graphs under onnxruntime, against the estimators' own predictions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import VotingClassifier
+from sklearn.exceptions import NotFittedError
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import sklearn_losses as sl
+from tests.setups import ESTIMATORS, each
+
+# Extras. skl2onnx also fails to import under a scikit-learn that is too new for it.
+to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
+onnxruntime, onnx = pytest.importorskip("onnxruntime"), pytest.importorskip("onnx")
+pytest.importorskip("sklearn_losses.onnx")
+
+CLASSIFIERS = [setup for setup in ESTIMATORS if is_classifier(setup.make())]
+REGRESSORS = [setup for setup in ESTIMATORS if setup.regressor]
+LINEAR = CLASSIFIERS[0]
+PRECISIONS = pytest.mark.parametrize(
+    ("fitted", "served"), [("f8", "f8"), ("f8", "f4"), ("f4", "f4"), ("f4", "f8")]
+)
+
+
+class Shares(sl.losses.PointwiseLoss):
+    link = "logit"
+
+    def value(self, y, score):
+        return np.logaddexp(0, score) - y * score
+
+
+def run(model, X, options=None, more_inputs=None, **arguments):
+    """The outputs of the model's graph, in order. Probabilities are a matrix by default."""
+    if options is None and is_classifier(model):
+        options = {"zipmap": False}
+    graph = to_onnx(model, X[:1], options=options, **arguments)
+    onnx.checker.check_model(graph, full_check=True)
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(graph.SerializeToString(), settings)
+    inputs = {c: X[[c]].to_numpy() for c in X} if isinstance(X, pd.DataFrame) else {"X": X}
+    return session.run(None, inputs | (more_inputs or {}))
+
+
+def assert_close(found, expected):
+    """Within 1e-4 of each output's spread."""
+    expected = np.reshape(expected, (len(expected), -1))
+    assert found.shape == expected.shape
+    assert (np.abs(found - expected) <= 1e-4 * expected.std(axis=0)).all()
+
+
+def assert_classifies_alike(model, X, **arguments):
+    labels, probabilities = run(model, X, **arguments)
+    assert_array_equal(labels, model.predict(X))
+    assert_allclose(probabilities, model.predict_proba(X), rtol=1e-4, atol=1e-6)
+
+
+def labelled(setup, kind):
+    X, y = setup.data(classes=2 if kind == "two" else 4)
+    return X, np.c_[y > 0, y == 2, X[:, 2] > 1].astype(int) if kind == "several" else y
+
+
+@each(CLASSIFIERS)
+@pytest.mark.parametrize("kind", ["two", "many", "several"])
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_classifiers(setup, kind, loss):
+    X, y = labelled(setup, kind)
+    assert_classifies_alike(setup.brief(loss=loss, max_iter=20).fit(X, y), X.astype("f4"))
+
+
+@pytest.mark.parametrize("kind", ["two", "many"])
+@pytest.mark.parametrize("loss", ["multiclass_hinge", "kl_divergence", lambda m: np.exp(-m)])
+def test_other_losses_and_raw_scores(kind, loss):
+    X, y = labelled(LINEAR, kind)
+    model = LINEAR.make(loss=loss).fit(X, y)
+    assert_classifies_alike(model, X)
+    scores = model.decision_function(X)
+    found = run(model, X, {"zipmap": False, "raw_scores": True})[1]
+    assert_close(found, np.c_[-scores, scores] if kind == "two" else scores)
+
+
+@pytest.mark.parametrize("kind", ["two", "many", "several"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_probabilities_stay_off_0_and_1_and_on_the_side_of_the_label(kind, dtype):
+    X, y = labelled(LINEAR, kind)
+    model = LINEAR.make(loss="hinge").fit(X, y)
+    model.score_offset_ = np.linspace(3, -3, len(model.coef_))  # enough to change the likeliest
+    model.score_multiplier_ = np.ones(len(model.coef_))
+    X = np.r_[X, 1e6 * X].astype(dtype)
+    assert_classifies_alike(model, X)
+    labels, probabilities = run(model, X)
+    assert 0 < probabilities.min() < probabilities.max() < 1
+    assert_array_equal(probabilities > 0.5 if y.ndim == 2 else probabilities.argmax(1), labels)
+
+
+@each(REGRESSORS)
+@pytest.mark.parametrize("n_outputs", [1, 3])
+def test_regressors(setup, n_outputs):
+    X, y = setup.data()
+    y = y if n_outputs == 1 else np.c_[y, 1e4 * X[:, 2], 5 + y**2]
+    model = setup.brief(loss=lambda r: np.sqrt(1 + r * r)).fit(X, y)
+    assert_close(*run(model, X), model.predict(X))
+
+
+@each(REGRESSORS)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_links_and_lists_of_quantiles(setup, dtype):
+    X, y = setup.data()
+    far = np.r_[X, -9 * X].astype(dtype)
+    counts = setup.brief(loss="poisson").fit(X, np.round(np.exp(y / 2)))
+    assert_close(*run(counts, X.astype(dtype)), counts.predict(X))
+    shares = setup.brief(loss=Shares()).fit(X, 1 / (1 + np.exp(-y)))
+    assert_close(*run(shares, far), shares.predict(far))
+    model = setup.brief(loss=sl.losses.Quantile([0.1, 0.5, 0.9])).fit(X, y * (3 + X[:, 2]))
+    assert (np.diff(model.raw_predict(far)) < 0).any()  # the lines cross
+    assert_close(*run(model, far), model.predict(far))
+
+
+def test_an_offset_is_a_second_input():
+    X, y = LINEAR.data(classes=3)
+    X = X.astype("f4")
+    offsets = np.random.default_rng(0).normal(size=(len(y), 3)).astype("f4")
+    pipeline = make_pipeline(StandardScaler(), sl.LinearLossRegressor("poisson"))
+    search = sl.LossSearchCV(pipeline, alphas=[0.1], cv=2).fit(X, y, offset=offsets[:, 0] / 9)
+    (found,) = run(search, X, more_inputs={"offset": offsets[:, 1:2]})
+    assert_close(found, search.predict(X, offset=offsets[:, 1]))
+    model = LINEAR.make().fit(X, y, offset=offsets)
+    labels, probabilities = run(model, X, more_inputs={"offset": offsets})
+    assert_array_equal(labels, model.predict(X, offset=offsets))
+    assert_close(probabilities, model.predict_proba(X, offset=offsets))
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh", "logistic", "identity"])
+@PRECISIONS
+def test_activations_and_precisions(activation, fitted, served):
+    X, y = LINEAR.data(classes=3)
+    model = CLASSIFIERS[1].brief(hidden_layer_sizes=(6, 5), activation=activation, solver="lbfgs")
+    assert_classifies_alike(model.fit(X.astype(fitted), y), X.astype(served))
+    assert run(model, X.astype(served))[1].dtype == served
+
+
+@pytest.mark.parametrize("fitted", ["f4", "f8"])
+def test_float32_dates_keep_their_digits(fitted):
+    X, y = REGRESSORS[0].data()
+    X[:, 0] = 20240115 + 2 * np.round(3 * X[:, 0])
+    X = X.astype("f4")
+    model = sl.LinearLossRegressor().fit(X.astype(fitted), y)
+    assert model.coef_.dtype == np.float64
+    assert_close(*run(model, X), X.astype("f8") @ model.coef_ + model.intercept_)
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize(("loss", "hidden"), [("triplet", ()), ("proxy_circle", (6,))])
+def test_the_embedder(normalize, loss, hidden):
+    X, y = LINEAR.data(classes=3)
+    model = ESTIMATORS[-1].brief(loss=loss, hidden_layer_sizes=hidden, normalize=normalize)
+    X = X.astype("f4")
+    assert_close(*run(model.fit(X, y), X), model.transform(X))
+
+
+def test_embeddings_of_zero_and_of_huge_rows():
+    X, y = LINEAR.data()
+    model = ESTIMATORS[-1].brief().fit(X, y)
+    model.intercepts_ = [0 * model.intercepts_[0]]
+    (points,) = run(model, (X[:3] * [[0], [1], [1e25]]).astype("f4"))
+    assert_allclose(np.linalg.norm(points, axis=1), [0, 1, 1], atol=1e-6)
+
+
+@pytest.mark.parametrize("opset", [11, 13, 17, 18])
+@pytest.mark.parametrize("kind", ["two", "many"])
+def test_opsets(opset, kind):
+    X, y = labelled(LINEAR, kind)
+    model = LINEAR.make(loss="squared_hinge").fit(X, y)
+    assert_classifies_alike(model, X.astype("f4"), target_opset=opset)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        np.array(["non", "été"]),
+        np.array(["no", "yes"], object),
+        np.array([False, True]),
+        np.array([-1.0, 3.0]),
+        np.array([3, 200], np.uint8),
+        np.array([7, 2**60 + 1], object),
+    ],
+    ids=repr,
+)
+def test_kinds_of_labels_under_each_option(classes):
+    X, y = LINEAR.data()
+    X, model = X.astype("f4"), LINEAR.make().fit(X, classes[y])
+    expected, probabilities = model.predict(X).tolist(), model.predict_proba(X)
+    labels, maps = run(model, X, {})
+    assert labels.tolist() == expected
+    assert_close(np.array([[row[c] for c in classes.tolist()] for row in maps]), probabilities)
+    assert_close(np.column_stack(run(model, X, {"zipmap": "columns"})[1:]), probabilities)
+    labels, _, listed = run(model, X, {"zipmap": False, "output_class_labels": True})
+    assert (labels.tolist(), listed.tolist()) == (expected, classes.tolist())
+    assert classes[run(model, X, {"nocl": True})[0]].tolist() == expected
+    assert model.classes_.dtype == classes.dtype
+
+
+def test_named_labels_map_to_their_probabilities():
+    X, y = labelled(LINEAR, "several")
+    model = LINEAR.make().fit(X, pd.DataFrame(y, columns=["c", "a", "b"]))
+    labels, maps = run(model, X.astype("f4"), {})
+    assert_array_equal(labels, model.predict(X))
+    assert_close(pd.DataFrame(maps)[["c", "a", "b"]].to_numpy(), model.predict_proba(X))
+
+
+def test_the_columns_of_a_frame_are_matched_by_name():
+    X, y = REGRESSORS[0].data()
+    frame = pd.DataFrame(X).add_prefix("x").assign(count=np.arange(len(y)))
+    model = sl.LinearLossRegressor().fit(frame, y)
+    assert_close(*run(model, frame.iloc[:, ::-1]), model.predict(frame))
+
+
+def search_of(estimator, **options):
+    return sl.LossSearchCV(estimator, ["huber"], [0.1, 0.01], cv=2, **options)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: make_pipeline(StandardScaler(), ESTIMATORS[-1].brief(), model),
+        search_of,
+        lambda model: search_of(make_pipeline(StandardScaler(), model)),
+        lambda model: make_pipeline(StandardScaler(), search_of(model)),
+    ],
+)
+def test_pipelines_and_searches(wrap):
+    X, y = LINEAR.data(classes=3)
+    X = X.astype("f4")
+    model = wrap(LINEAR.make(loss="huber")).fit(X, np.array(["a", "b", "c"])[y])
+    assert_classifies_alike(model, X)
+    assert run(model, X, {})[1][0].keys() == {"a", "b", "c"}
+    last = model[-1] if isinstance(model, Pipeline) else model  # a Pipeline keeps this option
+    scores = run(model, X, {id(last): {"zipmap": False, "raw_scores": True}})[1]
+    assert_close(scores, model.decision_function(X))
+    model = wrap(sl.LinearLossRegressor()).fit(X, y)
+    assert_close(*run(model, X), model.predict(X))
+
+
+def test_a_search_over_a_frame_with_text():
+    X, y = LINEAR.data()
+    frame = pd.DataFrame(X.astype("f4")).add_prefix("x")
+    frame["town"] = pd.Series(np.where(X[:, 1] > 0, "Oslo", "Lima"), dtype=object)
+    columns = make_column_transformer((OneHotEncoder(), ["town"]), (StandardScaler(), ["x0", "x2"]))
+    frame = frame[["x0", "x2", "town"]]
+    assert_classifies_alike(search_of(make_pipeline(columns, LINEAR.make())).fit(frame, y), frame)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        OneVsRestClassifier,
+        lambda model: CalibratedClassifierCV(model, cv=2),
+        lambda model: VotingClassifier([("a", model)], voting="soft", flatten_transform=False),
+    ],
+)
+def test_other_meta_estimators(wrap):
+    X, y = LINEAR.data(classes=3)
+    X = X.astype("f4")
+    assert_classifies_alike(wrap(LINEAR.make()).fit(X, y), X)
+
+
+def test_what_cannot_be_exported_is_named():
+    X, y = LINEAR.data()
+    model = LINEAR.make().fit(X, y)
+    dated = LINEAR.make().fit(X, np.array(["2020-01-01", "2021-01-01"], "M8[ns]")[y])
+    transformed = TransformedTargetRegressor(sl.LinearLossRegressor(), transformer=StandardScaler())
+    voting = VotingClassifier([("a", search_of(model))], voting="soft", flatten_transform=False)
+    for refused, rows, message in [
+        (model, X[:, :3], "fitted on 5 columns, but its inputs have 3"),
+        (model, X.astype(str), "the input 'X' is text"),
+        (dated, X, "classes of this LinearLossClassifier.*nocl"),
+        (search_of(model, refit=False).fit(X, y), X, "refit=False"),
+        (search_of(transformed).fit(X, y), X, "TransformedTargetRegressor"),
+        (voting.fit(X, y), X, "LossSearchCV can be exported alone or in a Pipeline"),
+    ]:
+        with pytest.raises((ValueError, RuntimeError), match=message):
+            to_onnx(refused, rows[:1])
+    with pytest.raises(ValueError, match="target_opset must be at least 11; got 9"):
+        to_onnx(model, X[:1], target_opset=9)
+    for unfitted in search_of(model), *(setup.make() for setup in ESTIMATORS):
+        with pytest.raises(NotFittedError, match=type(unfitted).__name__):
+            to_onnx(unfitted, X[:1])
+    positions = run(dated, X, {"nocl": True, "zipmap": False})[0]
+    assert_array_equal(dated.classes_[positions], dated.predict(X))
