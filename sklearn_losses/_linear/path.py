@@ -33,6 +33,8 @@ from .solvers.base import Solver
 MOST_SCORES = 2**13
 FEWEST_TOGETHER = 3  # two side by side gain less than warm starts do
 MOST_ITERATIONS = 50  # side by side. A problem that needs more is then solved alone
+SHORT_STRETCH = 0.5  # of log(alpha), over which the path is straight enough to need no check
+SLOW_ITERATIONS = 20  # of L-BFGS: about what a second-order solver costs from a warm start
 
 
 class Method(NamedTuple):
@@ -42,10 +44,16 @@ class Method(NamedTuple):
     tol: float
     max_iter: int
 
-    def solve(self, problem: Problem, start: Array | None = None) -> Run:
-        """From `start` or, if there is none or that fails, from zero as a single fit does."""
-        first = np.zeros(problem.shape) if start is None else start
-        run = Run(problem, self.plan(problem), first, self.tol, self.max_iter)
+    def solve(self, problem: Problem, start: Array | None = None, near: bool = False) -> Run:
+        """From `start` or, if there is none or that fails, from zero as a single fit does.
+
+        Under a loss that goes flat, L-BFGS mostly serves to find the rows that matter. A start that
+        is `near` the optimum shows them already, so the solver after it can begin at once.
+        """
+        first, stages = np.zeros(problem.shape) if start is None else start, self.plan(problem)
+        if near and problem.calculus.goes_flat and stages[0].name == "lbfgs":
+            stages = stages[1:] or stages
+        run = Run(problem, stages, first, self.tol, self.max_iter)
         run.finish()
         return run if start is None or run.status is Status.CONVERGED else self.solve(problem)
 
@@ -61,16 +69,18 @@ def solve_path(problems: Sequence[Problem], method: Method, warm: bool) -> Itera
     for first in range(0, len(problems), together):
         group = problems[first : first + together]
         for problem, run in zip(group, _side_by_side(group, method)):
-            run = run or method.solve(problem, _start(problem, recent) if warm else None)
+            if run is None and warm and recent:
+                # L-BFGS slows as the penalty weakens, while the solutions draw closer together.
+                slow = recent[-1].name != "lbfgs" or len(recent[-1].curve) > SLOW_ITERATIONS
+                run = method.solve(problem, _start(problem, recent), near=slow)
+            run = run or method.solve(problem)
             recent = [*recent[-1:], run]
             yield run
 
 
-def _start(problem: Problem, recent: list[Run]) -> Array | None:
+def _start(problem: Problem, recent: list[Run]) -> Array:
     """The last solution or, for each block where that is better, the last two carried on along
     the logarithm of the strength."""
-    if not recent:
-        return None
     last = recent[-1].best
     levels = [np.log(_level(each)) for each in (*(run.problem for run in recent), problem)]
     if len(recent) == 1 or levels[0] == levels[1]:
@@ -79,6 +89,8 @@ def _start(problem: Problem, recent: list[Run]) -> Array | None:
     if problem.penalty.l1 is not None:  # a weight that reaches zero stays there
         ahead *= (ahead * last > 0) | (problem.penalty.l1 == 0)
     ahead = problem.penalty.within_bounds(ahead)
+    if levels[0] - levels[2] < SHORT_STRETCH:
+        return ahead
 
     def penalty(of: Problem, params: Array) -> Array:
         return of.by_block(of.penalty.value(params))

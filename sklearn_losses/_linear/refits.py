@@ -7,6 +7,7 @@ good the guess was, and so corrects the guesses for the others.
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,8 +18,9 @@ from .leave_one_out import Approximation, approximate, mean_weight
 from .path import Method
 from .run import Run
 
-# What may be left in doubt: predicted labels, as a share of the rows or in rows; and the loss.
-LABEL_SHARE, LABEL_ROWS, LOSS_SHARE = 0.003, 0.8, 0.01
+# How far off a score may be: accuracy, as a share of the rows or else in rows; and the mean loss.
+LABEL_SHARE, LABEL_ROWS, LOSS_SHARE = 0.005, 2, 0.01
+BIAS = 0.4  # of the labels that are mispredicted, the share that the others do not cancel
 # The guesses count as much as this many refits do, in judging how far off the guesses are.
 PRIOR_REFITS = 3
 MOST_RATIO = 4.0  # of an error to its guess, so that one freak does not decide that
@@ -53,10 +55,12 @@ def hold_out_each_row(run: Run, method: Method, needs: Needs) -> HeldOut:
     ratios = [1.0] * PRIOR_REFITS  # of true errors to guessed ones
     while True:
         doubts = _doubts(found, moves, float(np.mean(ratios)) * errors, needs)
-        trusted, n_refits = bool((doubts.sum(axis=1) <= 1).all()), len(ratios) - PRIOR_REFITS
-        if trusted or n_refits == most:
-            return HeldOut(moves, n_refits, trusted)
-        row = int(doubts[doubts.sum(axis=1).argmax()].argmax())
+        worst, n_refits = doubts[doubts.sum(axis=1).argmax()], len(ratios) - PRIOR_REFITS
+        if (excess := worst.sum() - 1) <= 0 or n_refits == most:
+            return HeldOut(moves, n_refits, bool(excess <= 0))
+        if n_refits >= PRIOR_REFITS and np.sort(worst)[n_refits - most :].sum() < excess / 2:
+            return HeldOut(moves, n_refits, False)  # the refits that are left would change little
+        row = int(worst.argmax())
         doubtful = (errors[row] >= MINOR_ERROR * errors[row].max()) | found.problem.calculus.coupled
         outputs = np.flatnonzero(doubtful)
         true = _refit(found, method, row, outputs) - found.scores[row, outputs]
@@ -71,7 +75,7 @@ def _doubts(found: Approximation, moves: Array, errors: Array, needs: Needs) -> 
     """For each of the needs, the share of its limit that each row's errors take up."""
     samples, calculus = found.problem.samples, found.problem.calculus
     scores, weights, doubts = found.scores + moves, samples.weights, []
-    label_limit = max(LABEL_SHARE, LABEL_ROWS * mean_weight(weights))
+    label_limit = _label_limit(mean_weight(weights))
     if needs.signs:
         doubts.append(weights * _chances(np.abs(scores), errors).sum(axis=1) / label_limit)
     if needs.winner:
@@ -86,6 +90,13 @@ def _doubts(found: Approximation, moves: Array, errors: Array, needs: Needs) -> 
         limit = LOSS_SHARE * np.abs(weights @ losses).sum() + 1e-300
         doubts.append(weights * np.sum(changes, axis=1) / limit)
     return np.nan_to_num(np.array(doubts), nan=2.0)
+
+
+def _label_limit(row_weight: float) -> float:
+    """The weight of the labels that may be mispredicted. Those go both ways, so m of them move
+    accuracy by about BIAS * m + 2 * sqrt(m) rows at most."""
+    rows = max(LABEL_SHARE / row_weight, LABEL_ROWS)
+    return row_weight * ((math.sqrt(1 + BIAS * rows) - 1) / BIAS) ** 2
 
 
 def _chances(gaps: Array, errors: Array) -> Array:
@@ -104,5 +115,5 @@ def _refit(found: Approximation, method: Method, row: int, outputs: Array) -> Ar
         data=replace(problem.samples, weights=weights / weights.sum()),
         raw_penalty=replace(penalty, l2=stronger * penalty.l2, l1=l1),
     )
-    params = method.solve(without, found.params[outputs]).best
+    params = method.solve(without, found.params[outputs], near=True).best
     return problem.shards().local.scores(params)[row]
