@@ -157,6 +157,11 @@ class Sparse:
 
     def dot(self, weights: Array) -> Array:
         """X @ weights.T, for weights of shape (k, d)."""
+        if "_by_column" in vars(self):  # under L1, few columns have a weight
+            used = np.flatnonzero(weights.any(axis=0))
+            if self._quicker_by_column(used):
+                some = weights[:, used].T.astype(self.dtype, copy=False)
+                return np.asfortranarray(self._by_column[:, used] @ some)
         if self.stored * len(weights) < 2**21:  # too quick to repay loading compiled code
             return np.asfortranarray(self.X @ weights.T.astype(self.dtype, copy=False))
         scores = np.empty((len(weights), self.shape[0]), self.dtype)
@@ -172,9 +177,11 @@ class Sparse:
         return self.X[rows]
 
     def sparse_cells(self, rows: Array | slice, columns: Array | slice) -> Any:
-        return sp.csr_array(
-            self.X[rows] if isinstance(columns, slice) else self.X[rows][:, columns]
-        )
+        if isinstance(columns, slice):
+            return sp.csr_array(self.X[rows])
+        if self._quicker_by_column(columns, rows):
+            return sp.csr_array(self._by_column[:, columns].tocsr()[rows])
+        return sp.csr_array(self.X[rows][:, columns])
 
     def dense_cells(self, rows: Array | slice, columns: Array | slice) -> Array:
         return self.sparse_cells(rows, columns).toarray()
@@ -185,6 +192,13 @@ class Sparse:
     @cached_property
     def _by_column(self) -> Any:
         return self.X.tocsc()
+
+    def _quicker_by_column(self, columns: Array, rows: Array | slice = slice(None)) -> bool:
+        """Whether the CSC copy has been made, and these columns hold far less than these rows."""
+        if "_by_column" not in vars(self):
+            return False
+        in_columns, in_rows = np.diff(self._by_column.indptr)[columns], np.diff(self.X.indptr)[rows]
+        return bool(2 * in_columns.sum() < in_rows.sum())
 
     def columns(self, chosen: Array, centre: Array) -> tuple[Any, Array]:
         """Some columns as CSC, and what is left of their `centre` to take off: all of it."""
