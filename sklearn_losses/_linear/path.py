@@ -142,25 +142,25 @@ class _EachAsIfAlone(Solver):
     ) -> None:
         self.inner, self.n_outputs = make(stacked, start), n_outputs
         self.shards, self.tolerance = self.inner.shards, Tolerance.of(stacked, tol)
-        self.kept, self.stopped = start, np.zeros(len(start), bool)
+        self.iterates: list[Array] = []
+        self.stops = np.full(len(start), MOST_ITERATIONS)  # each block's place among them
 
     def step(self, goal: Array) -> bool:
         progressing = self.inner.step(goal)
         self.values, self.expected_gap = self.inner.values, self.inner.expected_gap
         due = self.expected_gap <= self.tolerance.allowed(self.values)
         due = due.reshape(-1, self.n_outputs).all(axis=1).repeat(self.n_outputs)
-        if (due & ~self.stopped).any():
-            self.kept, self.stopped = self.params(), self.stopped | due
+        self.stops = np.where(due, np.minimum(self.stops, len(self.iterates)), self.stops)
+        self.iterates.append(self.inner.params())
         return progressing
 
     def params(self) -> Array:
-        if self.stopped.all():
-            return self.kept
-        return np.where(self.stopped[:, None], self.kept, self.inner.params())
+        places = np.minimum(self.stops, len(self.iterates) - 1)
+        return np.array(self.iterates)[places, np.arange(len(places))]
 
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
         certificate = self.inner.certify(params, tolerance)
-        self.stopped = self.stopped & tolerance.met(certificate)
+        self.stops = self.stops + ~tolerance.met(certificate)  # alone, it would have gone on
         return certificate
 
 
