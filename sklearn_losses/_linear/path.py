@@ -147,11 +147,12 @@ class _EachAsIfAlone(Solver):
 
     def step(self, goal: Array) -> bool:
         progressing = self.inner.step(goal)
-        self.values, self.expected_gap = self.inner.values, self.inner.expected_gap
-        due = self.expected_gap <= self.tolerance.allowed(self.values)
+        self.values = self.inner.values
+        due = self.inner.expected_gap <= self.tolerance.allowed(self.values)
         due = due.reshape(-1, self.n_outputs).all(axis=1).repeat(self.n_outputs)
         self.stops = np.where(due, np.minimum(self.stops, len(self.iterates)), self.stops)
         self.iterates.append(self.inner.params())
+        self.expected_gap = np.where(self.stops < len(self.iterates), 0, np.inf)
         return progressing
 
     def params(self) -> Array:

@@ -59,6 +59,20 @@ def test_on_few_rows_each_is_the_model_of_a_single_fit(loss):
         np.testing.assert_allclose(fit.predict_proba(X), alone.predict_proba(X), atol=1e-7)
 
 
+def test_l1_on_many_sparse_columns():
+    X = sp.random_array((1000, 1500), density=0.01, rng=0).tocsr() * 20
+    y = X[:, :300] @ np.sin(np.arange(300)) + np.random.default_rng(0).logistic(size=1000) > 0
+    assert_each_is_optimal(LinearLossClassifier(l1_ratio=1), X, y)
+
+
+def test_a_hinge_that_is_slow_for_lbfgs_goes_on_with_the_rows_that_matter(monkeypatch):
+    monkeypatch.setattr(path, "SLOW_ITERATIONS", 0)
+    model = LinearLossClassifier("hinge")
+    assert_each_is_optimal(model, *LARGE)
+    fits = fit_alphas(model, *LARGE, {}, ALPHAS[1:3], False)
+    assert [fit.solver_ for fit in fits] == ["lbfgs", "interior-point"]
+
+
 def test_labels_that_each_weigh_the_rows_in_their_own_way():
     model, labels = LinearLossClassifier(class_weight="balanced"), X[:, :2] > 1
     for fit in fit_alphas(model, X, labels, {}, ALPHAS[:3], True):
