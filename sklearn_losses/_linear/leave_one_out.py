@@ -65,7 +65,7 @@ def mean_weight(weights: Array) -> float:
     A fit without that row weighs the others more, which is the same as a penalty weaker by that
     share. So the fit on all the rows is made under the weaker penalty.
     """
-    return float(weights @ weights)
+    return 1 / np.count_nonzero(weights)
 
 
 def require_size(problem: Problem, n_free: int | None = None) -> None:
@@ -113,7 +113,8 @@ def approximate(problem: Problem, params: Array, duals: Array) -> Approximation:
         # A step that meets no curvature would in truth end at the next kink or bend.
         longest = 2 * (1 + np.abs(scores).max(axis=0))
         moves = np.clip(moves, -longest, longest)
-    errors = np.abs(moves) * _relative_errors(problem, shard, curvature, moves)
+    # The weaker penalty changes H too, which the step has left out.
+    errors = np.abs(moves) * (_relative_errors(problem, shard, curvature, moves) + np.abs(excess))
     lost = ~np.isfinite(moves)  # the row alone holds some weight
     moves[lost], errors[lost] = 0, 1e3
     return Approximation(problem, params, scores, moves, errors)
