@@ -124,6 +124,30 @@ def test_regressors_score_as_real_refits_do(loss, l1_ratio):
     assert np.abs(found).mean() == pytest.approx(np.abs(true).mean(), rel=0.01)
 
 
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"loss": "poisson", "penalty_factor": [0, 1, 1, 1, 5, 5]},
+        {"loss": lambda y, score: np.exp(score) - y * score, "l1_ratio": 1},
+        {"loss": "gamma", "lower_bounds": 0, "upper_bounds": 0.4},
+        {"loss": losses.Quantile([0.2, 0.8])},
+    ],
+    ids=["penalty factors", "a function of y and the score", "bounds", "quantiles"],
+)
+def test_any_convex_objective(params):
+    model, rows, targets = LinearLossRegressor(alpha=0.02, **params), X[:60], PRICES[:60]
+    true = [
+        clone(model).fit(rows[train], targets[train]).loss_samples(rows[test], targets[test])
+        for train, test in LeaveOneOut().split(rows)
+    ]
+    seen = clone(model).fit(rows, targets).loss_samples(rows, targets).mean()
+    search = LossSearchCV(model, alphas=[0.02], cv="loo").fit(rows, targets)
+    # A quantile of 60 rows is all but free between two of them, which no curvature shows.
+    slack = 0.03 if isinstance(params["loss"], losses.Quantile) else 0.01
+    assert search.row_losses_.mean() == pytest.approx(np.mean(true), rel=slack)
+    assert search.row_losses_.mean() - seen == pytest.approx(np.mean(true) - seen, rel=0.25)
+
+
 def test_rows_that_hold_a_separating_model_in_place_are_refitted(monkeypatch):
     X, y = load_wine(return_X_y=True)
     X, y, model = scale(X)[::2], y[::2], LinearLossClassifier(alpha=1e-4)

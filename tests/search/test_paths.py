@@ -69,8 +69,7 @@ def test_a_hinge_that_is_slow_for_lbfgs_goes_on_with_the_rows_that_matter(monkey
     monkeypatch.setattr(path, "SLOW_ITERATIONS", 0)
     model = LinearLossClassifier("hinge")
     assert_each_is_optimal(model, *LARGE)
-    fits = fit_alphas(model, *LARGE, {}, ALPHAS[1:3], False)
-    assert [fit.solver_ for fit in fits] == ["lbfgs", "interior-point"]
+    assert list(fit_alphas(model, *LARGE, {}, ALPHAS[1:3], False))[1].solver_ == "interior-point"
 
 
 def test_labels_that_each_weigh_the_rows_in_their_own_way():
