@@ -114,6 +114,19 @@ def sparse_transposed_dot(
 
 
 @kernel
+def sparse_gram(
+    values: Array, columns: Array, starts: Array, low: int, high: int, weights: Array, out: Array
+) -> None:
+    """out + out.T += X' diag(weights) X: each pair of entries is added on one side only."""
+    for i in range(low, high):
+        for entry in range(starts[i], starts[i + 1]):
+            line, scaled = out[columns[entry]], weights[i] * values[entry]
+            line[columns[entry]] += scaled * values[entry] / 2
+            for other in range(starts[i], entry):
+                line[columns[other]] += scaled * values[other]
+
+
+@kernel
 def column_sums(
     values: Array, columns: Array, starts: Array, low: int, high: int, weights: Array,
     origin: Array, out: Array,

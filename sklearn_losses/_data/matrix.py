@@ -100,6 +100,26 @@ class Dense:
         return sp.csc_array((lines.ravel(), rows, starts), (n, len(chosen))), 0 * centre
 
     def moments(self, weights: Array) -> Moments:
+        if not (
+            self.stored > BLOCK and self.direct and self.dtype == float and np.ptp(weights) == 0
+        ):
+            return self._careful_moments(weights)
+        n, X = self.shape[0], self.X
+        squares = (
+            np.vecdot(X.T, X.T) if X.strides[0] < X.strides[1] else np.einsum("ij,ij->j", X, X)
+        )
+        moments = Moments.from_sums(weights.sum(), 0.0, weights @ X, weights.sum() / n * squares)
+        # The mean square less the squared mean has no digits left where an offset is large.
+        if len(lost := np.flatnonzero(~(moments.variance > 1e-3 * moments.mean**2))):
+            careful = Dense(X[:, lost] if 4 * len(lost) < X.shape[1] else X)._careful_moments(
+                weights
+            )
+            if len(careful.mean) > len(lost):
+                return careful
+            moments.mean[lost], moments.variance[lost] = careful.mean, careful.variance
+        return moments
+
+    def _careful_moments(self, weights: Array) -> Moments:
         # Deviations from one row keep their digits beside a large offset, and are exactly zero
         # in a constant column.
         origin = self.X[weights.argmax()].astype(float)
@@ -117,7 +137,14 @@ class Dense:
 
     def squared_norms(self, centre: Array, factor: Array) -> Array:
         """Each row's squared length after (x - centre) * factor."""
-        norms, factor = np.zeros(self.shape[0]), factor**2
+        shift, norms, factor = centre * factor, np.zeros(self.shape[0]), factor**2
+        if self.direct and self.dtype == float and shift @ shift < 1e6:  # few digits cancel
+            norms = np.einsum("ij,ij,j->i", self.X, self.X, factor)
+            return (
+                np.maximum(norms - 2 * (self.X @ (centre * factor)) + shift @ shift, 0)
+                if shift.any()
+                else norms
+            )
 
         def add(band: slice) -> None:
             for rows, columns, tile in self._tiles(band, centre):

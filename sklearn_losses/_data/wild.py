@@ -16,7 +16,7 @@ from .samples import Samples
 BULK, FENCE = 0.95, 10.0
 # Leaving wild cells out is worth a break from the ordinary scale once it shrinks it this much.
 INFLATION = 10.0
-PAIRS = 48  # of rows, whose differences show at little cost which columns need a closer look
+PAIRS = 24  # of rows, whose differences show at little cost which columns need a closer look
 
 
 class ColumnMoments(NamedTuple):
@@ -45,7 +45,7 @@ def _suspects(matrix: Matrix, weights: Array, variance: Array) -> Array:
     """The columns in which most pairs of cells differ by far less than the variance implies."""
     rows = np.flatnonzero(weights)
     half = len(rows) // 2
-    step = half // PAIRS or 1
+    step = -(-half // PAIRS) or 1
     squares = matrix.take(rows[:half:step]).astype(float) - matrix.take(
         rows[half : 2 * half : step]
     )

@@ -26,6 +26,9 @@ EPSILON = float(np.finfo(float).eps)
 # A sum is taken to be exact to this share of the sum of its terms' sizes. The gap is then that of
 # an X which differs from the given one in the last digit or two.
 ROUNDING = 16 * EPSILON
+# So is a slope of this share of the rows' own. With no penalty, a class that separates leaves such
+# slopes, in a direction with too little curvature beside the others for any step to remove them.
+NEGLIGIBLE = 1e-12
 CORRECTIONS = 6  # of the slopes in one attempt; each costs up to four passes over X
 # Where the optimum is near 0, `tol` refers to this share of the loss at zero scores instead.
 FLOOR = 1e-7
@@ -65,6 +68,7 @@ class Correction(NamedTuple):
     system: NewtonSystem
     slopes: Array
     residual: Array
+    values: Array  # the objective, roughly
 
 
 def certify(
@@ -83,56 +87,66 @@ def certify(
     """
     shards.sum(_start_duals)
     if correction is None:
-        return duality_gap(problem, shards, params, tolerance)
-    system, slopes, residual = correction
-    best, remaining = None, np.full(problem.n_blocks, np.inf)
-    for _ in range(CORRECTIONS):
-        step = -system.solve(residual)
-        before, remaining = remaining, -problem.dot(step, residual)
-        if best is not None and (tolerance.met(best) | ~(remaining < before / 4)).all():
-            break
+        return _certificate(problem, shards, params, _dual_point(problem, shards, params))
+    system, slopes, residual, values = correction
+    negligible, best = tolerance.allowed(values) / 4, None
+    remaining = np.full(problem.n_blocks, np.inf)
+    step = -system.solve(residual)
+    for attempts_left in reversed(range(CORRECTIONS)):
         shards.sum(_correct_duals, step)
         slopes = problem.penalty.nearest_slopes(slopes + system.stiffness * step)
-        found = duality_gap(problem, shards, params, tolerance)
-        if best is not None and (found.gap > best.gap / 2).all() and not _trivial(found).any():
-            return found._replace(gap=np.fmin(found.gap, best.gap))
-        best = found if best is None else found._replace(gap=np.fmin(found.gap, best.gap))
-        if tolerance.met(best).all():
+        point = _dual_point(problem, shards, params)
+        if ((point.gaps <= negligible) & (point.shrinkage <= tolerance.tol / 4)).all():
+            best = _lower(best, _certificate(problem, shards, params, point))
+            if tolerance.met(best).all() or point.shrinkage.max() <= ROUNDING:
+                return best
+        residual = slopes + (
+            shards.sum(_correlations, None) if point.balance is not None else -point.slopes
+        )
+        step = -system.solve(residual)
+        before, remaining = remaining, -problem.dot(step, residual)
+        if not (attempts_left and (remaining < before / 4).any()):
             break
-        residual = shards.sum(_correlations, None) + slopes
-    assert best is not None
-    return best
+    return _lower(best, _certificate(problem, shards, params, point))
 
 
-def _trivial(certificate: Certificate) -> Array:
-    """Whether the gap says no more than that the loss is not negative."""
-    return ~(certificate.gap < 0.9 * np.abs(certificate.objective))
+def _lower(first: Certificate | None, second: Certificate) -> Certificate:
+    return second if first is None else second._replace(gap=np.minimum(first.gap, second.gap))
 
 
-def duality_gap(
-    problem: Problem, shards: Shards[LinearShard], params: Array, tolerance: Tolerance
-) -> Certificate:
-    """The gap from the shards' `duals`, which are shrunk as far as the penalty's tangent needs.
+class DualPoint(NamedTuple):
+    """The shards' `duals`, shrunk as far as it takes for the penalty to have a tangent. That is
+    always allowed: a loss with a lower bound has a tangent of slope zero."""
 
-    Shrinking is always allowed: a loss that has a lower bound has a tangent of slope zero.
-    """
-    penalty = problem.penalty
+    balance: Array | None  # the share of each group of rows, for the intercept
+    slopes: Array  # v, after that
+    share: Array  # of each block's slopes, for the other weights
+    gaps: Array  # the penalty's height above its tangent
+    shrinkage: Array  # the most that any slope was shrunk by, as a share of it
+
+
+def _dual_point(problem: Problem, shards: Shards[LinearShard], params: Array) -> DualPoint:
     balance = _balance(problem, shards.sum(_group_sums)) if problem.model.constant else None
     slopes = -shards.sum(_correlations, balance)
-    if balance is not None:
-        slopes[:, -1] = 0  # to rounding
+    slopes[:, -1] = 0  # the intercept's, which the balance has left at the level of rounding
     share, gaps = penalty_gap(problem, params, slopes)
-    penalties = problem.by_block(penalty.value(params))
-    doubtful = (share < 1 - tolerance.tol / 10) | (gaps > tolerance.allowed(penalties) / 10)
-    if doubtful.any() and _rounding_matters(problem):
-        errors = ROUNDING * _magnitudes(problem, shards)
-        slopes = slopes + np.clip(
-            penalty.nearest_subgradient(params, slopes) - slopes, -errors, errors
+    if _rounding_matters(problem):
+        errors = _rounding_errors(problem, shards)
+        wanted = problem.penalty.nearest_subgradient(params, slopes)
+        share, gaps = penalty_gap(
+            problem, params, np.clip(wanted, slopes - errors, slopes + errors)
         )
-        share, gaps = penalty_gap(problem, params, slopes)
-    losses, counted, loss_gaps = shards.sum(_loss_gaps, params, balance, share)
+    least = share if balance is None else share * balance.min(axis=0)
+    return DualPoint(balance, slopes, share, gaps, 1 - least)
+
+
+def _certificate(
+    problem: Problem, shards: Shards[LinearShard], params: Array, point: DualPoint
+) -> Certificate:
+    losses, counted, gaps = shards.sum(_loss_gaps, params, point.balance, point.share)
+    penalties = problem.by_block(problem.penalty.value(params))
     objective = losses + penalties
-    gap = np.maximum(loss_gaps + gaps, 0) + EPSILON * np.abs(objective)
+    gap = np.maximum(gaps + point.gaps, 0) + EPSILON * np.abs(objective)
     return Certificate(objective, counted + penalties, np.where(np.isnan(gap), np.inf, gap))
 
 
@@ -155,11 +169,12 @@ def _rounding_matters(problem: Problem) -> bool:
     return bool((problem.penalty.strength[..., :-1] < EPSILON * squares).any())
 
 
-def _magnitudes(problem: Problem, shards: Shards[LinearShard]) -> Array:
-    """The sum of the sizes of the terms of X' u, as they are before the columns are centred."""
+def _rounding_errors(problem: Problem, shards: Shards[LinearShard]) -> Array:
+    """How far off each entry of X' u may be. Its terms count as they are before any centring."""
     scaler = problem.model.scaler
     magnitudes, total = shards.sum(_sizes)
-    return magnitudes + total[:, None] * np.append(1 + np.abs(scaler.centre * scaler.factor), 1)
+    offsets = np.append(np.abs(scaler.centre * scaler.factor), 0)
+    return ROUNDING * magnitudes + total[:, None] * (NEGLIGIBLE + ROUNDING * offsets)
 
 
 def _balance(problem: Problem, sums: Array) -> Array:

@@ -1,143 +1,145 @@
-"""Which solvers run, and in what order. `plan` is the table behind `solver="auto"`."""
+"""Which solvers `solver="auto"` runs, and in what order. `plan` is the whole table.
+
+A second-order solver is all but sure to finish, at a cost that is known beforehand. A first-order
+one may be far cheaper, or may crawl. So where the sure way is dear, the cheap one goes first, with
+the patience to spend about as much: no problem then takes much over twice as long as the better
+choice would have, on either side of any threshold. The `everyday` benchmark shows each row.
+"""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from functools import partial
 
 from .._data.samples import Samples
-from .._typing import Array
-from .objective import Objective
+from ..losses._scalar_calculus import ScalarCalculus
 from .problem import Problem
 from .run import Stage
-from .solvers.augmented import AugmentedLagrangian
-from .solvers.base import DescentSolver, Solver
-from .solvers.coordinates import CoordinateDescent
-from .solvers.interior_point import InteriorPoint
-from .solvers.lbfgs import LBFGS
-from .solvers.newton import Newton
-from .solvers.row_space import RowSpace
-from .solvers.sdca import DualAscent
 from .solvers.working_columns import WorkingColumns
-from .work import Work
+from .solvers.working_rows import WorkingRows, first_rows
+from .stages import as_second_order_sees, in_row_space, refusal, stage
+from .work import CALLS, Work
 
-Make = Callable[[Problem, Array], Solver]
-REFUSALS: dict[str, Callable[[Problem], str | None]] = {
-    "lbfgs": lambda problem: None,
-    "newton": Newton.refusal,
-    "interior-point": InteriorPoint.refusal,
-    "cd": CoordinateDescent.refusal,
-    "sdca": DualAscent.refusal,
-}
-MOST_SPANNING_ROWS = 4000  # whose inner products are factored
-
-
-def _descent(kind: type[DescentSolver], problem: Problem, start: Array) -> Solver:
-    """A descent method, inside an augmented Lagrangian if there may be anything to smooth."""
-    inner, smooth_penalty = (
-        kind(Objective(problem, start)),
-        kind is LBFGS and not problem.penalty.smooth,
-    )
-    if problem.calculus.goes_flat or smooth_penalty:
-        return AugmentedLagrangian(inner, smooth_penalty)
-    return inner
-
-
-def _maker(name: str, seed: int) -> Make:
-    makers: dict[str, Make] = {
-        "lbfgs": partial(_descent, LBFGS),
-        "newton": partial(_descent, Newton),
-        "cd": partial(_descent, CoordinateDescent),
-        "interior-point": InteriorPoint,
-        "sdca": partial(DualAscent, seed),
-    }
-    return makers[name]
-
-
-def in_row_space(problem: Problem) -> bool:
-    if not (isinstance(problem.data, Samples) and problem.penalty.smooth):
-        return False
-    (n, d), l2 = problem.data.shape, problem.raw_penalty.l2
-    few_unpenalised = bool((l2 == 0).sum() <= n or not l2.any())  # each stays a column
-    return d > 100 and n < 0.8 * d and n <= MOST_SPANNING_ROWS and few_unpenalised
-
-
-def _exact(problem: Problem) -> list[Stage]:
-    stages = []
-    if not (problem.calculus.kinked or Newton.refusal(problem)):
-        stages.append(Stage("newton", _maker("newton", 0), 40))
-    if not InteriorPoint.refusal(problem):
-        stages.append(Stage("interior-point", InteriorPoint))
-    return stages
+# Under L1, a working set pays from this many columns.
+MANY_SPARSE_COLUMNS, MANY_DENSE_COLUMNS = 200, 500
+# The iterations that each second-order solver usually takes.
+NEWTON_ITERATIONS, INTERIOR_ITERATIONS = 5, 15
+# It runs at once if all its Hessians cost fewer iterations of L-BFGS than this, which takes several
+# times as many with a kink.
+CHEAP, CHEAP_WITH_A_KINK = 10, 60
+# With more rows than this for each weight, an interior point's steps get short.
+TALL = 40
+# Dual ascent needs about as many epochs as one row's step can move its own score. They are short
+# where most rows have no slope, and shortest where most classes have none either.
+MOST_REACH, MOST_REACH_IF_FLAT, MOST_REACH_IF_COUPLED = 12, 300, 5000
+MOST_EPOCHS = 300  # that it gets
 
 
 def plan(problem: Problem, solver: str, tol: float, seed: int, follows_start: bool) -> list[Stage]:
     """`follows_start` asks for iterates that go on from the start, each a sensible model."""
-    wide = in_row_space(problem)
-    n = problem.data.shape[0]
-    sized = problem.with_width(n + 1) if wide else problem
-
-    def stage(name: str, patience: float = math.inf) -> Stage:
-        make = _maker(name, seed)
-        second_order = name in ("newton", "interior-point")
-        return Stage(name, partial(RowSpace, make) if wide and second_order else make, patience)
-
     if solver != "auto":
-        if reason := REFUSALS[solver](sized if solver in ("newton", "interior-point") else problem):
+        if reason := refusal(solver, problem):
             raise ValueError(
                 f"solver={solver!r} cannot fit this model: {reason}. Use solver='auto'."
             )
-        return [stage(solver)]
-    calculus, penalty = problem.calculus, problem.penalty
-    many_columns = problem.shape[1] > (200 if problem.data.density < 1 else 500)
-    if not isinstance(problem.data, Samples):
-        return [stage("lbfgs")]
-    if follows_start or not calculus.convex:
-        return [stage("cd" if penalty.l1 is not None and many_columns else "lbfgs")]
+        return [stage(solver, problem, seed=seed)]
 
-    work, small = Work.of(problem, n), Work.of(sized, n)
-    count = problem.n_blocks
-    hessian = small.hessians(count, sized.shape[0] * sized.shape[1] // count, None)
-    setup = wide * n * n * problem.shape[1] * problem.data.density**2 / 2
-    exact = []
-    if not (calculus.kinked or Newton.refusal(sized)):
-        exact.append(stage("newton", 40 if not InteriorPoint.refusal(sized) else 200))
-    if not InteriorPoint.refusal(sized):
-        exact.append(stage("interior-point"))
-    cost = setup + (20 if calculus.kinked else 6) * hessian
-    patience = cost / work.iteration if exact else math.inf
-    if penalty.l1 is not None and many_columns:
-        name = "interior-point" if calculus.kinked else "newton"
-        return [
-            stage("cd", 30),
-            Stage(name, partial(WorkingColumns, _exact, tol)),
-            stage("cd", 1000),
-            stage("lbfgs"),
-        ]
-    elif (not penalty.smooth and exact and not (calculus.kinked and patience > 100)) or patience < (
-        60 if calculus.kinked else 15
-    ):
-        first = []
-    elif not DualAscent.refusal(problem) and _suits_dual_ascent(problem):
-        first = [stage("sdca", max(min(patience / 2, 300), 20))]
-    else:
-        first = [stage("lbfgs", max(patience, 50))]
-    return [*first, *exact, stage("lbfgs")]
+    lbfgs = stage("lbfgs", problem)  # it takes any problem, so it ends every plan
+    if not isinstance(problem.data, Samples):
+        return [lbfgs]
+    if follows_start or not problem.calculus.convex:
+        return [stage("cd", problem) if _selects_among_many(problem) else lbfgs]
+    if _selects_among_many(problem):
+        return [*_on_working_columns(problem, tol), stage("cd", problem, 1000), lbfgs]
+    sure, cost = _second_order(problem), _second_order_cost(problem)
+    if sure and _is_cheap(problem, cost):
+        return [*sure, lbfgs]
+    if _has_few_deciding_rows(problem) and sure:
+        rows = Stage(sure[-1].name, partial(WorkingRows, _second_order, tol))
+        sure, cost = [rows, *sure], _working_rows_cost(problem)
+    if _suits_dual_ascent(problem):
+        patience = min(max(cost / 2, 20), MOST_EPOCHS) if sure else MOST_EPOCHS
+        return [stage("sdca", problem, patience, seed), *sure, lbfgs]
+    # Blocks wait for the slowest under L-BFGS, but finish one by one on their working rows.
+    least = 12 if problem.n_blocks > 4 else 30
+    return [stage("lbfgs", problem, max(cost / 4, least)), *sure, lbfgs] if sure else [lbfgs]
+
+
+def _second_order(problem: Problem) -> list[Stage]:
+    """Newton's method for a smooth loss, and then the interior-point method for a piecewise one."""
+    interior = not refusal("interior-point", problem)
+    # With hardly more rows than columns, Newton's active sets change one weight at a time.
+    degenerate = not problem.penalty.smooth and problem.data.shape[0] < 2 * problem.shape[1]
+    stages = [stage("interior-point", problem)] if interior else []
+    if problem.calculus.kinked or (interior and degenerate) or refusal("newton", problem):
+        return stages
+    return [stage("newton", problem, 30 if interior else 200), *stages]
+
+
+def _second_order_cost(problem: Problem) -> float:
+    """That of its Hessians, in iterations of L-BFGS."""
+    (n, d), calculus, small = problem.data.shape, problem.calculus, as_second_order_sees(problem)
+    iterations = INTERIOR_ITERATIONS if calculus.kinked else NEWTON_ITERATIONS
+    count = small.n_blocks
+    if calculus.quadratic:  # one step, with one Hessian for all the outputs
+        iterations = count = 1
+    cost = iterations * Work.of(small, n).hessians(count, small.block_size, None)
+    if small is not problem:
+        cost += n * n * d * problem.data.density**2 / 2
+    return cost / Work.of(problem, n).iteration
+
+
+def _is_cheap(problem: Problem, cost: float) -> bool:
+    if not problem.calculus.kinked:
+        return cost < CHEAP or not problem.penalty.smooth  # L-BFGS could only smooth the penalty
+    tall = problem.data.shape[0] > max(TALL * problem.block_size, 1024)
+    return cost < CHEAP_WITH_A_KINK and not tall
+
+
+def _has_few_deciding_rows(problem: Problem) -> bool:
+    """Whether most rows can be folded away, as they lie on straight pieces of the loss."""
+    calculus, n = problem.calculus, problem.data.shape[0]
+    folds = isinstance(calculus, ScalarCalculus) and calculus.ramps and calculus.goes_flat
+    return bool(folds) and n > 4 * first_rows(n, problem.shape[1])
+
+
+def _working_rows_cost(problem: Problem) -> float:
+    """That of two or three rounds for each output, in iterations of L-BFGS."""
+    n, (k, width) = problem.data.shape[0], problem.shape
+    each = 2 * CALLS + 2 * first_rows(n, width) * width**2 / 2
+    return 2.5 * INTERIOR_ITERATIONS * k * each / Work.of(problem, n).iteration
+
+
+def _selects_among_many(problem: Problem) -> bool:
+    many = MANY_SPARSE_COLUMNS if problem.data.density < 1 else MANY_DENSE_COLUMNS
+    return problem.penalty.l1 is not None and problem.shape[1] > many
+
+
+def _on_working_columns(problem: Problem, tol: float) -> list[Stage]:
+    """Coordinate descent finishes easy problems, and finds most of the columns of hard ones. On
+    dense columns its steps cost almost as much as an interior point's."""
+    interior = problem.calculus.piecewise
+    patience = 6 if interior and problem.data.density == 1 else 25
+    name = "interior-point" if problem.calculus.kinked else "newton"
+    return [
+        stage("cd", problem, patience),
+        Stage(name, partial(WorkingColumns, _second_order, tol)),
+    ]
 
 
 def _suits_dual_ascent(problem: Problem) -> bool:
     calculus, (n, d), moments = problem.calculus, problem.data.shape, problem.moments.overall
-    squares = (
-        moments.variance
-        if problem.model.constant and problem.data.density == 1
-        else moments.variance + moments.mean**2
-    )
-    reach = squares.sum() / (n * problem.raw_penalty.l2[0])
-    if len(problem.dominant_columns(3)) > 2 and problem.data.density == 1:
+    sparse = problem.data.density < 1
+    if refusal("sdca", problem):
         return False
-    if calculus.goes_flat and n <= d:
-        return True
+    if calculus.goes_flat and in_row_space(
+        problem
+    ):  # such rows overlap little, unless in a few columns
+        return sparse or len(problem.dominant_columns(1)) == 1
+    centred = problem.model.constant and not sparse
+    squares = moments.variance.sum() + (0 if centred else moments.mean @ moments.mean)
+    reach = squares / (n * problem.raw_penalty.l2[0])
     if calculus.coupled and calculus.kinked:
-        return reach < 5000 and n < 5 * problem.shape[0] * d
-    return problem.data.density < 1 and d > 1000 and reach < (300 if calculus.goes_flat else 12)
+        return reach < MOST_REACH_IF_COUPLED and n < 5 * problem.block_size
+    return (
+        sparse and d > 1000 and reach < (MOST_REACH_IF_FLAT if calculus.goes_flat else MOST_REACH)
+    )

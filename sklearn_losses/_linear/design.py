@@ -22,7 +22,7 @@ Rows = Array | slice
 ALL = slice(None)
 STORED_CELLS = 2**19  # up to here, a standardised copy costs less than standardising on the way
 GRAM_CELLS = 2**18  # of a block of rows that goes into a Gram matrix: it stays in the cache
-SPARSE_GRAM = 0.03  # the share of stored cells below which SciPy's product beats BLAS's
+SPARSE_GRAM = 0.15  # the share of stored cells below which a loop over them beats BLAS
 
 
 class Design(ABC):
@@ -71,18 +71,20 @@ class Design(ABC):
 
     def grams(self, weights: Array, columns: Array | None = None) -> Array:
         """X' diag(w) X for each column w of `weights`. Rows that weigh zero cost nothing."""
-        if weights.shape[1] > 1 and (weights[:, 1:] == weights[:, :1]).all():
+        if weights.shape[1] > 1 and _same_columns(weights):  # as they are at zero scores
             return self.grams(weights[:, :1], columns).repeat(weights.shape[1], axis=0)
         found = []
         for own in weights.T:
-            rows = ALL if 2 * np.count_nonzero(own) > len(own) else np.flatnonzero(own)
+            weighing = (own > 0).nonzero()[0]
+            rows: Rows = ALL if 3 * len(weighing) > 2 * len(own) else weighing
             found.append(self.gram(rows, np.sqrt(own[rows, None]), columns))
         return np.array(found)
 
     def row_gram(self, scales: Array) -> Array:
         """X diag(scales^2) X', of shape (rows, rows), without the constant column."""
-        scaled = self.cells(ALL)[:-1] * scales[:, None]
-        return scaled.T @ scaled
+        scaled = self.matrix.X - self.scaler.centre
+        scaled *= self.scaler.factor * scales
+        return scaled @ scaled.T
 
     def squared_lengths(self) -> Array:
         return self.matrix.squared_norms(self.scaler.centre, self.scaler.factor) + self.constant**2
@@ -107,11 +109,16 @@ class StoredDesign(Design):
         return slopes.T @ self.stored.T
 
     def cells(self, rows: Rows, columns: Array | None = None) -> Array:
-        return (self.stored if columns is None else self.stored[columns])[:, rows]
+        stored = self.stored if columns is None else self.stored[columns]
+        if isinstance(rows, slice):
+            return stored[:, rows]
+        return stored.T.take(rows, axis=0).T if stored.flags.f_contiguous else stored.take(rows, 1)
 
     def grams(self, weights: Array, columns: Array | None = None) -> Array:
         if columns is not None or self.stored.size * weights.shape[1] > GRAM_CELLS // 2:
             return super().grams(weights, columns)
+        if self.width <= 24:  # BLAS's symmetric product is slower than the general one here
+            return (weights.T[:, None, :] * self.stored) @ self.stored.T
         scaled = np.sqrt(weights.T)[:, None, :] * self.stored  # all at once, in the fewest calls
         return scaled @ scaled.mT
 
@@ -130,6 +137,22 @@ class ImplicitDesign(Design):
 
     def backward(self, slopes: Array) -> Array:
         return self._standardised(self.matrix.transposed_dot(slopes), slopes, self.scaler.centre)
+
+    def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
+        if isinstance(rows, slice) or columns is not None or roots.shape[1] > 1:
+            return super().gram(rows, roots, columns)
+        # The common case, with the fewest passes: work in the gathered copy, and scale at the end.
+        total = np.zeros((self.width, self.width))
+        for cut in row_blocks(len(rows), self.width, GRAM_CELLS, least=512):
+            cells = self.matrix.dense_cells(rows[cut], ALL).astype(float, copy=False)
+            if self.constant:
+                cells -= self.scaler.centre
+            cells *= roots[cut]
+            total[:-1, :-1] += cells.T @ cells
+            total[-1, :-1] += roots[cut, 0] @ cells
+        total[:, -1] = np.append(total[-1, :-1], np.vdot(roots, roots))
+        factor = np.append(self.scaler.factor, self.constant)
+        return total * factor * factor[:, None]
 
     def _standardised(self, products: Array, slopes: Array, centre: Array) -> Array:
         totals, gradient = slopes.sum(axis=0), np.empty((slopes.shape[1], self.width))
@@ -201,7 +224,8 @@ class SparseDesign(ImplicitDesign):
         factor, weights = self.scaler.factor[chosen], roots[:, 0] ** 2
         X = sp.csr_array((X.data * factor[X.indices], X.indices, X.indptr), X.shape)
         gram = np.zeros((len(factor) + 1,) * 2)
-        gram[:-1, :-1] = (X.T @ (X * weights[:, None]).tocsr()).toarray()
+        half = Sparse(X).by_bands("sparse_gram", weights, sums=(len(factor),) * 2)
+        np.add(half, half.T, out=gram[:-1, :-1])
         # Each row is x + shift, with the sums of x and of 1 known: a change of rank two.
         shift = np.append(-self.scaler.centre[chosen] * factor, self.constant)
         if self.constant:
@@ -236,6 +260,10 @@ class SparseDesign(ImplicitDesign):
         absolute = Sparse(sp.csr_array((np.abs(X.data), X.indices, X.indptr), X.shape))
         products = absolute.transposed_dot(sizes)
         return self._standardised(products, sizes, -np.abs(self.scaler.centre))
+
+
+def _same_columns(array: Array) -> bool:
+    return bool((array[:64] == array[:64, :1]).all() and (array == array[:, :1]).all())
 
 
 def make_design(matrix: Matrix, scaler: Scaler, constant: float) -> Design:

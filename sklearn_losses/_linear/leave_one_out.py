@@ -20,7 +20,6 @@ from scipy.linalg.lapack import dpotri
 from .._data.matrix import row_blocks
 from .._typing import Array
 from ..losses._calculus import Curvature
-from .choice import in_row_space
 from .design import GRAM_CELLS, Design
 from .newton_system import MAX_SIDE, affordable, cholesky
 from .objective import Objective
@@ -28,6 +27,7 @@ from .problem import Problem
 from .shard import HessianRequest, LinearShard
 from .solvers.newton import Newton
 from .solvers.row_space import RowSpace
+from .stages import in_row_space
 
 # Of H's diagonal. It keeps the inverse finite where nothing holds a weight, such as the sum of a
 # softmax's intercepts. No row's slopes pull that way.

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg.blas import dtrsv
+from scipy.linalg.lapack import dpotrf
 
 from .._typing import Array
 
@@ -14,6 +15,7 @@ MAX_ENTRIES = 2**25  # of those that are held at once: 270 MB
 # Rounding can leave a singular matrix short of positive definite. Its diagonal is raised by the
 # least of these shares that works: any more would hide the difference of two similar columns.
 JITTERS = (1e-15, 1e-13, 1e-10, 1e-6, 1e-2, 1e4)
+SMALL_SIDE = 48  # matrices that fit in one of this side are factored as one, in fewer calls
 TINY = 1e-100  # the curvature of a weight that has none
 
 
@@ -34,8 +36,16 @@ def cholesky(matrix: Array, added: Array | float = 0.0) -> Array:
     return np.eye(len(matrix))  # it holds NaN or infinity, which the objective will show
 
 
+def block_diagonal(blocks: Array, around: Array | None = None) -> Array:
+    """These matrices along the diagonal of one, which is otherwise zero or `around`."""
+    count, side = blocks.shape[:2]
+    whole = np.zeros((count * side,) * 2) if around is None else around
+    np.einsum("iaib->iab", whole.reshape(count, side, count, side))[...] = blocks
+    return whole
+
+
 def solve_factored(factor: Array, rhs: Array) -> Array:
-    return dpotrs(factor, rhs, 1)[0]
+    return dtrsv(factor, dtrsv(factor, rhs, 1, 0, 1), 1, 0, 1, 1)  # lower, then its transpose
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,8 @@ class NewtonSystem:
         free: Array | None = None,
     ) -> NewtonSystem:
         """From the loss's Hessians in these `columns`, for the weights that are `free` to move."""
+        if len(hessians) > 1 and hessians.shape[0] * hessians.shape[1] <= SMALL_SIDE:
+            hessians = block_diagonal(hessians)[None]
         flat, places, factors = stiffness.ravel(), [], []
         for hessian, place in zip(hessians, places_of(len(hessians), stiffness.shape, columns)):
             if free is not None:

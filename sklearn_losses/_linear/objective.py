@@ -14,10 +14,10 @@ from .penalty import SmoothPenalty
 from .problem import Problem
 from .shard import HessianRequest, LinearShard
 
-# A probe costs no pass over X, so it pays to find the minimum along a line fairly closely.
-CURVATURE_CONSTANT = 0.2
 FIRST_DAMPING = 0.03  # with a kink; a smooth loss starts with none
-LEAST_DAMPING = 1e-4  # that a short step turns on
+# A step this short turns on the least damping. A loss that is curved everywhere needs it only where
+# scores are so far out that it has lost its curvature.
+SHORT_STEP, LOST_STEP, LEAST_DAMPING = 0.3, 1e-3, 1e-4
 MOST_DAMPING = 0.1  # of the objective: the damping is like a barrier, which must stay below that
 
 
@@ -37,7 +37,7 @@ class Objective:
     def __init__(self, problem: Problem, start: Array) -> None:
         self.problem, self.shards = problem, problem.shards()
         self.x = problem.penalty.within_bounds(problem.centred(start))
-        self.penalty = SmoothPenalty(problem.penalty)
+        self.penalty, self.crawling = SmoothPenalty(problem.penalty), False
         self.damping = np.full(problem.n_blocks, FIRST_DAMPING * problem.calculus.kinked)
         self._settle(*self.shards.sum(LinearShard.evaluate, self.x))
 
@@ -50,7 +50,9 @@ class Objective:
         """After the smoothing has changed."""
         self._settle(*self.shards.sum(LinearShard.evaluate, None))
 
-    def search(self, direction: Array, rest: Array | None = None) -> Array:
+    def search(
+        self, direction: Array, curvature_constant: float, rest: Array | None = None
+    ) -> Array:
         """Move to the minimum along `direction`, and return each block's step.
 
         `rest` is what a step of 1 adds to the part of the penalty that is not smooth. That part is
@@ -75,15 +77,20 @@ class Objective:
             values, pull = self.penalty.value_and_gradient(self.x + steps[:, None] * direction)
             return found + np.array([problem.by_block(values), problem.dot(pull, direction)])
 
-        longest, constant = (math.inf, CURVATURE_CONSTANT) if rest is None else (1.0, 0.9)
-        steps = line_search(probe, self.values, slopes, constant, longest=longest)
+        longest = math.inf if rest is None else 1.0
+        steps = line_search(probe, self.values, slopes, curvature_constant, longest=longest)
+        self.crawling = min(steps.tolist()) < SHORT_STEP
         self.x = self.x + steps[:, None] * direction
         self._settle(losses, self.shards.sum(LinearShard.advance, steps))
         return steps
 
     def adapt_damping(self, steps: Array) -> None:
         """After steps along a direction that a Hessian gave, where 1 is the step it foresaw."""
-        damping = np.maximum(self.damping, LEAST_DAMPING * (steps < 0.3))
+        bends = self.problem.calculus.goes_flat or self.penalty.smoothing is not None
+        short = SHORT_STEP if bends else LOST_STEP
+        if not np.count_nonzero(self.damping) and min(steps.tolist()) >= short:
+            return
+        damping = np.maximum(self.damping, LEAST_DAMPING * (steps < short))
         factors = np.minimum(np.maximum(0.8 / (steps + 1e-9), 0.25), 10)
         most = np.minimum(MOST_DAMPING * np.abs(self.values), 1.0)
         self.damping = np.minimum(damping * np.where(steps > 0, factors, 1), most)
@@ -114,5 +121,5 @@ class Objective:
         if system is not None:
             residual = self.gradient if self.penalty.smoothing is not None else self.kkt_violation()
             slopes = residual - self.gradient + self.penalty_slopes
-            correction = Correction(system, slopes, residual)
+            correction = Correction(system, slopes, residual, self.values)
         return certify(self.problem, self.shards, params, tolerance, correction)

@@ -134,10 +134,12 @@ class SmoothPenalty:
         return self.multipliers + (x - self.nearest_point(x)) / self.smoothing
 
     def value_and_gradient(self, x: Array) -> tuple[Array, Array]:
+        """With no smoothing, L1 counts in the value but not in the gradient."""
         gradient = self.penalty.l2 * x
         values = np.vecdot(gradient, x) / 2
         if self.smoothing is None:
-            return values, gradient
+            l1 = self.penalty.l1
+            return values if l1 is None else values + np.abs(x) @ l1, gradient
         point = self.nearest_point(x)
         pull = (x - point) / self.smoothing
         values += np.vecdot(self.multipliers + pull / 2, x - point)
@@ -146,16 +148,16 @@ class SmoothPenalty:
         return values, gradient + self.multipliers + pull
 
     def curvature(self, x: Array, damping: Array | float = 0.0) -> Array:
-        """The second derivative, with `damping` as in `Ramps.curvature`."""
+        """The second derivative, plus that of a barrier of height `damping` at L1's kink."""
         penalty = self.penalty
         if self.smoothing is None:
-            return np.broadcast_to(penalty.l2, x.shape)
+            return penalty.l2 + np.zeros(x.shape)
         point, curvature = self.nearest_point(x), penalty.l2
         held = np.zeros(x.shape, bool)
         if penalty.l1 is not None:
             held = (point == 0) & (penalty.l1 > 0)
             reach = np.abs(point) + self.smoothing * penalty.l1 + 1e-300
-            curvature = curvature + damping * penalty.l1 / reach
+            curvature = curvature + np.minimum(damping / reach, penalty.l1) / reach
         if penalty.bounds is not None:
             held |= (point == penalty.bounds[0]) | (point == penalty.bounds[1])
         return curvature + held / self.smoothing

@@ -30,10 +30,12 @@ LEAST_FALL, MOST_FALL = 0.7, 0.01
 # grown by this factor. It has stalled if two reviews find neither its gap nor its objective lower.
 FIRST_REVIEW, REVIEW_GROWTH = 40, 1.5
 
+Make = Callable[[Problem, Array], Solver]  # from the problem and the parameters to start from
+
 
 class Stage(NamedTuple):
     name: str
-    make: Callable[[Problem, Array], Solver]  # from the problem and the parameters to start from
+    make: Make
     patience: float = math.inf  # the iterations that it gets
 
 

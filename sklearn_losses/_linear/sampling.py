@@ -1,7 +1,8 @@
 """Which rows stand for all the others in a Hessian.
 
-A row is drawn with a chance in proportion to its curvature times its squared length, and then
-counts 1 / chance times. A uniform sample would miss the few rows that hold a rare column.
+A row is drawn with a chance in proportion to its squared length, since a uniform sample would miss
+the few rows that hold a rare column, and to the root of its curvature: a row with little may still
+be all that such a column has. It then counts 1 / chance times.
 """
 
 from __future__ import annotations
@@ -24,14 +25,14 @@ class RowSampler(NamedTuple):
 
     tickets: Array  # a row is drawn if this number from 0 to 1 is below its chance
     importance: Array  # its squared length, times the weight of all its copies
-    shares: Array | float  # its share of that weight
+    shares: Array  # its share of that weight
     n_distinct: int
 
     @classmethod
     def of(cls, design: Design, weights: Array) -> RowSampler:
         n, lengths = design.n_rows, design.squared_lengths() + 1
         if n > SORTED_ROWS:
-            return cls(_tickets(n), weights * np.where(weights > 0, lengths, 0), 1.0, n)
+            return cls(_tickets(n), weights * np.where(weights > 0, lengths, 0), np.ones(n), n)
         keys = design.forward(np.sin(np.arange(1.0, design.width + 1) ** 2)[None])[:, 0]
         rows, starts = runs_of_equal_keys(keys, weights, SAME_KEY)
         copies = np.diff(starts, append=len(rows))
@@ -39,22 +40,24 @@ class RowSampler(NamedTuple):
         tickets, importance, shares = np.zeros((3, n))
         tickets[rows] = np.repeat(_tickets(len(starts)), copies)
         importance[rows], shares[rows] = totals * lengths[rows], weights[rows] / totals
-        return cls(tickets, importance, shares if len(starts) < len(rows) else 1.0, len(starts))
+        return cls(tickets, importance, shares, len(starts))
 
     def counts(self, curvature: Array, size: int) -> Array:
-        """How many times each row counts in a sample of about `size` rows: 0 if it is left out."""
-        importance = curvature * self.importance
+        """For each column of `curvature`, how many times each row counts in a sample of about
+        `size` rows: 0 if it is left out."""
+        importance = np.sqrt(curvature.T)
+        importance *= self.importance
         # No chance is above 1, so a few dominant rows leave the rest of the sample to the others.
-        certain = np.inf
+        certain = (importance @ self.shares)[:, None] / size
         for _ in range(8):
-            level = (np.minimum(importance, certain) * self.shares).sum() / size
-            if not level < 0.7 * certain:
+            level = (np.minimum(importance, certain) @ self.shares)[:, None] / size
+            settled, certain = (level >= 0.7 * certain).all(), level
+            if settled:
                 break
-            certain = level
         drawn = np.flatnonzero(importance > certain * self.tickets)
-        counts = np.zeros(len(importance))
-        counts[drawn] = np.maximum(certain / importance[drawn], 1)
-        return counts
+        counts, n = np.zeros(importance.size), len(self.tickets)
+        counts[drawn] = np.maximum(certain[drawn // n, 0] / importance.ravel()[drawn], 1)
+        return counts.reshape(importance.shape).T
 
 
 def _tickets(count: int) -> Array:

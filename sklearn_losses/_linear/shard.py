@@ -19,6 +19,7 @@ from .._models.linear import LinearModel
 from .._typing import Array
 from ..losses._calculus import Curvature, ExactCalculus
 from .design import ALL, Design, Rows, SparseDesign, make_design
+from .newton_system import block_diagonal
 from .sampling import RowSampler
 
 CACHED_SCORES = 2**15  # a loss is evaluated on this many scores at a time, which stay in the cache
@@ -79,7 +80,7 @@ class LinearShard:
         self.state = RowState(nothing := np.empty((0, n_outputs)), nothing)
 
     def forward(self, params: Array) -> Array:
-        if not params.any():
+        if not np.count_nonzero(params):
             return np.zeros(self.shape, order="F")
         scores = self.features.design.forward(params)
         if self.ignored is not None:
@@ -95,6 +96,8 @@ class LinearShard:
 
     def total(self, terms: Callable[[slice], Array]) -> Array:
         """The weighted sum over the rows of `terms(rows)`."""
+        if len(self.blocks) == 1:
+            return self.weights @ terms(ALL)
         return np.add.reduce([self.weights[rows] @ terms(rows) for rows in self.blocks])
 
     def joined(self, part: Callable[[slice], Array]) -> Array:
@@ -133,13 +136,18 @@ class LinearShard:
         if direction is not None:
             state.changes = self.forward(direction)
 
+        whole = set(steps.tolist()) == {1}
+
         def slopes_of(rows: slice) -> Array:
             weights, scores = self.weights[rows], state.scores[rows]
             if state.changes is None:
                 values, slopes = self._smoothed(rows, scores)
             else:
-                values, slopes = self._smoothed(rows, steps * state.changes[rows] + scores)
-                sums[1] += self.calculus.by_block(weights @ (slopes * state.changes[rows]))
+                changes = state.changes[rows]
+                values, slopes = self._smoothed(
+                    rows, scores + (changes if whole else steps * changes)
+                )
+                sums[1] += self.calculus.by_block(weights @ (slopes * changes))
             sums[0] += weights @ values
             return slopes
 
@@ -191,6 +199,8 @@ class LinearShard:
         """Of the loss at the kept scores, or of one with this `curvature`: (count, side, side)."""
         curvature = curvature or self.curvature(request.damping)
         design, joint = self.features.design, request.joint and curvature.coupling is not None
+        if not joint:
+            curvature = Curvature(curvature.diagonal)
         if request.sample_size is not None:
             curvature = curvature.scaled(self._counts(curvature, request.sample_size, joint))
         self.state.curvature = curvature
@@ -198,22 +208,20 @@ class LinearShard:
         own = design.grams(weighted.diagonal, request.columns)
         if not request.joint:
             return own
-        k, side = own.shape[:2]
         if weighted.coupling is None:
-            hessian = np.zeros((k * side, k * side))
-        else:
-            rows = np.flatnonzero(weighted.diagonal.any(axis=1))
-            hessian = -design.gram(rows, weighted.coupling[rows], request.columns)
-        hessian.reshape(k, side, k, side)[np.arange(k), :, np.arange(k)] = own
-        return hessian[None]
+            return block_diagonal(own)[None]
+        rows = ALL if request.sample_size is None else np.flatnonzero(weighted.diagonal.any(axis=1))
+        return block_diagonal(own, -design.gram(rows, weighted.coupling[rows], request.columns))[
+            None
+        ]
 
     def _counts(self, curvature: Curvature, sample_size: int, joint: bool) -> Array:
         share = max(int(sample_size * self.weights.sum() + 0.5), sample_size // 16)
         if self.distinct_rows() <= share:
             return np.ones((1, 1))
         assert self.state.sampler is not None
-        sizes = curvature.diagonal.sum(axis=1)[None] if joint else curvature.diagonal.T
-        return np.array([self.state.sampler.counts(own, share) for own in sizes]).T
+        sizes = self.calculus.by_block(curvature.diagonal) if joint else curvature.diagonal
+        return self.state.sampler.counts(sizes, share)
 
     def diagonals(self, damping: Array | float, mean_squares: Array) -> Array:
         """The Hessian's diagonal. A dense column meets every row, so it has the mean curvature."""

@@ -16,7 +16,7 @@ GATHERED = 25.0  # a cell of X that is picked out and scaled for a Hessian
 SCORED = 250.0  # the loss, its slope and the line search, for one score
 CALLS = 2e6  # Python's own time in one iteration
 # A Hessian is a good preconditioner from a few rows for each weight, and gains little from many.
-FEWEST_ROWS, MOST_ROWS = 6, 60
+FEWEST_ROWS, MOST_ROWS = 10, 60
 FEW_ROWS = 1024  # up to here, the number of rows does not change a choice, so copies do not either
 
 
@@ -41,10 +41,10 @@ class Work:
     def _per_row(self, count: int, side: int) -> float:
         return count * side * (side / 2 + GATHERED)
 
-    def sample_size(self, count: int, side: int) -> int | None:
-        """The rows for `count` Hessians of this side that cost about one iteration; None is all."""
-        size = self.iteration / self._per_row(count, side)
-        size = max(min(size, MOST_ROWS * side), FEWEST_ROWS * side, FEW_ROWS / 2)
+    def sample_size(self, count: int, side: int, factor: float = 1) -> int | None:
+        """The rows for `count` Hessians of this side, at a quarter of an iteration; None is all."""
+        size = self.iteration / 4 / self._per_row(count, side)
+        size = factor * max(min(size, MOST_ROWS * side), FEWEST_ROWS * side, FEW_ROWS / 2)
         return int(size) if 2 * size < self.n_rows else None
 
     def hessians(self, count: int, side: int, sample_size: int | None) -> float:

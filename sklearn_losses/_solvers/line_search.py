@@ -64,7 +64,8 @@ def _search(
         ceiling = min(start.value + SUFFICIENT_DECREASE * step * start.slope, low.value) + noise
         lower = trial.value <= ceiling and math.isfinite(trial.slope)
         flat = abs(trial.slope) <= -start.slope * (curvature_constant if attempt < 8 else 0.9)
-        if lower and (flat or (trial.slope < 0 and step >= longest)):
+        # Where the whole gain is rounding, a search would only follow that.
+        if lower and (flat or (trial.slope < 0 and step >= longest) or -start.slope < noise / 1e3):
             return
         previous = low
         low, high = (trial, high) if lower and trial.slope < 0 else (low, trial)

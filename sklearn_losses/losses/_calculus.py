@@ -55,6 +55,8 @@ class Calculus(ABC):
     ----------
     coupled : whether the outputs form one block.
     convex, kinked : as found from the formula.
+    piecewise : whether it is convex, and made of a few straight or quadratic pieces.
+    quadratic : whether it is one parabola.
     goes_flat : whether many rows have no curvature at all, as beyond a hinge.
     shift_invariant : whether adding one number to all of a row's scores changes nothing.
     height : what the loss is divided by, to be of order one.
@@ -69,6 +71,8 @@ class Calculus(ABC):
     height = 1.0
     coupled = False
     shift_invariant = False
+    piecewise = False
+    quadratic = False
 
     @abstractmethod
     def value(self, targets: Array, scores: Array) -> Array: ...
@@ -102,7 +106,7 @@ class Calculus(ABC):
 
     def by_block(self, terms: Array) -> Array:
         """From a term for each output to one for each block."""
-        return terms.sum(axis=-1, keepdims=True) if self.coupled else terms
+        return np.add.reduce(terms, -1, keepdims=True) if self.coupled else terms
 
 
 class ExactCalculus(Calculus):

@@ -36,9 +36,11 @@ def guarded(
     return result
 
 
-def require_match(loss: Loss, name: str, supplied: Array, expected: Array) -> None:
+def require_match(
+    loss: Loss, name: str, supplied: Array, expected: Array, within: float = 1e-2
+) -> None:
     """Refuse a supplied formula that contradicts the numerical one."""
-    wrong = np.abs(supplied - expected) > 1e-2 * np.abs(expected) + 1e-4
+    wrong = np.abs(supplied - expected) > within * (np.abs(expected) + 1e-2)
     if wrong.sum() > 1:  # one probe may sit on a kink
         raise ValueError(
             f"The {name} of loss {loss!r} does not match its value: it gives "

@@ -50,6 +50,7 @@ class MulticlassCalculus(ExactCalculus):
             t, offsets = np.hsplit(self.link_terms(targets), 2)
             rebuilt = (scores + offsets).max(axis=1) - np.vecdot(t, scores)
             self.max_link = self.shift_invariant and np.abs(rebuilt - values).max() < 1e-9
+        self.piecewise = self.max_link
         self.linked = self.softmax_link or self.max_link
         self.convex = self.linked or self._lies_below_its_chords()
 

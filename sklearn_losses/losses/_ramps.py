@@ -45,6 +45,23 @@ class Ramps:
     def slope_range(self) -> tuple[float, float]:
         return sum(ramp.low for ramp in self.parts), sum(ramp.high for ramp in self.parts)
 
+    @property
+    def straight_slopes(self) -> list[float]:
+        """The slope before each ramp, and after the last."""
+        return [*(ramp.base + ramp.low for ramp in self.parts), self.slope_range[1]]
+
+    def place(self, argument: Array) -> tuple[Array, Array]:
+        """Which stretch each argument lies on, and how far it is from a ramp. The stretches are
+        numbered from the left: even for the straight ones, odd for the ramps."""
+        stretches, distances = np.zeros(argument.shape, np.int8), np.full(argument.shape, np.inf)
+        for position, compliance, low, high, _ in self.parts:
+            before = position + compliance * low - argument
+            after = argument - (position + compliance * high)
+            stretches += before <= 0
+            stretches += after > 0
+            np.minimum(distances, np.maximum(np.maximum(before, after), 0), out=distances)
+        return stretches, distances
+
     def envelope(self, argument: Array, smoothing: Array | float) -> tuple[Array, Array]:
         """The value and slope of the Moreau envelope, in which every compliance is larger."""
         terms = []

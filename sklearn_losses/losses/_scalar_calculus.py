@@ -9,7 +9,7 @@ import numpy as np
 from .._typing import Array
 from ._calculus import Calculus, Curvature, ExactCalculus, PerOutput
 from ._checks import guarded, require_match, require_minimum, require_no_overflow
-from ._ramps import Ramp, Ramps, find_ramps
+from ._ramps import UNBOUNDED, Ramp, Ramps, find_ramps
 from ._table import SlopeTable, tabulate
 from ._tangents import gap_to_tangent
 from .base import Loss, ResidualLoss
@@ -48,6 +48,7 @@ class ScalarCalculus(ExactCalculus):
         self.residual = isinstance(loss, ResidualLoss)
         self._value, self._derivative = loss.formula("value"), loss.formula("derivative")
         self._curvature, self._prox = loss.formula("curvature"), loss.formula("prox")
+        self._conjugate = self._derivative and loss.formula("conjugate")
         values = guarded(loss, "value", _PROBES.shape, self._value, unit * _PROBES)
         require_no_overflow(loss, unit * _PROBES[10:22], values[10:22])  # from -2 to 2
         if self.residual or not 0.1 < abs(values[16, 0] - values[20, 0]) < 10:
@@ -61,6 +62,11 @@ class ScalarCalculus(ExactCalculus):
             known = _KNOWN[key] = self._analyse()
         self.table, self.ramps = known
         self.kinked, self.convex = bool(self.table.kinks), self.table.convex
+        if self.ramps:
+            self.piecewise, self.quadratic = (
+                True,
+                self.ramps.parts[0][2:4] == (-UNBOUNDED, UNBOUNDED),
+            )
         self.typical_slope = self.table.steepness[self.residual]
         self.goes_flat = self.kinked or self.table.goes_flat
 
@@ -85,6 +91,9 @@ class ScalarCalculus(ExactCalculus):
             key += b"p" + np.float32(points / self.unit).tobytes()
         if self._curvature:
             guarded(self.loss, "curvature", at.shape, self._curvature, at)
+        if self._conjugate:
+            conjugates = guarded(self.loss, "conjugate", at.shape, self._conjugate, slopes)
+            key += b"c" + np.float32(conjugates / self.height).tobytes()
         return key
 
     def _analyse(self) -> tuple[SlopeTable, Ramps | None]:
@@ -92,6 +101,10 @@ class ScalarCalculus(ExactCalculus):
             numerical = _difference(self.value_at, _PROBES, 1e-6)
             require_match(self.loss, "derivative", self.slope_at(_PROBES.copy()), numerical)
             table = tabulate(self.slope_at, 1e-9)
+            if self._conjugate:  # a wrong one would forge a proof, so it must be right to rounding
+                slopes = self._derivative(at := self.unit * _PROBES)
+                implied = slopes * at - self._value(at)
+                require_match(self.loss, "conjugate", self._conjugate(slopes), implied, 1e-9)
         else:
             table = tabulate(lambda at: _difference(self.value_at, at, 1e-8), 1e-7)
         unbounded = table.slopes[0] > 1e-3 or table.slopes[-1] < -1e-3
@@ -196,6 +209,9 @@ class ScalarCalculus(ExactCalculus):
         values = self.value_at(argument.copy())
         if self.ramps:
             return values, self.ramps.conjugate_gap(values, argument, slopes)
+        if self._conjugate:
+            conjugates = self._conjugate(slopes * (self.height / self.unit)) / self.height
+            return values, values + conjugates - slopes * argument
 
         def value_and_slope(_: Array | slice, at: Array) -> tuple[Array, Array]:
             slopes = self.slope_at(at[:, None])

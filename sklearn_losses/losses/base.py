@@ -22,6 +22,7 @@ _TIED_TO_VALUE = {
     "derivative": None,
     "curvature": None,
     "prox": None,
+    "conjugate": None,
     "coupling": None,
     "pieces": None,
     "value_and_derivative": None,
@@ -61,6 +62,7 @@ class Loss(BaseEstimator):
     derivative: Any = None
     curvature: Any = None
     prox: Any = None
+    conjugate: Any = None
     log_likelihood: ClassVar[bool] = False
     untrainable: ClassVar[str | None] = None
     ranges: ClassVar[dict[str, tuple[float, float]]] = {}
@@ -232,7 +234,8 @@ class MarginLoss(PointwiseLoss):
     Define `value(margin, **parameters)` with NumPy, element by element. Optional, for speed:
     `derivative` and `curvature` (the first two derivatives, with the same arguments), and for a
     loss with a kink `prox(margin, step, **parameters)`, the p that minimises
-    `value(p) + (p - margin)**2 / (2 * step)`.
+    `value(p) + (p - margin)**2 / (2 * step)`. Beside a `derivative`, `conjugate(slope, ...)`,
+    the most that `slope * m - value(m)` can be, speeds up the proof of the optimum.
 
     Attributes
     ----------

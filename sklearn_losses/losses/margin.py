@@ -90,6 +90,11 @@ class Logistic(MarginLoss):
         miss = _miss_probability(margin)
         return miss * (1 - miss)
 
+    @staticmethod
+    def conjugate(slope: Array) -> Array:
+        miss = np.minimum(np.maximum(-slope, 1e-300), 1 - 1e-16)
+        return miss * np.log(miss) + (1 - miss) * np.log1p(-miss)
+
 
 class Exponential(MarginLoss):
     """exp(-m), AdaBoost's loss. Close to overflow it follows its tangent, and stays finite."""

@@ -17,9 +17,10 @@ from ..shard import LinearShard
 from .base import DescentSolver, Solver
 
 FIRST_SMOOTHING = 4.0  # of a loss: most rows then have curvature at zero scores
-# Where the penalty is most of the objective, the rows all but separate, and their slopes are about
-# as small as the penalty. A smoothing of order 1 is then as good as none, so it begins again at
-# 1 / penalty, if that is this many times the most there has been.
+# Where the penalty is most of the objective, the rows all but separate. The slopes' weighted sum is
+# then about the penalty, and lies on no more rows than there are weights. If they are tiny, a
+# smoothing of order 1 is as good as none and the inner solver crawls. It then begins again at
+# 1 / slope, if that is this many times the most smoothing that there has been.
 RESTART = 10.0
 
 
@@ -39,6 +40,7 @@ class AugmentedLagrangian(Solver):
         if self.smooths_loss or self.smooths_penalty:
             self.objective.evaluate_again()
         self.values, self.update_is_due = inner.values, False
+        self.support_share = min(problem.shape[1] / inner.work.n_rows, 1.0)
         self.allowed: Array | None = None  # the gap, once a certificate has shown what counts
 
     def _first_penalty_smoothing(self) -> Array:
@@ -93,10 +95,10 @@ class AugmentedLagrangian(Solver):
 
     def _restart_smoothing(self, goal: Array) -> bool:
         calculus, losses = self.problem.calculus, self.objective.losses
-        if not (calculus.convex and calculus.goes_flat):
+        if not (calculus.convex and calculus.goes_flat and self.objective.crawling):
             return False
         penalties = self.inner.values - losses
-        wanted = 1 / np.maximum(penalties, 1e-10)
+        wanted = self.support_share / np.maximum(penalties, 1e-10)
         separable = (2 * penalties > np.abs(losses)) & (wanted > RESTART * self.loosest)
         if not separable.any():
             return False

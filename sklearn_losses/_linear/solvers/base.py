@@ -11,6 +11,7 @@ from ..._typing import Array
 from ..certificate import Certificate, Tolerance
 from ..objective import Objective
 from ..shard import LinearShard
+from ..work import Work
 
 PATIENCE = 8  # iterations in a row that gain nothing, after which a descent method has stalled
 
@@ -50,6 +51,8 @@ class DescentSolver(Solver):
     ----------
     decrement : what the next step is expected to gain.
     """
+
+    work: Work
 
     def __init__(self, objective: Objective) -> None:
         self.objective, self.problem, self.shards = objective, objective.problem, objective.shards

@@ -33,7 +33,7 @@ class CoordinateDescent(ProximalSolver):
         self.work, self.spent = Work.of(self.problem, self.problem.data.shape[0]), 0.0
 
     def step(self, goal: Array) -> bool:
-        before = self.objective.values + self._rough_part(np.abs(self.objective.x))
+        before = self.objective.values
         self._move_to(self._model_minimum())
         self.spent += PASSES_PER_STEP * self.work.iteration
         self.decrement, self.expected_gap = np.abs(before - self.values), self.objective.plain_gap()

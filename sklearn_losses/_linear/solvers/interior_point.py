@@ -25,16 +25,14 @@ from .base import Solver
 from .complementarity import MaximumTerm, Move, RampTerm, Term
 from .newton import Newton
 
-TO_BOUNDARY = 0.99  # the share of the way to the nearest zero slack or multiplier that a step goes
+TO_BOUNDARY = 0.97  # the share of the way to the nearest zero slack or multiplier that a step goes
 PATIENCE = 12  # iterations without halving the expected gap, after which it has stalled
 
 
 class InteriorPoint(Solver):
     @staticmethod
     def refusal(problem: Problem) -> str | None:
-        calculus = problem.calculus
-        piecewise = isinstance(calculus, ScalarCalculus) and calculus.ramps is not None
-        if not (piecewise or (isinstance(calculus, MulticlassCalculus) and calculus.max_link)):
+        if not problem.calculus.piecewise:
             return "it needs a convex loss that is piecewise linear or quadratic, such as the hinge"
         return Newton.refusal(problem)
 
@@ -47,10 +45,11 @@ class InteriorPoint(Solver):
         self.scores = self.shard.scores(self.x)[self.kept].T
         targets = samples.targets[self.kept]
         self.targets, self.weights = targets, samples.weights[self.kept]
-        # Every slack times its multiplier starts as large as the loss may be above its optimum.
-        product = np.maximum(self.weights @ problem.calculus.value(targets, self.scores.T), 1)[
-            :, None
-        ]
+        # Every slack times its multiplier starts larger than the loss may be above its optimum.
+        product = (
+            2
+            * np.maximum(self.weights @ problem.calculus.value(targets, self.scores.T), 1)[:, None]
+        )
         self.row_terms = _row_terms(
             problem, replace(samples, targets=targets, weights=self.weights), self.scores, product
         )
@@ -177,7 +176,7 @@ class InteriorPoint(Solver):
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
         self.shard.state.slopes, penalty = self._slopes([np.zeros(1)] * len(self.terms))
         residual = self.shard.backward(self.shard.state.slopes) + penalty
-        correction = Correction(self.system, penalty, residual)
+        correction = Correction(self.system, penalty, residual, self.values)
         return certify(self.problem, self.shards, params, tolerance, correction)
 
 

@@ -11,10 +11,13 @@ from ..objective import Objective
 from .base import DescentSolver
 from .preconditioner import Preconditioner
 
+CURVATURE_CONSTANT = 0.5  # of the line search: an iteration costs only a few probes
+
 
 class LBFGS(DescentSolver):
     def __init__(self, objective: Objective) -> None:
         self.preconditioner, self.history = Preconditioner(objective), History()
+        self.work = self.preconditioner.work
         super().__init__(objective)
 
     def restart(self) -> None:
@@ -31,7 +34,7 @@ class LBFGS(DescentSolver):
                 self.history.pairs.clear()
         direction = self._direction() if self.direction is None else self.direction
         gradient, before = objective.gradient, objective.values
-        steps = objective.search(direction)
+        steps = objective.search(direction, CURVATURE_CONSTANT)
         preconditioner.count_iteration(steps)
         self.history.remember(
             *map(self._by_block, (steps[:, None] * direction, objective.gradient - gradient))

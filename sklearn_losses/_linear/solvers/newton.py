@@ -11,10 +11,14 @@ from ..newton_system import NewtonSystem, affordable, places_of
 from ..objective import Objective
 from ..problem import Problem
 from ..shard import HessianRequest, LinearShard
-from ..work import FEW_ROWS, Work
+from ..work import Work
 from .active_set import minimise_quadratic
 from .base import DescentSolver
 
+# Wolfe's curvature constant. A probe costs far less than a Hessian, so it pays to search closely;
+# but under L1 or bounds only the whole step gives exact zeros, and any gain will do.
+EXACT_SEARCH, ANY_GAIN = 0.1, 0.9
+SAMPLE_FACTOR = 3  # with no memory of earlier steps to make up for it, a sample must be larger
 SHORT_STEP = 0.3  # shorter than this, and the Hessian's sample has missed rows that matter
 
 
@@ -26,15 +30,12 @@ class ProximalSolver(DescentSolver):
         objective, problem = self.objective, self.problem
         direction, rest = target - objective.x, None
         if not problem.penalty.smooth:
-            rest = self._rough_part(np.abs(target) - np.abs(objective.x))
-        steps = objective.search(direction, rest)
+            l1 = np.zeros(problem.shape[1]) if problem.penalty.l1 is None else problem.penalty.l1
+            rest = problem.by_block((np.abs(target) - np.abs(objective.x)) @ l1)
+        steps = objective.search(direction, EXACT_SEARCH if rest is None else ANY_GAIN, rest)
         objective.adapt_damping(steps)
-        self.values = objective.values + self._rough_part(np.abs(objective.x))
+        self.values = objective.values
         return steps
-
-    def _rough_part(self, sizes: Array) -> Array:
-        l1 = self.problem.penalty.l1
-        return np.zeros(self.problem.n_blocks) if l1 is None else self.problem.by_block(sizes @ l1)
 
     def params(self) -> Array:
         return self.problem.penalty.within_bounds(self.objective.x)
@@ -57,12 +58,12 @@ class Newton(ProximalSolver):
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
         problem, n_rows = self.problem, self.problem.data.shape[0]
-        if n_rows > FEW_ROWS:
+        if Work.of(problem, n_rows).sample_size(
+            problem.n_blocks, problem.block_size, SAMPLE_FACTOR
+        ):
             n_rows = self.shards.sum(LinearShard.distinct_rows)
         self.work, side = Work.of(problem, n_rows), problem.block_size
-        # With no memory of earlier steps to make up for its errors, the sample must be larger.
-        size = self.work.sample_size(problem.n_blocks, side)
-        self.sample_size = size and self._within_rows(3 * size)
+        self.sample_size = self.work.sample_size(problem.n_blocks, side, SAMPLE_FACTOR)
 
     def _within_rows(self, size: int) -> int | None:
         return size if 2 * size < self.work.n_rows else None
@@ -76,7 +77,9 @@ class Newton(ProximalSolver):
         stiffness, self.damped = objective.penalty.curvature(objective.x), objective.damping.any()
         if problem.penalty.smooth:
             self.system = NewtonSystem.of(hessians, stiffness)
-            steps = objective.search(-problem.centred(self.system.solve(objective.gradient)))
+            steps = objective.search(
+                -problem.centred(self.system.solve(objective.gradient)), EXACT_SEARCH
+            )
             objective.adapt_damping(steps)
             self.values, violation = objective.values, objective.gradient
             self.decrement = problem.dot(violation, self.system.solve(violation)) / 2

@@ -20,7 +20,10 @@ from ..work import FEW_ROWS, Work
 
 MOST_DOMINANT = 64  # columns that are treated exactly beside a diagonal
 FIRST_CREDIT = 4  # iterations: hardly any problem needs fewer, so their cost can be spent at once
-SHORT_STEP = 0.1  # along a fresh Hessian's direction: its sample has missed rows that matter
+# A Hessian that foresees its steps well serves for this many times its cost. Each iteration counts
+# more, by this weight times |log(step)|, the further its step was from the 1 that was foreseen.
+PAYBACK, MISS_WEIGHT = 4.0, 8.0
+SHORT_STEP = 0.3  # along a fresh Hessian's direction: its sample has missed rows that matter
 
 
 @dataclass(eq=False)
@@ -79,7 +82,8 @@ class Preconditioner:
         if not self.since_refresh and steps.max() < SHORT_STEP:
             self._sample_more()
         self.credit += self.work.iteration
-        self.since_refresh += self.work.iteration
+        miss = min(np.abs(np.log(steps + 1e-3)).sum() / len(steps), 3)
+        self.since_refresh += self.work.iteration * (1 + MISS_WEIGHT * miss)
 
     def _sample_more(self) -> None:
         size = self.kind.sample_size
@@ -101,7 +105,7 @@ class Preconditioner:
         better = self.kinds[self.kinds.index(self.kind) + 1 :]
         if paid := [kind for kind in better if self._cost(kind) <= self.credit]:
             self.kind = paid[-1]
-        elif self.since_refresh + self.work.iteration < self._cost(self.kind):
+        elif self.since_refresh + self.work.iteration < PAYBACK * self._cost(self.kind):
             return False
         objective, self.damping = self.objective, self.objective.damping
         self.system, self.since_refresh = self._system(self.damping), 0.0

@@ -23,6 +23,9 @@ from ..._typing import Array
 # offsets of a loss max(scores + offsets) - t * scores, side by side; the slopes themselves; the a
 # and b of slopes a + b * scores, side by side.
 MARGIN, RESIDUAL, SOFTMAX, MAXIMUM, GIVEN, PARABOLA = range(6)
+# Dual ascent steps as if a row were this many times shorter. Below 2 every step still gains, and as
+# in successive over-relaxation the ascent takes fewer sweeps: a quarter fewer on text.
+OVER_RELAXATION = 1.4
 AHEAD = 4  # rows between a prefetch and its use
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
 helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True)
@@ -124,6 +127,13 @@ def _table_slope(table: Array, point: float, reach: float) -> float:
 
 
 @helper
+def _scalar_slope(rule: int, table: Array, target: float, score: float, reach: float) -> float:
+    """`_table_slope` of a margin or a residual, as a slope in the score."""
+    sign, origin = (target, 0.0) if rule == MARGIN else (-1.0, target)
+    return sign * _table_slope(table, origin + sign * score, reach)
+
+
+@helper
 def _slopes(
     rule: int,
     table: Array,
@@ -187,9 +197,8 @@ def _slopes(
             out[k] /= damping
     else:
         for k in range(len(out)):
-            sign, offset = (targets[i, k], 0.0) if rule == MARGIN else (-1.0, targets[i, k])
-            point = offset + sign * (scores[i, k] + reach * old[k])
-            out[k] = sign * _table_slope(table, point, reach) - old[k]
+            score = scores[i, k] + reach * old[k]
+            out[k] = _scalar_slope(rule, table, targets[i, k], score, reach) - old[k]
 
 
 @helper
@@ -233,6 +242,8 @@ def sweep_dense(
             if duals is not None:
                 old[k] = duals[i, k]
         reach = steps[i] * length
+        if duals is not None and rule != SOFTMAX:  # whose step is not exact
+            reach /= OVER_RELAXATION
         _slopes(rule, table, i, reach, targets, scores, old, change)
         for k in range(n_outputs):
             if _matters(change[k], reach):
@@ -333,6 +344,8 @@ def sweep_sparse(
             if duals is not None:
                 old[k] = duals[i, k]
         reach = steps[i] * (abs(length - 2 * overlap + spread) + constant * pull)
+        if duals is not None and rule != SOFTMAX:
+            reach /= OVER_RELAXATION
         _slopes(rule, table, i, reach, targets, scores, old, change)
 
         moving, last_moving = 0, 0
@@ -363,3 +376,37 @@ def sweep_sparse(
                 pending = max(pending, 0.0) + ahead_by
                 _settle(flat, penalty, pending, lag, lean)
                 pending, seen = -ahead_by, 0
+
+
+@kernel
+def ascend_sparse(
+    values: Array, columns: Array, starts: Array, pull: float, rows: Array, steps: Array,
+    rule: int, table: Array, targets: Array, scores: Array, duals: Array, params: Array,
+    constant: float,
+) -> None:  # fmt: skip
+    """`sweep_sparse` for dual ascent on one output. With no loops over outputs and no slices, it
+    takes half as long on short rows."""
+    weights, bias = params.reshape(params.size), params[-1, 0]
+    for i in range(len(rows)):
+        if i + 2 * AHEAD < len(rows):
+            _prefetch(starts, rows[i + 2 * AHEAD])
+            ahead, end = np.intp(starts[rows[i + AHEAD]]), np.intp(starts[rows[i + AHEAD] + 1])
+            for j in range(ahead, min(end, ahead + 256) + 8, 8):
+                _prefetch(values, j)
+                _prefetch(columns, j)
+        first, last = starts[rows[i]], starts[rows[i] + 1]
+        length, score = 0.0, 0.0
+        for e in range(first, last):
+            value = np.float64(values[e])
+            length += value * value
+            score += value * weights[columns[e]]
+        score += constant * bias + scores[i, 0]
+        scores[i, 0], old = score, duals[i, 0]
+        reach = steps[i] * (length + constant * pull) / OVER_RELAXATION
+        change = _scalar_slope(rule, table, targets[i, 0], score + reach * old, reach) - old
+        if _matters(change, reach):
+            duals[i, 0], move = old + change, change * steps[i]
+            bias -= move * pull
+            for e in range(first, last):
+                weights[columns[e]] -= move * values[e]
+    params[-1, 0] = bias

@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from ..._data.matrix import Dense
-from ..._data.wild import column_moments
+from ..._data.wild import ColumnMoments
 from ..._typing import Array
 from ..certificate import Certificate, Tolerance, certify
 from ..design import ALL
@@ -41,7 +41,7 @@ class RowSpace(Solver):
         X = np.vstack([self.design.cells(ALL, dominant)[:-1], basis.T, np.zeros(len(basis))]).T
         strengths = np.concatenate([l2[dominant[:-1]], np.full(basis.shape[1] + 1, 1.0 * l2.any())])
         data, penalty = replace(samples, matrix=Dense(X)), Penalty(strengths)
-        moments = column_moments(data)
+        moments = ColumnMoments(own := data.matrix.moments(data.weights), own)
         model = standardising(moments, bool(problem.model.constant), penalty)
         self.small = Problem.of(data, problem.calculus, problem.n_outputs, model, moments, penalty)
         self.inner = make(self.small, self.small.model.load([self._lowered(start)]))

@@ -166,7 +166,9 @@ class RowLoop:
     ) -> None:
         rest = (steps, self.rule, self.table, targets, scores, duals, params, self.constant)
         model = (self.overlaps if self.sparse else self.scaling, self.strengths)
-        if self.sparse:
+        if self.sparse and duals is not None and duals.shape[1] == 1:
+            self.kernels.ascend_sparse(*self.parts, self.pull, rows, *rest)
+        elif self.sparse:
             self.kernels.sweep_sparse(*self.parts, self.pull, rows, *rest, *model)
         elif self.X.flags.c_contiguous:
             self.kernels.sweep_dense(self.read_only(self.X), rows, *rest, *model)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._data.distinct import grouped_rows, merged
-from ..._data.matrix import Sparse, row_blocks
+from ..._data.matrix import Sparse, as_matrix, row_blocks
 from ..._data.moments import Scaler
 from ..._models.linear import LinearModel
 from ..._runtime import in_threads
@@ -27,9 +27,9 @@ from .rows import OutputBlock, RowLoop
 # A free bias would carry every row's step into every other row's score. So it is held to a centre,
 # as a weight would be on a column whose square is this share of a typical row's squared length.
 # The centre follows it after each sweep, which is a proximal point method.
-INTERCEPT_SCALING = 0.1
+INTERCEPT_SCALING = 0.03
 GAP_PER_CHANGE = 0.05  # the duality gap over the mean squared change of the slopes in one sweep
-SHORT_SWEEPS = 4  # times the work of a full sweep may go into the rows whose slopes still move
+SHORT_SWEEPS = 6  # times the work of a full sweep may go into the rows whose slopes still move
 
 
 @dataclass
@@ -98,9 +98,10 @@ class DualAscent(Solver):
         """From the typical row, which a few long ones must not outweigh, without its constant
         columns. A power of two, so that the order of the rows does not show in it."""
         variance = self.problem.moments.typical.variance
-        lengths = self.problem.samples.matrix.squared_norms(centre, 1.0 * (variance > 0))[self.rows]
+        some = as_matrix(self.problem.samples.matrix.take(self.rows[:512]))  # in a random order
+        lengths = some.squared_norms(centre, 1.0 * (variance > 0))
         logs = np.log2(lengths + 1e-2 * variance.sum() + 1e-200)
-        typical = np.einsum("i,i", logs, self.weights) + math.log2(INTERCEPT_SCALING)
+        typical = np.average(logs, weights=self.weights[:512]) + math.log2(INTERCEPT_SCALING)
         # However short the rows, the loss must pull on the bias harder than its centre does.
         return 2.0 ** round(max(typical, math.log2(50 * self.alpha)))
 

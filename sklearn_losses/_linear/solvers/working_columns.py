@@ -14,8 +14,9 @@ from ..run import Run, Stage
 from ..shard import LinearShard
 from .base import Solver
 
-FIRST_COLUMNS = 64  # that may join in one round; after that, the set may double
+GROWTH, SPARE = 1.4, 64  # the set holds this many times the columns that have a weight, and more
 INNER_ITERATIONS = 300
+ROUGH = 1e-2  # a tolerance
 
 
 class WorkingColumns(Solver):
@@ -32,30 +33,36 @@ class WorkingColumns(Solver):
         self.working = np.count_nonzero(start[:, :-1], axis=0) > 0
         self.solved = False  # whether the solution on the working set is at hand
 
-    def _wanting(self) -> Array:
-        """The columns outside the set whose slope is more than L1 can hold, the worst first."""
-        violations = self.gradient + self.problem.penalty.nearest_subgradient(
-            self.x, -self.gradient
-        )
-        sizes = np.abs(violations[:, :-1]).max(axis=0) * ~self.working
-        wanting = np.flatnonzero(sizes)
-        return wanting[np.argsort(-sizes[wanting], kind="stable")]
+    def _pressures(self) -> Array:
+        """For each column, its largest slope over the most that L1 can hold: above 1 it wants a
+        weight. One that has a weight, or that L1 does not hold at zero, comes first."""
+        penalty, gradient = self.problem.penalty, self.gradient
+        held = np.abs(penalty.nearest_subgradient(self.x, np.copysign(np.inf, -gradient)))
+        pressures = np.where(self.x == 0, np.abs(gradient) / (held + 1e-300), np.inf)
+        return pressures[:, :-1].max(axis=0)
 
     def step(self, goal: Array) -> bool:
-        problem, wanting = self.problem, self._wanting()
-        if self.solved and not len(wanting):
+        problem, pressures = self.problem, self._pressures()
+        missing = np.count_nonzero((pressures > 1) & ~self.working)
+        if self.solved and not missing:
             return False
-        room = max(FIRST_COLUMNS, np.count_nonzero(self.x[:, :-1].any(axis=0)) // 2)
-        self.working[wanting[:room]] = True
-        self.working[0] |= not self.working.any()
+        size = np.count_nonzero(self.x[:, :-1].any(axis=0))
+        # Columns that nearly want a weight join too, which saves rounds. Once the set is solved
+        # closely, none leaves it, so it cannot cycle.
+        self.working &= self.solved
+        self.working[np.argsort(-pressures, kind="stable")[: int(GROWTH * size) + SPARE]] = True
         columns = np.flatnonzero(np.append(self.working, True))
         small = problem.columns(columns[:-1])
         if not (stages := self.plan(small)):
             return False
-        run = Run(small, stages, self.x[:, columns], self.tol / 2, INNER_ITERATIONS)
+        # While many columns are still missing, a rough solution shows well enough which.
+        rough = missing > len(columns) / 10 and self.tol < ROUGH and not self.working.all()
+        run = Run(
+            small, stages, self.x[:, columns], ROUGH if rough else self.tol / 2, INNER_ITERATIONS
+        )
         run.finish()
         self.x = np.zeros(problem.shape)
-        self.x[:, columns], self.values, self.solved = run.params(), run.objective, True
+        self.x[:, columns], self.values, self.solved = run.params(), run.objective, not rough
         self.shards.local.state.slopes = slopes = run.duals
         self.gradient = self.shards.local.backward(slopes)
         self.expected_gap = np.zeros(problem.n_blocks)  # the gap costs little beside a round
