@@ -21,10 +21,9 @@ import numpy as np
 from .._solvers.result import Status
 from .._typing import Array
 from .certificate import Certificate, Tolerance
-from .choice import Make
 from .penalty import Penalty
 from .problem import Problem
-from .run import Run, Stage
+from .run import Make, Run, Stage
 from .shard import LinearShard
 from .solvers.base import Solver
 
