@@ -33,6 +33,10 @@ pytestmark = pytest.mark.xdist_group("cluster")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with (
+        # Dask copies a block to another worker if it expects that to beat waiting for its own. A
+        # real partition takes far longer to copy than to compute on. These small ones do so only
+        # on a slow network, and would otherwise move whenever a busy machine delays one worker.
+        dask.config.set({"distributed.scheduler.bandwidth": 1000}),
         distributed.LocalCluster(n_workers=2, processes=True, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
@@ -69,7 +73,9 @@ def test_a_cluster_reaches_the_optimum(client, loss):
     model = sl.LinearLossClassifier(loss).fit(da.from_array(X, (300, -1)), da.from_array(y, 500))
     assert excess(model, loss, X, y) <= 1e-4
     local = clone(model).fit(X, y)
-    assert objective(model, loss, X, y) == pytest.approx(objective(local, loss, X, y), rel=1e-4)
+    reached, best = objective(model, loss, X, y), objective(local, loss, X, y)
+    assert reached == pytest.approx(best, rel=1e-4)
+    assert reached - best <= model.dual_gap_ <= 1e-4 * reached
 
 
 def test_a_worker_killed_in_mid_fit_changes_nothing(client):
