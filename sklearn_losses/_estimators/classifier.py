@@ -41,9 +41,9 @@ from .._training.unseen_scores import LinearFit
 from .._typing import Array
 from ..losses import Loss, MarginFunction, MarginLoss, MulticlassLoss, PointwiseLoss, ResidualLoss
 from ..losses._calculus import Calculus
+from ..losses._label_calculus import calculus_of_labels
 from ..losses._multiclass_calculus import MulticlassCalculus
 from ..losses._names import choices, resolve
-from ..losses._pointwise_calculus import PointwiseCalculus
 from ..losses._scalar_calculus import ScalarCalculus
 from ..losses.base import is_general
 from .base import Attributes
@@ -390,7 +390,7 @@ def _coded_targets(
     if isinstance(loss, MulticlassLoss):
         calculus = MulticlassCalculus(loss, len(classes))
     else:
-        calculus = PointwiseCalculus.of_labels(loss) if is_general(loss) else ScalarCalculus(loss)
+        calculus = calculus_of_labels(loss) if is_general(loss) else ScalarCalculus(loss)
     units = Units(loss_scale=calculus.height)
     weighted: Calculus = calculus
     if factors and factors.by_label:  # `encode` can put only the other kind on whole rows

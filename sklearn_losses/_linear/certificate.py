@@ -174,7 +174,8 @@ def _rounding_errors(problem: Problem, shards: Shards[LinearShard]) -> Array:
     scaler = problem.model.scaler
     magnitudes, total = shards.sum(_sizes)
     offsets = np.append(np.abs(scaler.centre * scaler.factor), 0)
-    return ROUNDING * magnitudes + total[:, None] * (NEGLIGIBLE + ROUNDING * offsets)
+    negligible = NEGLIGIBLE * problem.by_block(total)[:, None]
+    return ROUNDING * (magnitudes + total[:, None] * offsets) + negligible
 
 
 def _balance(problem: Problem, sums: Array) -> Array:

@@ -136,6 +136,11 @@ class ExactCalculus(Calculus):
         or a bound above it; infinity if no such tangent is found.
         """
 
+    def row_ramps(self, targets: Array) -> list[tuple[Array, ...]]:
+        """The position, compliance and two ends of each ramp in the score, for these targets.
+        Only a `piecewise` loss of one score has them."""
+        raise NotImplementedError
+
     def counted(self, values: Array) -> Array:
         """The part of these values that a relative tolerance refers to."""
         return values

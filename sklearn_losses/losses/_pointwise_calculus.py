@@ -11,7 +11,7 @@ from .._typing import Array
 from ._calculus import Curvature, ExactCalculus
 from ._checks import guarded, require_match, require_minimum, require_no_overflow
 from ._prox import proximal_points
-from ._shape import Frame, Value, find_shape, on_grid
+from ._shape import Frame, Value, find_shape
 from ._tangents import gap_to_tangent
 from .base import PointwiseLoss
 
@@ -47,17 +47,6 @@ class PointwiseCalculus(ExactCalculus):
         self.unit, self.height, self.typical_slope = frame.unit, frame.height, TYPICAL_SLOPE
         self._value, self._derivative = loss.formula("value"), loss.formula("derivative")
         self._both, self._curvature = map(loss.formula, ("value_and_derivative", "curvature"))
-
-    @classmethod
-    def of_labels(cls, loss: PointwiseLoss) -> PointwiseCalculus:
-        """A classifier's scores are of order 1 as they are."""
-        labels = np.array([0.0, 1.0])
-        sides = on_grid(checked_value(loss), labels, np.array([-0.5, 0.5]))
-        rise = float(np.abs(sides[:, 1] - sides[:, 0]).mean())
-        height = rise if 0 < rise < 0.1 or 10 < rise < np.inf else 1.0
-        calculus = cls(loss, Frame(height=height), 0.0, signs=True).examined(labels)
-        calculus.typical_slope = max(rise / height, 0.1)
-        return calculus
 
     @np.errstate(all="ignore")  # a steep loss is infinite at the far scores
     def examined(self, targets: Array) -> Self:

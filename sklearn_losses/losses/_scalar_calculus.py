@@ -10,7 +10,7 @@ from .._typing import Array
 from ._calculus import Calculus, Curvature, ExactCalculus, PerOutput
 from ._checks import guarded, require_match, require_minimum, require_no_overflow
 from ._ramps import UNBOUNDED, Ramp, Ramps, find_ramps
-from ._table import SlopeTable, tabulate
+from ._table import SlopeTable, difference, tabulate, tabulate_values
 from ._tangents import gap_to_tangent
 from .base import Loss, ResidualLoss
 
@@ -21,14 +21,6 @@ _SIDES = np.array([[-1.0, 1.0]]) * 4.0 ** np.arange(12)[:, None]
 FAR_RESIDUAL = 3.0
 # What is known of a loss, by what it returns at the probes: an edited loss never meets old facts.
 _KNOWN: dict[bytes, tuple[SlopeTable, Ramps | None]] = {}
-
-
-def _difference(function: Callable[[Array], Array], at: Array, step: float) -> Array:
-    at = at.astype(float, copy=False)
-    width = step * (1 + np.abs(at))
-    above, below = at + width, at - width
-    width = above - below
-    return (function(above) - function(below)) / width
 
 
 class ScalarCalculus(ExactCalculus):
@@ -98,7 +90,7 @@ class ScalarCalculus(ExactCalculus):
 
     def _analyse(self) -> tuple[SlopeTable, Ramps | None]:
         if self._derivative:
-            numerical = _difference(self.value_at, _PROBES, 1e-6)
+            numerical = difference(self.value_at, _PROBES, 1e-6)
             require_match(self.loss, "derivative", self.slope_at(_PROBES.copy()), numerical)
             table = tabulate(self.slope_at, 1e-9)
             if self._conjugate:  # a wrong one would forge a proof, so it must be right to rounding
@@ -106,7 +98,7 @@ class ScalarCalculus(ExactCalculus):
                 implied = slopes * at - self._value(at)
                 require_match(self.loss, "conjugate", self._conjugate(slopes), implied, 1e-9)
         else:
-            table = tabulate(lambda at: _difference(self.value_at, at, 1e-8), 1e-7)
+            table = tabulate_values(self.value_at)
         unbounded = table.slopes[0] > 1e-3 or table.slopes[-1] < -1e-3
         require_minimum(self.loss, not table.slopes.any(), unbounded)
         if self._prox and table.convex:
@@ -129,7 +121,7 @@ class ScalarCalculus(ExactCalculus):
         if self.ramps:
             return self.ramps.envelope(argument.astype(float, copy=False), 1e-200)[1]
         # A wide difference has the most digits, but would blur a kink.
-        return _difference(self.value_at, argument, 1e-8 if self.kinked else 3e-6)
+        return difference(self.value_at, argument, 1e-8 if self.kinked else 3e-6)
 
     def curvature_at(self, argument: Array) -> Array:
         if self._curvature:
@@ -152,6 +144,15 @@ class ScalarCalculus(ExactCalculus):
     def turned(self, targets: Array, slopes: Array) -> Array:
         """From slopes or changes in the argument to those in the score, and back."""
         return -slopes if self.residual else targets * slopes
+
+    def row_ramps(self, targets: Array) -> list[tuple[Array, ...]]:
+        assert self.ramps
+        found: list[tuple[Array, ...]] = []
+        for position, compliance, *ends, _ in map(np.array, self.ramps.parts):
+            ends = [self.turned(targets, end) for end in ends]
+            low, high = np.minimum(*ends), np.maximum(*ends)
+            found.append((self.argument(targets, position), compliance, low, high))
+        return found
 
     def value(self, targets: Array, scores: Array) -> Array:
         return self.value_at(self.argument(targets, scores))

@@ -102,3 +102,17 @@ def _without_straight_runs(knots: Array, slopes: Array, noise: float) -> tuple[A
     # Interpolating between the far ends alone would lose the digits that matter near zero.
     keep[np.searchsorted(knots, [-16, 16]).clip(max=len(knots) - 1)] = True
     return knots[keep], slopes[keep]
+
+
+def difference(function: Callable[[Array], Array], at: Array, step: float) -> Array:
+    """The slope by central differences."""
+    at = at.astype(float, copy=False)
+    width = step * (1 + np.abs(at))
+    above, below = at + width, at - width
+    width = above - below
+    return (function(above) - function(below)) / width
+
+
+def tabulate_values(value: Callable[[Array], Array]) -> SlopeTable:
+    """The table of a loss that has no formula for its slope."""
+    return tabulate(lambda at: difference(value, at, 1e-8), 1e-7)

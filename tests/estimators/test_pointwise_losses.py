@@ -224,3 +224,14 @@ def test_quantiles_cover_new_rows_and_never_cross(model):
     far = 100 * rng.normal(size=(200, 2))
     assert (np.diff(model.raw_predict(far)) < 0).any()
     assert (np.diff(model.predict(far)) >= 0).all()
+
+
+@pytest.mark.parametrize("solver", ["auto", "lbfgs", "interior-point"])
+def test_a_hinge_with_costs_is_proved_where_the_classes_separate(solver):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 30)), np.arange(40) % 2
+    model = LinearLossClassifier(costly_misses, alpha=1e-8, solver=solver).fit(X, y)
+    # The same objective, from the built-in hinge with a weight of 3 on each positive row.
+    weighted = LinearLossClassifier("hinge", alpha=1e-8 / 2, tol=1e-6).fit(X, y, 1 + 2.0 * y)
+    assert model.dual_gap_ <= 1e-4 * 1e-7 * 2
+    np.testing.assert_allclose(model.coef_, weighted.coef_, atol=0.03 * abs(model.coef_).max())

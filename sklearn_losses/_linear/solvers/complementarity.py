@@ -72,7 +72,7 @@ class RampTerm(Term):
         self,
         arguments: Array,
         position: Array | float,
-        compliance: float,
+        compliance: Array | float,
         low: Array | float,
         high: Array | float,
         weights: Array,
@@ -81,6 +81,7 @@ class RampTerm(Term):
         """Start where every s * m is `product`, with u as near an end as z pushes it. A wild
         target then begins at its end, and does not hold back the first steps."""
         self.position, self.compliance, self.weights = position, compliance, weights
+        self.bends = bool(np.count_nonzero(compliance))
         bottom = np.where(low < -1e50, -FIRST_RANGE, low)
         top = np.where(high > 1e50, FIRST_RANGE, high)
         push = (arguments - position) * ((top - bottom) / (2 * product))
@@ -95,7 +96,7 @@ class RampTerm(Term):
         ratios = self.multipliers / self.slacks
         self.curvature = 1 / (ratios[:, 0] + ratios[:, 1] + self.compliance)
         self.excess = arguments - self.position
-        if self.compliance:
+        if self.bends:
             self.excess -= self.compliance * self.slopes
         return Curvature(self.curvature.T)
 

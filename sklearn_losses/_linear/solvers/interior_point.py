@@ -15,7 +15,6 @@ from ..._typing import Array
 from ...losses._calculus import Curvature
 from ...losses._multiclass_calculus import MulticlassCalculus
 from ...losses._ramps import UNBOUNDED
-from ...losses._scalar_calculus import ScalarCalculus
 from ..certificate import EPSILON, Certificate, Correction, Tolerance, certify
 from ..design import ALL, Rows
 from ..newton_system import NewtonSystem
@@ -185,16 +184,10 @@ def _row_terms(problem: Problem, samples: Samples, scores: Array, product: Array
     if isinstance(calculus, MulticlassCalculus):
         t, offsets = np.hsplit(calculus.link_terms(targets), 2)
         return [MaximumTerm(scores, t.T.copy(), offsets.T.copy(), samples.weights, product)]
-    assert isinstance(calculus, ScalarCalculus) and calculus.ramps
-    terms: list[Term] = []
-    for ramp in calculus.ramps.parts:  # from the margin or residual to the score
-        position = calculus.argument(targets.T, np.array(ramp.position))
-        ends = [calculus.turned(targets.T, np.array(end)) for end in (ramp.low, ramp.high)]
-        low, high = np.minimum(*ends), np.maximum(*ends)
-        terms.append(
-            RampTerm(scores, position, ramp.compliance, low, high, samples.weights, product)
-        )
-    return terms
+    return [
+        RampTerm(scores, position, compliance, low, high, samples.weights, product)
+        for position, compliance, low, high in calculus.row_ramps(targets.T)
+    ]
 
 
 def _weight_terms(problem: Problem, x: Array, product: Array) -> list[tuple[Array, RampTerm]]:
