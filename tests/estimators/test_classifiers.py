@@ -21,8 +21,8 @@ from sklearn.preprocessing import scale
 
 import sklearn_losses as sl
 
+from ..linear.test_optimum import words
 from ..own_losses import OwnSoftmax, SoftHinge, bare_hinge
-from ..solvers.test_optimum import words
 
 MAIN = ["hinge", "logistic", "squared_hinge", "huber"]
 KINDS = [sl.LinearLossClassifier, sl.MLPLossClassifier]
