@@ -121,6 +121,14 @@ def test_training_curves(ax):
     assert training.get_ydata().tolist() == model.loss_curve_
     assert validation.get_ydata().tolist() == model.validation_loss_curve_
     assert kept.get_xdata()[0] == np.argmin(model.validation_loss_curve_) + 1
+    assert ax.get_xlabel() == "epoch"
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "newton", "interior-point", "cd", "sdca", "sgd"])
+def test_only_stochastic_solvers_count_epochs(ax, solver):
+    model = LinearLossClassifier("hinge", solver=solver, max_iter=2, tol=0).fit(X, y)
+    expected = "epoch" if solver in ("sdca", "sgd") else "iteration"
+    assert plot.training_curves(model, ax=ax).get_xlabel() == expected
 
 
 @pytest.mark.parametrize(("alphas", "scale"), [([0.1, 0.01, 1], "log"), ([0.1, 0, 1], "symlog")])

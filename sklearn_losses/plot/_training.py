@@ -12,6 +12,8 @@ from ._style import COLOURS, DASHES, GREY, add_legend, axes, label_axes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+STOCHASTIC_SOLVERS = ("sgd", "sdca", "adam")  # their curves have a point for each pass over X
+
 
 def training_curves(estimator: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the training objective and any validation loss, and mark the iteration that was kept.
@@ -30,7 +32,8 @@ def training_curves(estimator: Any, *, ax: Axes | None = None) -> Axes:
     curves = {"training objective (with penalty)": model.loss_curve_}
     if getattr(model, "validation_loss_curve_", None):
         curves["validation loss"] = model.validation_loss_curve_
-    lines, names, step = [], list(curves), "iteration" if model.solver_ == "lbfgs" else "epoch"
+    lines, names = [], list(curves)
+    step = "epoch" if model.solver_ in STOCHASTIC_SOLVERS else "iteration"
     for curve, colour, dashes in zip(curves.values(), COLOURS, DASHES):
         steps, marker = np.arange(len(curve)) + 1, "o" if len(curve) < 30 else ""
         lines += ax.plot(steps, curve, color=colour, linestyle=dashes, marker=marker, ms=4, lw=2)
