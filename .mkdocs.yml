@@ -26,6 +26,7 @@ nav:
       - Saving and serving: serving.md
   - Reference:
       - Solvers: solvers.md
+      - Mathematics: mathematics.md
       - Data and limits: data-and-limits.md
       - Performance: performance.md
       - API: api.md

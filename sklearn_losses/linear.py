@@ -95,12 +95,15 @@ class LinearLossClassifier(Classifier, _Linear):
         Whether to fit an intercept. It is never penalised.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the weight of each class's rows. With several labels, "balanced" balances each.
-    solver : {"auto", "lbfgs", "sgd", "sdca", "cd"}, default="auto"
-        "auto" takes L-BFGS, except on wide data: there, coordinate descent ("cd") under an L1
-        penalty, or else dual coordinate ascent ("sdca") if X is sparse.
+    solver : {"auto", "lbfgs", "newton", "interior-point", "cd", "sdca", "sgd"}, default="auto"
+        "auto" chooses by the loss, the penalty and the size of X, and goes on under another solver
+        if one stalls. Small tables get "newton", or "interior-point" for a loss with a kink. Large
+        ones start with "lbfgs", and wide ones with coordinate descent ("cd") under L1 or else
+        often with dual coordinate ascent ("sdca"). A solver that is named is the only one to run.
     tol : float, default=None
-        The relative distance from the optimal objective at which to stop. `None` is 1e-4, and
-        5e-3 for "sgd". 0 runs exactly `max_iter` iterations.
+        Stop once each output's objective is proved to be within this share of its optimum. "sgd"
+        and losses that are not convex stop on an estimate instead. `None` is 1e-4, and 5e-3 for
+        "sgd". 0 runs exactly `max_iter` iterations.
     max_iter : int, default=None
         The most iterations, or epochs of "sgd" and "sdca". `None` suits the solver and the data.
     learning_rate_init : float or "auto", default="auto"
@@ -135,10 +138,12 @@ class LinearLossClassifier(Classifier, _Linear):
     loss_ : Loss
         The loss object, with every parameter resolved.
     alpha_ : float
+        What `alpha` was resolved to.
     solver_ : str
-        What `alpha` and `solver` were resolved to.
+        The solver that ended the fit. Under "auto", others may have run before it.
     dual_gap_ : float or None
-        A proven bound on how far the objective is above its optimum. None where there is no proof.
+        A proven bound on how far the objective, summed over the outputs, is above its optimum. None
+        under "sgd", `partial_fit`, `early_stopping` or a loss that is not convex.
     n_iter_ : int
     loss_curve_ : list of float
         The objective after each iteration. A stochastic solver takes losses as it meets them.
@@ -228,12 +233,15 @@ class LinearLossRegressor(Regressor, _Linear):
         They hold exactly. `None`, like a column that a dict leaves out, has no bound.
     fit_intercept : bool, default=True
         Whether to fit an intercept. It is never penalised.
-    solver : {"auto", "lbfgs", "sgd", "sdca", "cd"}, default="auto"
-        "auto" takes L-BFGS, except on wide data: there, coordinate descent ("cd") under an L1
-        penalty, or else dual coordinate ascent ("sdca") if X is sparse.
+    solver : {"auto", "lbfgs", "newton", "interior-point", "cd", "sdca", "sgd"}, default="auto"
+        "auto" chooses by the loss, the penalty and the size of X, and goes on under another solver
+        if one stalls. Small tables get "newton", or "interior-point" for a loss with a kink. Large
+        ones start with "lbfgs", and wide ones with coordinate descent ("cd") under L1 or else
+        often with dual coordinate ascent ("sdca"). A solver that is named is the only one to run.
     tol : float, default=None
-        The relative distance from the optimal objective at which to stop. `None` is 1e-4, and
-        5e-3 for "sgd". 0 runs exactly `max_iter` iterations.
+        Stop once each output's objective is proved to be within this share of its optimum. "sgd"
+        and losses that are not convex stop on an estimate instead. `None` is 1e-4, and 5e-3 for
+        "sgd". 0 runs exactly `max_iter` iterations.
     max_iter : int, default=None
         The most iterations, or epochs of "sgd" and "sdca". `None` suits the solver and the data.
     learning_rate_init : float or "auto", default="auto"
@@ -257,16 +265,19 @@ class LinearLossRegressor(Regressor, _Linear):
     coef_ : ndarray of shape (n_outputs, n_features)
         In the units of X. One-dimensional if y was.
     intercept_ : ndarray of shape (n_outputs,)
-    target_scale_ : float
+    target_scale_ : float or ndarray of shape (n_outputs,)
         The median distance of y from its median, which `alpha="auto"`, `delta=None` and
         `epsilon=None` follow. Under a loss of y and the score, the like spread of the scores.
+        Each column of y has its own.
     loss_ : Loss
         The loss object, with every parameter resolved.
-    alpha_ : float
+    alpha_ : float or ndarray of shape (n_outputs,)
+        What `alpha` was resolved to: an array where "auto" gives the outputs different strengths.
     solver_ : str
-        What `alpha` and `solver` were resolved to.
+        The solver that ended the fit. Under "auto", others may have run before it.
     dual_gap_ : float or None
-        A proven bound on how far the objective is above its optimum. None where there is no proof.
+        A proven bound on how far the objective, summed over the outputs, is above its optimum. None
+        under "sgd", `partial_fit`, `early_stopping` or a loss that is not convex.
     n_iter_ : int
     loss_curve_ : list of float
         The objective after each iteration. A stochastic solver takes losses as it meets them.

@@ -240,9 +240,9 @@ class MLPLossRegressor(Regressor, _MLP):
         Each layer's weights. The first is in the units of X.
     intercepts_ : list of ndarray of shape (n_units,)
     activation_ : str
-    target_scale_ : float
+    target_scale_ : float or ndarray of shape (n_outputs,)
         The median distance of y from its median, which `alpha="auto"`, `delta=None` and
-        `epsilon=None` follow.
+        `epsilon=None` follow. Each column of y has its own.
     loss_ : Loss
         The loss object, with every parameter resolved.
     alpha_ : float
