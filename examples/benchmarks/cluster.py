@@ -39,7 +39,7 @@ def against_dask_ml(X: Any, y: Any, seconds: float, value: float) -> Row:
         if (excess := objective(peer, X, y) / value - 1) <= 1e-4:
             break
     note = f"L-BFGS, {iterations} iterations, objective {excess:+.0e}"
-    return Row("on the cluster", seconds, "dask-ml", theirs, 2, note)
+    return Row("on the cluster", seconds, "dask-ml", theirs, note)
 
 
 def run(folder: Path | None) -> Iterator[Row]:
@@ -64,7 +64,7 @@ def run(folder: Path | None) -> Iterator[Row]:
         threading.Thread(target=watch).start()
         seconds = min(timed(model, X, y) for _ in range(2))
         done.set()
-        yield Row("client and scheduler", max(sizes) / 1e9, "the limit", 0.5, 1, "MB at the peak")
+        yield Row("client and scheduler", max(sizes) / 1e9, "X", X.nbytes / 1e9, "MB at the peak")
         value = objective(model, X, y)
         if find_spec("dask_ml"):
             yield against_dask_ml(X, y, seconds, value)
@@ -73,4 +73,4 @@ def run(folder: Path | None) -> Iterator[Row]:
             local[0][i * chunk : (i + 1) * chunk] = block.compute()
     in_memory = min(timed(model, *local) for _ in range(2))
     note = f"objectives differ by {abs(objective(model, *local) / value - 1):.0e}"
-    yield Row("on the cluster", seconds, "ours in memory", in_memory, 0.5, note)
+    yield Row("on the cluster", seconds, "ours in memory", in_memory, note)

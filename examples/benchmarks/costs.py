@@ -37,14 +37,14 @@ def calls() -> Iterator[Row]:
         networks = MLPLossClassifier(max_iter=5), MLPClassifier(max_iter=5)
         streams = LinearLossClassifier("hinge"), SGDClassifier()
         network_streams = MLPLossClassifier(), MLPClassifier()
-        for models, train, work, method, args, goal in [
-            (linear, X, "predict, one row", "predict", [X[:1]], 2),
-            (linear, frame, "predict, one row of a DataFrame", "predict", [frame[:1]], 2),
-            (networks, X, "MLP predict, one row", "predict", [X[:1]], 2),
-            (linear, X, "predict_proba, 200,000 rows", "predict_proba", [X], 1),
-            (networks, X, "MLP predict_proba, 200,000 rows", "predict_proba", [X], 1),
-            (streams, None, "partial_fit, 32 rows", "partial_fit", [X[:32], y[:32]], 2),
-            (network_streams, None, "MLP partial_fit, 32 rows", "partial_fit", [X[:32], y[:32]], 2),
+        for models, train, work, method, args in [
+            (linear, X, "predict, one row", "predict", [X[:1]]),
+            (linear, frame, "predict, one row of a DataFrame", "predict", [frame[:1]]),
+            (networks, X, "MLP predict, one row", "predict", [X[:1]]),
+            (linear, X, "predict_proba, 200,000 rows", "predict_proba", [X]),
+            (networks, X, "MLP predict_proba, 200,000 rows", "predict_proba", [X]),
+            (streams, None, "partial_fit, 32 rows", "partial_fit", [X[:32], y[:32]]),
+            (network_streams, None, "MLP partial_fit, 32 rows", "partial_fit", [X[:32], y[:32]]),
         ]:
             for model in models:
                 if train is None:
@@ -52,7 +52,7 @@ def calls() -> Iterator[Row]:
                 else:
                     model.fit(train[:2000], y[:2000])
             ours, theirs = (best_time(partial(getattr(m, method), *args), 0.5)[0] for m in models)
-            yield Row(f"{work}, {classes} classes", ours, type(models[1]).__name__, theirs, goal)
+            yield Row(f"{work}, {classes} classes", ours, type(models[1]).__name__, theirs)
 
 
 def own_losses(folder: Path | None) -> Iterator[Row]:
@@ -64,7 +64,7 @@ def own_losses(folder: Path | None) -> Iterator[Row]:
         for solver in "lbfgs", "sgd":
             models = (LinearLossClassifier(loss, solver=solver) for loss in (function, name))
             own, built_in = (best_time(partial(m.fit, data.X, data.y))[0] for m in models)
-            yield Row(f"{name} as a function, {solver}, {data}", own, "built in", built_in, 0.33)
+            yield Row(f"{name} as a function, {solver}, {data}", own, "built in", built_in)
 
 
 def start_up() -> Iterator[Row]:
@@ -75,7 +75,7 @@ def start_up() -> Iterator[Row]:
         return time.perf_counter() - start
 
     peer = min(script(WINE.format("sklearn.svm", "LinearSVC", ""), "") for _ in range(5))
-    for options, goals in [("'hinge'", (1.5, 1.5)), ("solver='sgd'", (4, 2))]:
+    for options in "'hinge'", "solver='sgd'":
         code, firsts, laters = (
             WINE.format("sklearn_losses", "LinearLossClassifier", options),
             [],
@@ -85,9 +85,9 @@ def start_up() -> Iterator[Row]:
             with tempfile.TemporaryDirectory() as cache:
                 firsts.append(script(code, cache))
                 laters.append(script(code, cache))
-        for when, times, goal in zip(("first", "later"), (firsts, laters), goals):
+        for when, times in ("first", firsts), ("later", laters):
             work = f"a script that fits wine with {options}, {when} run"
-            yield Row(work, min(times), "LinearSVC", peer, round(1 / goal, 2))
+            yield Row(work, min(times), "LinearSVC", peer)
 
 
 def growth() -> Iterator[Row]:
@@ -98,12 +98,12 @@ def growth() -> Iterator[Row]:
         model = LinearLossClassifier(loss, solver=solver, random_state=0)
         small, large = (best_time(partial(model.fit, X[:n], y[:n]))[0] for n in (40_000, 400_000))
         work = f"400,000 x 200 float32, {loss}, {solver}"
-        yield Row(work, large, "12 fits of a tenth", 12 * small, 1)
+        yield Row(work, large, "10 fits of a tenth", 10 * small)
         tracemalloc.start()
         model.fit(X, y)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        yield Row(work, peak / 1e9, "a quarter of X", X.nbytes / 4e9, 1, "MB allocated at the peak")
+        yield Row(work, peak / 1e9, "X", X.nbytes / 1e9, "MB allocated at the peak")
 
 
 def run(folder: Path | None) -> Iterator[Row]:

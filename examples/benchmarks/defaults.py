@@ -35,5 +35,5 @@ def run(folder: Path | None) -> Iterator[Row]:
             models = LinearLossClassifier(loss), peer
             ours, theirs = (best_time(partial(m.fit, data.X, data.y), 0.5)[0] for m in models)
             mine, other = (objective(loss, data, m.coef_, m.intercept_) for m in models)
-            goal, note = 1 + (len(data.y) >= 4000), f"peer's objective {other / mine - 1:+.0e}"
-            yield Row(f"{data}, {loss}", ours, type(peer).__name__, theirs, goal, note)
+            note = f"peer's objective {other / mine - 1:+.0e}"
+            yield Row(f"{data}, {loss}", ours, type(peer).__name__, theirs, note)

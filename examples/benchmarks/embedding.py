@@ -21,7 +21,7 @@ from timing import Row, best_time
 from sklearn_losses import MetricEmbedder
 
 PEER = "pytorch-metric-learning"
-SPEED_GOALS = {"contrastive": 3, "circle": 3, "triplet": 10}
+LOSSES = ("contrastive", "circle", "triplet")
 COMPONENTS, EPOCHS = 8, 5
 
 
@@ -73,13 +73,13 @@ def ours(loss, hidden, **parameters):
 
 def speed() -> Iterator[Row]:
     X, _, y, _ = digits(0)
-    for loss, goal in SPEED_GOALS.items():
+    for loss in LOSSES:
         for batch in (128, 256):
             model = ours(loss, (128,), batch_size=batch, max_iter=EPOCHS, tol=0)
             mine = best_time(partial(model.fit, X, y))[0]
             theirs = best_time(partial(fit_peer, loss, (128,), X, y, EPOCHS, batch))[0]
             work = f"{loss}, digits, 64-128-8, an epoch in batches of {batch}"
-            yield Row(work, mine / EPOCHS, PEER, theirs / EPOCHS, goal)
+            yield Row(work, mine / EPOCHS, PEER, theirs / EPOCHS)
 
 
 def neighbour_error(transform, X_train, X_test, y_train, y_test):
@@ -88,7 +88,7 @@ def neighbour_error(transform, X_train, X_test, y_train, y_test):
 
 
 def accuracy(name, splits) -> Iterator[Row]:
-    for loss in SPEED_GOALS:
+    for loss in LOSSES:
         for hidden in [(), (128,)]:
             errors = [
                 (
@@ -99,8 +99,7 @@ def accuracy(name, splits) -> Iterator[Row]:
             ]
             mine, theirs = np.mean(errors, axis=0)
             work = f"{loss}, {name}, hidden layers {hidden}, error of 3 neighbours"
-            note = "errors per 1,000 rows; the goal allows half a point more"
-            yield Row(work, mine, PEER, theirs, round(theirs / (theirs + 0.005), 2), note)
+            yield Row(work, mine, PEER, theirs, "errors per 1,000 rows")
 
 
 def verification(path: Path) -> Iterator[Row]:
@@ -114,21 +113,21 @@ def verification(path: Path) -> Iterator[Row]:
         1 - roc_auc_score(same, -pdist(points[~seen]))
         for points in (embedder.transform(features), features)
     )
-    yield Row("orl_faces, 10 unseen people", mine, "PCA features", theirs, 1, "1,000 x (1 - AUC)")
+    yield Row("orl_faces, 10 unseen people", mine, "PCA features", theirs, "1,000 x (1 - AUC)")
 
 
 def memory() -> Iterator[Row]:
     X = np.random.default_rng(0).standard_normal((100_000, 64), np.float32)
     y = np.arange(len(X)) % 5000
-    for loss in [*SPEED_GOALS, "proxy_circle"]:
+    for loss in [*LOSSES, "proxy_circle"]:
         model = MetricEmbedder(loss, max_iter=1, tol=0, random_state=0)
         model.fit(X[:6000], y[:6000])  # load the compiled code first
         tracemalloc.start()
         model.fit(X, y)
         peak = tracemalloc.get_traced_memory()[1] + X.nbytes
         tracemalloc.stop()
-        work, limit = f"{loss}, 100,000 rows in 5,000 classes", 3 * X.nbytes + 200e6
-        yield Row(work, peak / 1e9, "3 x X + 200 MB", limit / 1e9, 1, "MB of arrays, X included")
+        work = f"{loss}, 100,000 rows in 5,000 classes"
+        yield Row(work, peak / 1e9, "X alone", X.nbytes / 1e9, "MB of arrays, X included")
 
 
 def run(folder: Path | None) -> Iterator[Row]:

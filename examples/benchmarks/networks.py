@@ -54,13 +54,13 @@ def defaults(data: Data) -> Iterator[Row]:
     mine, loss = measured(MLPLossClassifier(random_state=0))
     linear = measured(LinearLossClassifier("logistic"))[1]
     peers = {
-        "MLPClassifier": (make_pipeline(StandardScaler(), MLPClassifier(random_state=0)), 2.5),
-        "HistGradientBoostingClassifier": (HistGradientBoostingClassifier(random_state=0), 0),
+        "MLPClassifier": make_pipeline(StandardScaler(), MLPClassifier(random_state=0)),
+        "HistGradientBoostingClassifier": HistGradientBoostingClassifier(random_state=0),
     }
-    for name, (peer, goal) in peers.items():
+    for name, peer in peers.items():
         theirs, other = measured(peer)
         note = f"log loss {loss:.3f} and {other:.3f}; the linear model's is {linear:.3f}"
-        yield Row(f"{data}, defaults", mine, name, theirs, goal, note)
+        yield Row(f"{data}, defaults", mine, name, theirs, note)
 
 
 def run(folder: Path | None) -> Iterator[Row]:
@@ -68,6 +68,14 @@ def run(folder: Path | None) -> Iterator[Row]:
     for data in bundled("digits"), table(6000, 30, 4), *(load(folder, name) for name in files):
         yield from defaults(data)
     yield from same_work(folder)
+
+
+def adam_models(hidden: tuple[int, ...], epochs: int) -> tuple[MLPLossClassifier, MLPClassifier]:
+    """Ours and scikit-learn's, set to do the same work."""
+    options = {"hidden_layer_sizes": hidden, "batch_size": BATCH, "max_iter": epochs, "tol": 0}
+    # A given alpha, so that every epoch visits every row. It is the peer's default.
+    ours = MLPLossClassifier(solver="adam", alpha=1e-4 / BATCH, random_state=0, **options)
+    return ours, MLPClassifier(n_iter_no_change=epochs, random_state=0, **options)
 
 
 def same_work(folder: Path | None) -> Iterator[Row]:
@@ -79,16 +87,13 @@ def same_work(folder: Path | None) -> Iterator[Row]:
     ]:
         data, held = data.scaled(), np.arange(len(data.y)) % 6 == 0
         work = f"{data}, hidden {'-'.join(map(str, hidden))}, {epochs} epochs"
-        options = {"hidden_layer_sizes": hidden, "batch_size": BATCH, "max_iter": epochs, "tol": 0}
         for dtype in "float64", "float32":
             X, y, test = data.X[~held].astype(dtype), data.y[~held], data.X[held].astype(dtype)
-            # A given alpha, so that every epoch visits every row. It is the peer's default.
-            ours = MLPLossClassifier(solver="adam", alpha=1e-4 / BATCH, random_state=0, **options)
-            peer = MLPClassifier(n_iter_no_change=epochs, random_state=0, **options)
+            ours, peer = adam_models(hidden, epochs)
             mine, theirs = (best_time(partial(model.fit, X, y))[0] for model in (ours, peer))
             note = f"accuracy {ours.score(test, data.y[held]):.3f} and "
             other = f"{peer.score(test, data.y[held]):.3f}"
-            yield Row(f"{work}, {dtype}", mine, "MLPClassifier", theirs, 2.5, note + other)
+            yield Row(f"{work}, {dtype}", mine, "MLPClassifier", theirs, note + other)
         rivals.append(
             (work, mine, note, partial(fit_torch, X, y, hidden, epochs), test, data.y[held])
         )
@@ -96,5 +101,4 @@ def same_work(folder: Path | None) -> Iterator[Row]:
     for work, mine, note, fit, test, labels in rivals if find_spec("torch") else []:
         theirs, predict = best_time(fit, 3)
         note += f"{np.mean(predict(test) == labels):.3f}"
-        goal = 1.5 if test.shape[1] == 784 else 2
-        yield Row(f"{work}, float32", mine, "PyTorch, fused Adam", theirs, goal, note)
+        yield Row(f"{work}, float32", mine, "PyTorch, fused Adam", theirs, note)

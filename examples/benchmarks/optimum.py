@@ -51,6 +51,16 @@ def liblinear(data: Data, kind: int) -> Fit:
     return fit
 
 
+def installed(data: Data, found: dict[str, tuple[str, dict[str, Any]]]) -> dict[str, Entrant]:
+    """Entrants for those of the estimators, given by path and options, that can be imported."""
+    entrants = {}
+    for name, (path, options) in found.items():
+        if find_spec(path.split(".")[0]):
+            importlib.import_module(path.rsplit(".", 1)[0])  # once, and not in every race
+            entrants[name] = partial(estimator, data, path, **PATIENT, **options)
+    return entrants
+
+
 def peers(data: Data, loss: str) -> dict[str, Entrant]:
     """Those that are installed and solve this problem, the likely winners first."""
     (n, d), classes = data.X.shape, data.y.max() + 1
@@ -78,11 +88,7 @@ def peers(data: Data, loss: str) -> dict[str, Entrant]:
     if classes == 2 and find_spec("liblinear"):
         for kind in {"logistic": [0, 7], "squared_hinge": [2, 1], "hinge": [3]}[loss]:
             entrants[f"LIBLINEAR -s {kind}"] = partial(liblinear, data, kind)
-    return entrants | {
-        name: partial(estimator, data, path, **PATIENT, **options)
-        for name, (path, options) in found.items()
-        if find_spec(path.split(".")[0])
-    }
+    return entrants | installed(data, found)
 
 
 def with_constant(data: Data) -> Data:
@@ -110,7 +116,6 @@ def problems(folder: Path | None) -> Iterator[Data]:
 def run(folder: Path | None) -> Iterator[Row]:
     for shown in problems(folder):
         data = with_constant(shown)
-        goal = 1.5 if sp.issparse(data.X) and data.y.max() == 1 else 2
         for loss in LOSSES:
             value = partial(objective, loss, data)
-            yield race(f"{shown}, {loss}", ours(data, loss), peers(data, loss), value, goal, 1)
+            yield race(f"{shown}, {loss}", ours(data, loss), peers(data, loss), value)

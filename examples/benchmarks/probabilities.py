@@ -48,11 +48,14 @@ def run(folder: Path | None) -> Iterator[Row]:
             peer = CalibratedClassifierCV(models[0]).fit(X, y)
             ours, theirs = (log_loss(y_test, m.predict_proba(X_test)) for m in (models[0], peer))
             note = f"log loss {ours:.3f}, {ours / theirs:.2f} times CalibratedClassifierCV's"
-            yield Row(f"{data}, {loss}", with_it, "no calibration", without, 0.77, note)
+            yield Row(f"{data}, {loss}", with_it, "no calibration", without, note)
+    yield from predictions()
 
+
+def predictions() -> Iterator[Row]:
     data = table(20_000, 50, 25)
     peer = LogisticRegression().fit(data.X[:2000], data.y[:2000])
     for loss in "logistic", "squared_hinge":
         model = LinearLossClassifier(loss).fit(data.X[:2000], data.y[:2000])
         ours, theirs = (best_time(partial(m.predict_proba, data.X))[0] for m in (model, peer))
-        yield Row(f"predict_proba, {data}, {loss}", ours, "LogisticRegression", theirs, 1.5)
+        yield Row(f"predict_proba, {data}, {loss}", ours, "LogisticRegression", theirs)

@@ -29,7 +29,8 @@ class Data:
     y: np.ndarray
 
     def __str__(self) -> str:
-        classes = f", {self.y.max() + 1} classes" if self.y.ndim == 1 and self.y.max() < 99 else ""
+        labelled = self.y.ndim == 1 and self.y.dtype.kind == "i"
+        classes = f", {self.y.max() + 1} classes" if labelled else ""
         return f"{self.name} {self.X.shape[0]:,} x {self.X.shape[1]:,}{classes}"
 
     def scaled(self) -> Data:
@@ -50,14 +51,38 @@ def table(n: int, d: int, classes: int = 2) -> Data:
     return Data("generated", X, y)
 
 
-def text(n: int, d: int, classes: int) -> Data:
+def text(n: int, d: int, classes: int, length: int = 150) -> Data:
     """Term counts that follow Zipf's law; a tenth of a row's words belong to its class."""
     rng = np.random.default_rng(1)
-    y, rows = rng.integers(classes, size=n), np.repeat(np.arange(n), 150)
+    y, rows = rng.integers(classes, size=n), np.repeat(np.arange(n), length)
     words = (d ** rng.random(len(rows))).astype(int) - 1
     words = np.where(rng.random(len(rows)) < 0.1, (words + 997 * (y[rows] + 1)) % d, words)
     places = rows.astype(np.int32), words.astype(np.int32)
     return Data("generated text", sp.csr_matrix((np.ones(len(rows)), places), (n, d)), y)
+
+
+def clusters(n: int, d: int, classes: int) -> Data:
+    """Gaussian classes that overlap, in correlated columns."""
+    rng = np.random.default_rng(1)
+    y, centres = rng.integers(classes, size=n), rng.normal(size=(classes, d)) * 4 / d**0.5
+    X = centres[y] + rng.normal(size=(n, d))
+    return Data("generated clusters", X + X @ rng.normal(size=(d, d)) / (2 * d**0.5), y)
+
+
+def one_hot(n: int, d: int, fields: int = 10) -> Data:
+    """Categorical fields of `d / fields` levels each, and two classes."""
+    rng, levels = np.random.default_rng(1), d // fields
+    columns = rng.integers(levels, size=(n, fields)) + levels * np.arange(fields)
+    X = sp.csr_matrix((np.ones(n * fields), columns.ravel(), fields * np.arange(n + 1)), (n, d))
+    return Data("generated one-hot", X, (X @ rng.normal(size=d) > rng.normal(size=n)).astype(int))
+
+
+def measurements(n: int, d: int) -> Data:
+    """Correlated columns, and a numeric target that follows up to 20 of them with heavy tails."""
+    rng, factors = np.random.default_rng(1), min(d, 30)
+    X = 0.3 * rng.normal(size=(n, factors)) @ rng.normal(size=(factors, d))
+    X += rng.normal(size=(n, d))
+    return Data("generated", X, X[:, :20].sum(axis=1) + 3 * rng.standard_t(3, n))
 
 
 def bundled(name: str) -> Data:

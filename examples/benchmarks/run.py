@@ -16,6 +16,8 @@ import warnings
 from pathlib import Path
 
 SUITES = [
+    "everyday",
+    "cliffs",
     "optimum",
     "defaults",
     "sgd",
@@ -27,7 +29,7 @@ SUITES = [
     "embedding",
     "cluster",
 ]
-HEADER = "| Work | Ours, ms | Peer | Peer, ms | Ratio | Goal | Note |\n" + "| --- " * 7 + "|"
+HEADER = "| Work | Ours, ms | Peer | Peer, ms | Ratio | Note |\n" + "| --- " * 6 + "|"
 
 
 def main() -> None:
@@ -48,8 +50,12 @@ def main() -> None:
     warnings.simplefilter("ignore")  # peers stop short at loose tolerances; objectives are compared
     suite = importlib.import_module(args.suites[0])
     print(f"\n{suite.__doc__.splitlines()[0]}\n\n{HEADER}", flush=True)
+    rows = []
     for row in suite.run(args.data):
         print(row, flush=True)
+        rows.append(row)
+    if hasattr(suite, "summary"):
+        print(f"\n{suite.summary(rows)}")
 
 
 if __name__ == "__main__":

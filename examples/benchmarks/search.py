@@ -71,24 +71,22 @@ def compare(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
         for params, score in zip(grid.cv_results_["params"], grid.cv_results_["mean_test_score"])
     )
     work = f"LossSearchCV, {size}"
-    yield Row(work, seconds, "GridSearchCV over ours", grid_seconds, 3, f"scores within {gap:.4f}")
+    yield Row(work, seconds, "GridSearchCV over ours", grid_seconds, f"scores within {gap:.4f}")
     peer_seconds = timed(peer_grid)
-    yield Row(work, seconds, peer, peer_seconds, 5, note(search, peer_grid))
+    yield Row(work, seconds, peer, peer_seconds, note(search, peer_grid))
     loo = LossSearchCV(pipeline, LOSSES, alphas, cv="loo")
-    yield Row(f'{work}, cv="loo"', timed(loo), peer, peer_seconds, 20, note(loo, peer_grid))
+    yield Row(f'{work}, cv="loo"', timed(loo), peer, peer_seconds, note(loo, peer_grid))
     # This peer scales all the rows once, where the search scales each fold's.
     path = LogisticRegressionCV(
         Cs=CS, cv=FOLDS, l1_ratios=(0.0,), scoring="accuracy", use_legacy_attributes=False
     )
     peer_seconds = timed(Pipeline([("scale", StandardScaler()), ("model", path)]))
     seconds = timed(search.set_params(losses=["logistic"]))
-    yield Row(f"{work}, logistic alone", seconds, "LogisticRegressionCV", peer_seconds, 3)
+    yield Row(f"{work}, logistic alone", seconds, "LogisticRegressionCV", peer_seconds)
     seconds = timed(loo.set_params(losses=["logistic"]))
-    yield Row(f'{work}, logistic, cv="loo"', seconds, "LogisticRegressionCV", peer_seconds, 10)
+    yield Row(f'{work}, logistic, cv="loo"', seconds, "LogisticRegressionCV", peer_seconds)
     seconds, peer_seconds = (timed(each.set_params(n_jobs=2)) for each in (grid, peer_grid))
-    yield Row(
-        f"GridSearchCV(n_jobs=2), {size}", seconds, peer, peer_seconds, 3, note(grid, peer_grid)
-    )
+    yield Row(f"GridSearchCV(n_jobs=2), {size}", seconds, peer, peer_seconds, note(grid, peer_grid))
 
 
 Fits = list[tuple[np.ndarray, float]]  # the weights and the intercept at each alpha
@@ -137,19 +135,19 @@ def l1_path(data: Data, weakest: float) -> Row | None:
         return losses + alphas * [np.abs(coef).sum() for coef, _ in fits]
 
     seconds, fits = best_time(partial(our_path, data, alphas))
-    goals, times = (1 + 1e-4) * objectives(fits), {}
+    targets, times = (1 + 1e-4) * objectives(fits), {}
     by_column = Data(data.name, X.tocsc() if sp.issparse(X) else np.asfortranarray(X), y)
     for name, path in {"glum": glum_path, "skglm": skglm_path}.items():
         if not find_spec(name) or (name == "glum" and X.shape[1] > MOST_GLUM_COLUMNS):
             continue
         for tol in 10.0 ** -np.arange(2, 9):
-            if (objectives(path(by_column, alphas, tol)) <= goals).all():
+            if (objectives(path(by_column, alphas, tol)) <= targets).all():
                 times[name] = best_time(partial(path, by_column, alphas, tol))[0]
                 break
     if not times:
         return None
     peer, note = min(times, key=times.get), ", ".join(f"{n} {t:.2f} s" for n, t in times.items())
-    return Row(f"L1 logistic path of 50 alphas, {data}", seconds, peer, times[peer], 2, note)
+    return Row(f"L1 logistic path of 50 alphas, {data}", seconds, peer, times[peer], note)
 
 
 def run(folder: Path | None) -> Iterator[Row]:

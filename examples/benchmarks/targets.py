@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ladder import race
-from optimum import PATIENT, estimator, liblinear, ours, with_constant
+from ladder import Entrant, race
+from optimum import PATIENT, estimator, installed, liblinear, ours, with_constant
 from problems import Data, bundled, load, objective, table
 from sklearn.linear_model import HuberRegressor, LogisticRegression, QuantileRegressor
 from sklearn.multiclass import OneVsRestClassifier
@@ -21,33 +21,60 @@ from timing import Row, best_time
 from sklearn_losses import LinearLossClassifier, LinearLossRegressor, losses
 
 
-def regression(data: Data) -> Iterator[Row]:
-    """On standardised X and y, which the peers need."""
-    name, data = str(data), with_constant(data.scaled())
-    data = replace(data, y=(data.y - data.y.mean()) / data.y.std())
-    X, y, alpha = data.X, data.y, 1 / len(data.y)
-    for loss, svr, rehline in [
-        (losses.AbsoluteError(), 0.0, {"name": "MAE"}),
-        (losses.EpsilonInsensitive(0.1), 0.1, {"name": "svr", "epsilon": 0.1}),
-        (losses.Quantile(0.9), None, {"name": "QR", "qt": 0.9}),
-        (losses.Huber(0.5), None, {"name": "huber", "tau": 0.5}),
-    ]:
-        peers, path = {}, "sklearn_losses.LinearLossRegressor"
-        if find_spec("rehline"):
-            peers["ReHLine"] = partial(
-                estimator, data, "rehline.plq_Ridge_Regressor", loss=rehline, **PATIENT
-            )
-        if svr is not None:
-            peers["LinearSVR"] = partial(
-                estimator, data, "sklearn.svm.LinearSVR", epsilon=svr, **PATIENT
-            )
+def standardised(data: Data) -> Data:
+    """X and y, as the peers need them, and a column of ones."""
+    return replace(with_constant(data.scaled()), y=(data.y - data.y.mean()) / data.y.std())
 
-        def value(coef: Any, loss: Any = loss) -> float:
-            return loss(y, X @ np.ravel(coef)).mean() + alpha / 2 * np.vdot(coef, coef)
 
-        mine = partial(estimator, data, path, loss=loss, alpha=alpha, fit_intercept=False)
-        yield race(f"{name}, {loss!r}", mine, peers, value, 2)
+def regression_peers(data: Data, loss: Any, l1: bool) -> dict[str, Entrant]:
+    linear, rehline = "sklearn.linear_model.", "rehline.plq_Ridge_Regressor"
+    found: dict[str, tuple[str, dict[str, Any]]] = {}
+    match loss:
+        case losses.SquaredError() if l1:
+            options = {"alpha": 1 / len(data.y)}
+            found["Lasso"] = linear + "Lasso", options
+            found["Lasso, Gram matrix"] = linear + "Lasso", options | {"precompute": True}
+            found["skglm"] = "skglm.Lasso", options
+        case losses.SquaredError():
+            for solver in "cholesky", "lsqr", "sparse_cg":
+                found[f"Ridge, {solver}"] = linear + "Ridge", {"solver": solver}
+        case losses.Huber(delta=delta):
+            found["ReHLine"] = rehline, {"loss": {"name": "huber", "tau": delta}}
+        case losses.Quantile(quantile=quantile):
+            found["ReHLine"] = rehline, {"loss": {"name": "QR", "qt": quantile}}
+        case losses.AbsoluteError():
+            found["ReHLine"] = rehline, {"loss": {"name": "MAE"}}
+            found["LinearSVR"] = "sklearn.svm.LinearSVR", {"epsilon": 0.0}
+        case losses.EpsilonInsensitive(epsilon=epsilon):
+            found["ReHLine"] = rehline, {"loss": {"name": "svr", "epsilon": epsilon}}
+            found["LinearSVR"] = "sklearn.svm.LinearSVR", {"epsilon": epsilon}
+    return installed(data, found)
 
+
+def regression_race(shown: Data, loss: Any, l1: bool = False, **rules: Any) -> Row:
+    data, alpha = standardised(shown), 1 / len(shown.y)
+
+    def value(coef: Any) -> float:
+        penalty = np.abs(coef).sum() if l1 else np.vdot(coef, coef) / 2
+        return loss(data.y, data.X @ np.ravel(coef)).mean() + alpha * penalty
+
+    options = {"loss": loss, "alpha": alpha, "l1_ratio": int(l1), "fit_intercept": False}
+    mine = partial(estimator, data, "sklearn_losses.LinearLossRegressor", **options)
+    work = f"{shown}, {'L1 ' * l1}{loss!r}"
+    return race(work, mine, regression_peers(data, loss, l1), value, **rules)
+
+
+def regression(shown: Data) -> Iterator[Row]:
+    for loss in (
+        losses.AbsoluteError(),
+        losses.EpsilonInsensitive(0.1),
+        losses.Quantile(0.9),
+        losses.Huber(0.5),
+    ):
+        yield regression_race(shown, loss)
+
+    name, data = str(shown), standardised(shown)
+    X, y = data.X, data.y
     # These two solve problems of their own, so ours is set to match.
     for peer in (
         HuberRegressor(alpha=0),
@@ -62,7 +89,7 @@ def regression(data: Data) -> Iterator[Row]:
             f"{name}, {type(loss).__name__}",
             f"peer's objective {other / reached - 1:+.0e}",
         )
-        yield Row(work + " with no penalty", mine, type(peer).__name__, theirs, 2, note)
+        yield Row(work + " with no penalty", mine, type(peer).__name__, theirs, note)
 
 
 def multilabel(shown: Data, loss: str, peer: Any) -> Row:
@@ -80,7 +107,7 @@ def multilabel(shown: Data, loss: str, peer: Any) -> Row:
 
     work = f"{shown}, {data.y.shape[1]} labels, {loss}"
     peers = {f"OneVsRestClassifier({peer.__name__})": lambda: each_label}
-    return race(work, lambda: at_once, peers, lambda fit: objective(loss, data, *fit), 3)
+    return race(work, lambda: at_once, peers, lambda fit: objective(loss, data, *fit))
 
 
 def crammer_singer(shown: Data) -> Row:
@@ -89,23 +116,22 @@ def crammer_singer(shown: Data) -> Row:
         estimator, data, "sklearn.svm.LinearSVC", multi_class="crammer_singer", **PATIENT
     )
     value = partial(objective, loss, data)
-    return race(f"{shown}, {loss}", ours(data, loss), {"LinearSVC": peer}, value, 2)
+    return race(f"{shown}, {loss}", ours(data, loss), {"LinearSVC": peer}, value)
 
 
-def lasso(shown: Data) -> Row:
+def lasso(shown: Data, **rules: Any) -> Row:
     data, peers = with_constant(shown), {}
     if find_spec("liblinear"):
         peers["LIBLINEAR -s 6"] = partial(liblinear, data, 6)
-    if find_spec("skglm"):
-        options = {"alpha": 1 / len(data.y), "fit_intercept": False, "max_iter": 1000}
-        peers["skglm"] = partial(estimator, data, "skglm.SparseLogisticRegression", **options)
-    path, options = (
-        "sklearn.linear_model.LogisticRegression",
-        {"solver": "liblinear", "l1_ratio": 1},
-    )
-    peers["LogisticRegression, liblinear"] = partial(estimator, data, path, **options, **PATIENT)
-    value = partial(objective, "logistic", data, l1=True)
-    return race(f"{shown}, L1 logistic", ours(data, "logistic", l1_ratio=1), peers, value, 1)
+    found = {
+        "skglm": ("skglm.SparseLogisticRegression", {"alpha": 1 / len(data.y)}),
+        "LogisticRegression, liblinear": (
+            "sklearn.linear_model.LogisticRegression",
+            {"solver": "liblinear", "l1_ratio": 1},
+        ),
+    }
+    mine, value = ours(data, "logistic", l1_ratio=1), partial(objective, "logistic", data, l1=True)
+    return race(f"{shown}, L1 logistic", mine, peers | installed(data, found), value, **rules)
 
 
 def run(folder: Path | None) -> Iterator[Row]:

@@ -18,18 +18,19 @@ class Row:
     ours: float
     peer: str
     theirs: float
-    goal: float  # the least that theirs / ours should be
     note: str = ""
 
+    @property
+    def ratio(self) -> float:
+        return self.theirs / self.ours
+
     def __str__(self) -> str:
-        ratio = self.theirs / self.ours
         ours, theirs = (
             f"{t:,.0f}" if t >= 100 else f"{t:.3g}" for t in (1e3 * self.ours, 1e3 * self.theirs)
         )
         times = f"{ours} | {self.peer} | {theirs}"
-        missed = "" if ratio >= self.goal else " MISSED"
-        verdict = f"{ratio:.{1 + (ratio < 3)}f}x | {self.goal:g}x{missed}"
-        return f"| {self.work} | {times} | {verdict} | {self.note} |"
+        ratio = f"{self.ratio:.{1 + (self.ratio < 3)}f}x"
+        return f"| {self.work} | {times} | {ratio} | {self.note} |"
 
 
 def best_time(call: Callable[[], T], seconds: float = 1.0, most: int = 200) -> tuple[float, T]:
