@@ -40,15 +40,40 @@ NAMES: dict[str, type[Loss]] = {
     "proxy_circle": ranking.ProxyCircle,
 }
 
+# Losses that users of scikit-learn may ask for, and why there are none.
+LEFT_OUT = {
+    "perceptron": (
+        "max(0, -m) is 0 when every weight is 0, so its optimum is a model that has learnt "
+        "nothing, and the perceptron works only by stopping short of it. Use 'hinge', the same "
+        "loss with a margin of 1"
+    )
+}
+
+
+def _refuse_if_left_out(name: object) -> None:
+    if isinstance(name, str) and name in LEFT_OUT:
+        raise ValueError(f"loss={name!r} has no useful optimum: {LEFT_OUT[name]}.")
+
 
 def get(name: str) -> Loss:
     """Return the built-in loss called `name`, with default parameters.
+
+    Parameters
+    ----------
+    name : str
+        Such as "hinge" or "poisson". The error for an unknown name lists them all.
+
+    Returns
+    -------
+    loss : Loss
+        A new object.
 
     Examples
     --------
     >>> get("huber")
     Huber()
     """
+    _refuse_if_left_out(name)
     if name not in NAMES:
         raise ValueError(f"Unknown loss {name!r}. The names are {', '.join(map(repr, NAMES))}.")
     return NAMES[name]()
@@ -74,6 +99,7 @@ def resolve(loss: Any, families: tuple[type[Loss], ...], wrapper: Any, purpose: 
     """
     if isinstance(loss, type):
         raise ValueError(f"loss must be an object, not a class: write {loss.__name__}().")
+    _refuse_if_left_out(loss)
     found = loss
     if isinstance(loss, str) and loss in NAMES:
         found = NAMES[loss]()
