@@ -122,6 +122,11 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
     feature_names_in_ : ndarray of str
         Defined when X has column names that are all strings.
 
+    See Also
+    --------
+    mine_triplets : Draw triplets of a chosen difficulty, for `fit_triplets`.
+    sklearn_losses.losses.RankingLoss : The base class for a ranking loss of your own.
+
     Examples
     --------
     >>> from sklearn.datasets import load_wine
@@ -212,6 +217,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
         Returns
         -------
         self
+            The fitted estimator.
         """
         samples, loss = self._begin(X, labelled=True)
         labels, classes = class_comparisons(samples, y, loss.proxies)
@@ -240,6 +246,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Features, in any units.
         pairs : array-like of shape (n_pairs, 2)
             Positions of rows in X.
         similar : array-like of shape (n_pairs,)
@@ -248,6 +255,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
         Returns
         -------
         self
+            The fitted estimator.
         """
         samples, loss = self._begin(X, labelled=False)
         comparisons = pair_comparisons(samples, pairs, similar)
@@ -265,12 +273,14 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Features, in any units.
         triplets : array-like of shape (n_triplets, 3)
             Positions in X of an anchor, a positive and a negative, as `mine_triplets` gives.
 
         Returns
         -------
         self
+            The fitted estimator.
         """
         samples, loss = self._begin(X, labelled=False)
         comparisons, loss = triplet_comparisons(samples, triplets), loss.without_mining()
@@ -361,10 +371,12 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
 
         Returns
         -------
         embeddings : ndarray of shape (n_samples, n_components_)
+            Of unit length, if `normalize` was set.
         """
         return self._embed(X)
 
@@ -379,6 +391,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
         Parameters
         ----------
         X_a, X_b : array-like, sparse matrix or DataFrame of shape (n_pairs, n_features)
+            The first and the second row of each pair.
 
         Returns
         -------

@@ -155,6 +155,12 @@ class LinearLossClassifier(Classifier, _Linear):
     feature_names_in_ : ndarray of str
         Defined when X has column names that are all strings.
 
+    See Also
+    --------
+    MLPLossClassifier : A small network, for classes that no plane separates.
+    LinearLossRegressor : The same model for real targets.
+    LossSearchCV : Choose the loss and alpha by cross-validation.
+
     Examples
     --------
     >>> from sklearn.datasets import load_wine
@@ -288,6 +294,12 @@ class LinearLossRegressor(Regressor, _Linear):
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Defined when X has column names that are all strings.
+
+    See Also
+    --------
+    MLPLossRegressor : A small network, for targets that are not linear in X.
+    LinearLossClassifier : The same model for classes.
+    LossSearchCV : Choose the loss and alpha by cross-validation.
 
     Examples
     --------

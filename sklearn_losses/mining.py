@@ -39,6 +39,7 @@ def mine_triplets(
     Parameters
     ----------
     embeddings : array-like of shape (n_samples, n_components)
+        Points, as `MetricEmbedder.transform` gives them.
     y : array-like of shape (n_samples,)
         Class labels.
     kind : {"semihard", "hard", "easy", "all"}, default="semihard"
@@ -49,11 +50,16 @@ def mine_triplets(
     max_triplets : int, default=10000
         The most to return. There are fewer, or none, if that is all there are.
     random_state : int, RandomState or None, default=None
+        Seeds the draw.
 
     Returns
     -------
     triplets : ndarray of shape (n_triplets, 3)
         The row indices of an anchor, a positive and a negative.
+
+    See Also
+    --------
+    MetricEmbedder : Learn embeddings from labels, pairs or triplets.
 
     Examples
     --------

@@ -44,10 +44,12 @@ class _MLP(SupervisedEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
 
         Returns
         -------
         features : ndarray of shape (n_samples, n_units)
+            A column for each unit of that layer.
         """
         self._require_fitted()
         if not (hidden := self._layers()[:-1]):
@@ -140,6 +142,12 @@ class MLPLossClassifier(Classifier, _MLP):
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Defined when X has column names that are all strings.
+
+    See Also
+    --------
+    LinearLossClassifier : A linear model, which reaches the optimum of a convex loss.
+    MLPLossRegressor : The same network for real targets.
+    LossSearchCV : Choose the loss and alpha by cross-validation.
 
     Examples
     --------
@@ -258,6 +266,12 @@ class MLPLossRegressor(Regressor, _MLP):
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Defined when X has column names that are all strings.
+
+    See Also
+    --------
+    LinearLossRegressor : A linear model, which reaches the optimum of a convex loss.
+    MLPLossClassifier : The same network for classes.
+    LossSearchCV : Choose the loss and alpha by cross-validation.
 
     Examples
     --------

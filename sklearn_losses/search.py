@@ -131,6 +131,19 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
     feature_names_in_ : ndarray of str
         Those of `best_estimator_`.
 
+    See Also
+    --------
+    sklearn_losses.plot.search_scores : Draw each loss's score against alpha.
+    sklearn.model_selection.GridSearchCV : Search over any other parameters.
+
+    References
+    ----------
+    Nadeau, C. and Bengio, Y. (2003). "Inference for the generalization error." The test behind
+    `p_value`.
+
+    Rad, K. R. and Maleki, A. (2020). "A scalable estimate of the out-of-sample prediction error via
+    approximate leave-one-out cross-validation." The method behind `cv="loo"`.
+
     Examples
     --------
     >>> from sklearn.datasets import load_wine
@@ -196,6 +209,7 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         X : array-like, sparse matrix or DataFrame of n_samples rows
             Whatever `estimator` takes.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Targets, as `estimator` takes them.
         sample_weight : array-like of shape (n_samples,), default=None
             For the final model and the scorer; under metadata routing, for whatever requests it.
         groups : array-like of shape (n_samples,), default=None
@@ -208,6 +222,7 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         Returns
         -------
         self
+            The fitted estimator.
         """
         model, prefix, _ = find_model(self.estimator)
         self._check(model, X, y)
@@ -489,29 +504,100 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
 
     @available_if(_refitted_has("predict"))
     def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """Return the predictions of `best_estimator_`."""
+        """Return the predictions of `best_estimator_`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of n_samples rows
+            Whatever `estimator` takes.
+        offset : array-like of n_samples rows, default=None
+            Added to the scores. A search that was fitted with one needs one.
+
+        Returns
+        -------
+        y : ndarray of n_samples rows
+            Labels or targets.
+        """
         return with_offset(self._best(), offset).predict(X)
 
     @available_if(_refitted_has("predict_proba"))
     def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """Return the probabilities of `best_estimator_`."""
+        """Return the probabilities of `best_estimator_`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of n_samples rows
+            Whatever `estimator` takes.
+        offset : array-like of n_samples rows, default=None
+            Added to the scores. A search that was fitted with one needs one.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
         return with_offset(self._best(), offset).predict_proba(X)
 
     @available_if(_refitted_has("predict_log_proba"))
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """Return the log probabilities of `best_estimator_`."""
+        """Return the log probabilities of `best_estimator_`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of n_samples rows
+            Whatever `estimator` takes.
+        offset : array-like of n_samples rows, default=None
+            Added to the scores. A search that was fitted with one needs one.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
         return with_offset(self._best(), offset).predict_log_proba(X)
 
     @available_if(_refitted_has("decision_function"))
     def decision_function(self, X: Any, *, offset: Any = None) -> Array:
-        """Return the scores of `best_estimator_`."""
+        """Return the scores of `best_estimator_`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of n_samples rows
+            Whatever `estimator` takes.
+        offset : array-like of n_samples rows, default=None
+            Added to the scores. A search that was fitted with one needs one.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            Higher for a likelier class.
+        """
         return with_offset(self._best(), offset).decision_function(X)
 
     @available_if(_refitted_has("score"))
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **params: Any
     ) -> float:
-        """Return the score of `best_estimator_` by the metric that chose it."""
+        """Return the score of `best_estimator_` by the metric that chose it.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of n_samples rows
+            Whatever `estimator` takes.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The true targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight in the score.
+        offset : array-like of n_samples rows, default=None
+            Added to the scores. A search that was fitted with one needs one.
+        **params
+            For the scorer.
+
+        Returns
+        -------
+        score : float
+            Higher is better.
+        """
         best, params = self._best(), params | _given(sample_weight=sample_weight)
         key = self.metric_ if isinstance(self.scorer_, dict) else SINGLE
         scorer = self.scorer_[key] if isinstance(self.scorer_, dict) else self.scorer_
@@ -522,7 +608,13 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         return score[self.metric_] if isinstance(score, dict) else score
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return the routes of metadata to the estimator, the scorer and the splitter."""
+        """Return the routes of metadata to the estimator, the scorer and the splitter.
+
+        Returns
+        -------
+        routing : MetadataRouter
+            For `fit` and `score`.
+        """
         to_scorer, to_estimator = MethodMapping().add(caller="fit", callee="score"), MethodMapping()
         for method in "fit", "predict", "predict_proba", "predict_log_proba", "decision_function":
             to_estimator.add(caller=method, callee=method)

@@ -92,10 +92,12 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         Parameters
         ----------
         **params : dict
+            New values, by the names that `get_params` gives.
 
         Returns
         -------
         self
+            This estimator.
         """
         loss = params.get("loss", self.loss)
         if nested := [name for name in params if name.startswith("loss__")]:
@@ -133,10 +135,12 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
 
         Returns
         -------
         outputs : ndarray of shape (n_samples, n_outputs)
+            The last layer's outputs.
         """
         return self._apply(self._predictor(), X)
 

@@ -263,16 +263,20 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            The batch's features, in any units.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Its targets, as in `fit`.
         classes : array-like, default=None
             Every label that the stream will hold. Needed on the first call, unless y is a matrix.
         sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
         offset : array-like, default=None
             Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         self
+            The fitted estimator.
         """
         return self._partial_fit(X, y, sample_weight, classes, offset)
 
@@ -282,12 +286,14 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
         offset : array-like, default=None
             Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            Higher for a likelier class.
         """
         return self._apply(self._predictor(), X, None if self.multilabel_ else _decisions, offset)
 
@@ -297,12 +303,14 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
         offset : array-like, default=None
             Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         labels : ndarray of shape (n_samples,) or (n_samples, n_labels)
+            Entries of `classes_`, or for each label whether the row has it.
         """
         predictor = self._predictor()
         return self._apply(predictor, X, self._labeller(self.classes_), offset)
@@ -319,14 +327,18 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix, DataFrame or Dask collection of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            The true targets.
         sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight in the score.
         offset : array-like, default=None
             Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         accuracy : float
+            From 0 to 1.
         """
         predictor, label = self._predictor(), self._labeller(plain_labels(self.classes_))
         if is_dask(X):
@@ -349,12 +361,19 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
         offset : array-like, default=None
             Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        References
+        ----------
+        Platt, J. (1999). "Probabilistic outputs for support vector machines and comparisons to
+        regularized likelihood methods."
         """
         predictor = self._predictor()
         return self._apply(predictor, X, partial(predictor.response, overwrite=True), offset)
@@ -365,12 +384,14 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
         offset : array-like, default=None
             Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         log_probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
         """
         return np.log(self.predict_proba(X, offset=offset))
 

@@ -129,14 +129,18 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            The batch's features, in any units.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Its targets, as in `fit`.
         sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
         offset : array-like, default=None
             Added to the scores, as in `fit`.
 
         Returns
         -------
         self
+            The fitted estimator.
         """
         return self._partial_fit(X, y, sample_weight, offset=offset)
 
@@ -146,6 +150,7 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
         offset : array-like, default=None
             Added to the scores. A model that was fitted with one needs one.
 
@@ -166,14 +171,18 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix, DataFrame or Dask collection of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The true targets.
         sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight in the score.
         offset : array-like, default=None
             As in `predict`.
 
         Returns
         -------
         score : float
+            1 for perfect predictions, and 0 for those no better than the mean.
         """
         predictor, levels = self._predictor(), self.loss_.levels
         middle = slice(None) if levels is None else [int(np.abs(levels - 0.5).argmin())]

@@ -149,6 +149,7 @@ class SupervisedEstimator(LossEstimator):
         Returns
         -------
         self
+            The fitted estimator.
         """
         task, targets, held_out = self._read_task(
             X,
@@ -323,12 +324,14 @@ class SupervisedEstimator(LossEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
         offset : array-like, default=None
             Added to the scores. A model that was fitted with one needs one.
 
         Returns
         -------
         scores : ndarray of shape (n_samples, n_outputs)
+            The last layer's outputs, plus the offset.
         """
         return self._apply(self._predictor(), X, offset=offset)
 
@@ -338,6 +341,7 @@ class SupervisedEstimator(LossEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
         y : array-like
             Targets, of the kind that `fit` took.
         offset : array-like, default=None
@@ -346,6 +350,7 @@ class SupervisedEstimator(LossEstimator):
         Returns
         -------
         losses : ndarray of shape (n_samples,)
+            In the units of the loss.
         """
         predict = self._on_block(self._predictor())
         with np.errstate(all="ignore"):

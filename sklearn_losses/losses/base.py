@@ -77,8 +77,18 @@ class Loss(BaseEstimator):
                     setattr(cls, name, default)
 
     def resolved(self, scale: Array | float = 1.0) -> Self:
-        """Return a checked copy in which parameters left at `None` follow `scale`, which is one
-        number or one for each output."""
+        """Return a checked copy in which parameters left at `None` follow `scale`.
+
+        Parameters
+        ----------
+        scale : float or ndarray of shape (n_outputs,), default=1.0
+            The scale of the targets.
+
+        Returns
+        -------
+        loss : Loss
+            With a value for every parameter.
+        """
         if self.value is None:
             raise TypeError(f"{type(self).__name__} must define value().")
         loss = object.__new__(type(self))
@@ -120,7 +130,18 @@ class Loss(BaseEstimator):
         return levels.astype(float)
 
     def for_output(self, index: int) -> Self:
-        """Return the loss of one output, where a parameter has an entry for each."""
+        """Return the loss of one output, where a parameter has an entry for each.
+
+        Parameters
+        ----------
+        index : int
+            The output's position.
+
+        Returns
+        -------
+        loss : Loss
+            A copy, with a number for each such parameter.
+        """
         loss = object.__new__(type(self))
         own = {
             name: float(getattr(self, name)[index]) for name in vars(self) if self._per_output(name)
@@ -129,7 +150,18 @@ class Loss(BaseEstimator):
         return loss
 
     def formula(self, name: str) -> Any:
-        """Return the formula called `name` with the parameters filled in, or None."""
+        """Return the formula called `name` with the parameters filled in, or None.
+
+        Parameters
+        ----------
+        name : str
+            Such as "value" or "derivative".
+
+        Returns
+        -------
+        formula : callable or None
+            A function of the remaining arguments.
+        """
         function = getattr(self, name, None)
         if function is None or not (parameters := vars(self)):
             return function
@@ -137,7 +169,18 @@ class Loss(BaseEstimator):
         return functools.partial(function, **{n: parameters[n] for n in names if n in parameters})
 
     def for_classes(self, n_classes: int) -> Loss:
-        """Return the loss that is minimised when each row has one of `n_classes` labels."""
+        """Return the loss that is minimised when each row has one of `n_classes` labels.
+
+        Parameters
+        ----------
+        n_classes : int
+            The number of classes.
+
+        Returns
+        -------
+        loss : Loss
+            This loss, or its form for many classes.
+        """
         return self
 
 
@@ -195,12 +238,36 @@ class PointwiseLoss(Loss):
     y_range: ClassVar[str] = "(-inf, inf)"
 
     def accepts(self, y: Array) -> Array:
-        """Whether each target lies in `y_range`."""
+        """Whether each target lies in `y_range`.
+
+        Parameters
+        ----------
+        y : ndarray
+            Real targets.
+
+        Returns
+        -------
+        accepted : ndarray of bool
+            Of the same shape.
+        """
         low, high = _closed_ends(self.y_range)
         return (low <= y) & (y <= high)
 
     def __call__(self, y: ArrayLike, scores: ArrayLike) -> Array:
-        """Each row's loss, summed over outputs, for real targets `y`."""
+        """Each row's loss, summed over outputs, for real targets `y`.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        scores : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            A model's outputs before its link, as `raw_predict` gives them.
+
+        Returns
+        -------
+        losses : ndarray of shape (n_samples,)
+            One for each row, in float32 if the scores are.
+        """
         y, scores = as_columns(y), as_columns(scores)
         if self.levels is not None and y.shape[1] == 1:
             y = y.repeat(len(self.levels), axis=1)
@@ -263,7 +330,20 @@ class MarginLoss(PointwiseLoss):
         return self.multiclass() if self.multiclass and n_classes > 2 else self
 
     def __call__(self, y: ArrayLike, scores: ArrayLike) -> Array:
-        """Each row's loss, summed over outputs, for class indices or a 0/1 matrix `y`."""
+        """Each row's loss, summed over outputs, for class indices or a 0/1 matrix `y`.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Positions in `classes_`, or whether each row has each label.
+        scores : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            A model's outputs, as `raw_predict` gives them.
+
+        Returns
+        -------
+        losses : ndarray of shape (n_samples,)
+            One for each row, in float32 if the scores are.
+        """
         scores = as_columns(scores)
         if np.ndim(y) == 1 and (loss := self.for_classes(scores.shape[1])) is not self:
             return loss(y, scores)
@@ -321,7 +401,20 @@ class MulticlassLoss(Loss):
     soft_labels: ClassVar[bool] = False
 
     def __call__(self, y: ArrayLike, scores: ArrayLike) -> Array:
-        """Each row's loss, for class indices or, with `soft_labels`, distributions `y`."""
+        """Each row's loss, for class indices or, with `soft_labels`, distributions `y`.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_samples,) or (n_samples, n_classes)
+            Positions in `classes_`, or a distribution in each row.
+        scores : array-like of shape (n_samples, n_classes)
+            A model's outputs, as `raw_predict` gives them.
+
+        Returns
+        -------
+        losses : ndarray of shape (n_samples,)
+            One for each row, in float32 if the scores are.
+        """
         scores = as_columns(np.atleast_2d(scores))
         if scores.shape[1] < 2:
             raise ValueError(f"{self!r} needs a score for each class; got shape {scores.shape}.")
@@ -347,15 +440,33 @@ class _Function:
 
 
 class MarginFunction(_Function, MarginLoss):
-    """What a classifier's `loss_` is when `loss` is a bare function of the margin."""
+    """What a classifier's `loss_` is when `loss` is a bare function of the margin.
+
+    Parameters
+    ----------
+    function : callable
+        A NumPy function of the margin, element by element.
+    """
 
 
 class ResidualFunction(_Function, ResidualLoss):
-    """What a regressor's `loss_` is when `loss` is a bare function of the residual."""
+    """What a regressor's `loss_` is when `loss` is a bare function of the residual.
+
+    Parameters
+    ----------
+    function : callable
+        A NumPy function of the residual, element by element.
+    """
 
 
 class PointwiseFunction(_Function, PointwiseLoss):
-    """What `loss_` is when `loss` is a bare function of y and the score."""
+    """What `loss_` is when `loss` is a bare function of y and the score.
+
+    Parameters
+    ----------
+    function : callable
+        A NumPy function of y and the score, element by element.
+    """
 
     @staticmethod
     def value(y: Array, score: Array, function: Callable[..., Array]) -> Array:  # type: ignore[override]

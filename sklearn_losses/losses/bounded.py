@@ -68,6 +68,11 @@ class GeneralizedCrossEntropy(MarginLoss):
         Near 0 it is the logistic loss, and at 1 the sigmoid loss. A larger q ignores more of the
         rows that look mislabelled.
 
+    References
+    ----------
+    Zhang, Z. and Sabuncu, M. (2018). "Generalized cross entropy loss for training deep neural
+    networks with noisy labels."
+
     Examples
     --------
     >>> GeneralizedCrossEntropy(q=0.5)([1, 1], [0.0, -50.0]).round(3)

@@ -70,15 +70,17 @@ class Gamma(PointwiseLoss):
 
 
 class Tweedie(PointwiseLoss):
-    """For targets whose variance grows as mean^p, such as claims that are often exactly zero:
+    """For targets whose variance grows as mean^p, such as claims that are often exactly zero.
+
+    The loss is
 
         y^(2 - p) / ((1 - p) * (2 - p)) - y * mean^(1 - p) / (1 - p) + mean^(2 - p) / (2 - p).
 
     Parameters
     ----------
     power : float, default=1.5
-        p, at least 1. 1 is `Poisson` and 2 is `Gamma`. From 2, y must be positive; above 2, the
-        loss is not convex.
+        The power p, at least 1. 1 is `Poisson` and 2 is `Gamma`. From 2, y must be positive; above
+        2, the loss is not convex.
     """
 
     link = "log"

@@ -14,8 +14,9 @@ MINING = ("all", "hard", "semihard")
 
 
 class RankingLoss(Loss):
-    """A loss of a batch's pairwise matrix, with a row for each anchor and a column for each
-    thing that it is compared with.
+    """A loss of a batch's pairwise matrix.
+
+    The matrix has a row for each anchor, and a column for each thing that it is compared with.
 
     Define `value(matrix, positive, negative, **parameters)`. The two masks have the matrix's
     shape and mark what should be near each anchor and what should be far; an anchor may have none
@@ -68,7 +69,13 @@ class RankingLoss(Loss):
         return super().resolved(scale)
 
     def without_mining(self) -> Self:
-        """Return the loss that counts every comparison it is given, and so never jumps."""
+        """Return the loss that counts every comparison it is given, and so never jumps.
+
+        Returns
+        -------
+        loss : RankingLoss
+            This loss, if it does no mining.
+        """
         return self
 
     def __call__(
@@ -76,8 +83,20 @@ class RankingLoss(Loss):
     ) -> float:
         """The loss of one batch with labels `y`. The embeddings are taken as they are.
 
-        A loss with `proxies` also takes `class_vectors`, one row for each sorted distinct label
-        or, with more rows than that, for each class index. They default to the classes' means.
+        Parameters
+        ----------
+        y : array-like of shape (n_samples,)
+            Class labels.
+        embeddings : array-like of shape (n_samples, n_components)
+            The batch's points.
+        class_vectors : array-like of shape (n_classes, n_components), default=None
+            For a loss with `proxies`: a row for each sorted distinct label or, with more rows than
+            that, for each class index. `None` is the classes' means.
+
+        Returns
+        -------
+        loss : float
+            The mean over the anchors.
         """
         from scipy.spatial.distance import cdist
 
@@ -282,6 +301,11 @@ class Circle(RankingLoss):
     gamma : float, default=80.0
         The larger it is, the more an anchor's worst pairs dominate its loss.
 
+    References
+    ----------
+    Sun, Y. et al. (2020). "Circle loss: a unified perspective of pair similarity optimization."
+    CVPR.
+
     Examples
     --------
     >>> round(Circle(0.25, gamma=16)([0, 0, 1], [[1, 0], [1, 0], [0, 1]]), 4)
@@ -330,7 +354,9 @@ class ProxyCircle(Circle):
     Parameters
     ----------
     margin : float, default=0.4
+        As in `Circle`.
     gamma : float, default=80.0
+        As in `Circle`.
 
     Examples
     --------

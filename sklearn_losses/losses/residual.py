@@ -118,14 +118,15 @@ class LogCosh(ResidualLoss):
 
 
 class Expectile(ResidualLoss):
-    """e * r^2 for r > 0 and (1 - e) * r^2 for r < 0, which is to the mean as a quantile is to the
-    median.
+    """e * r^2 for r > 0 and (1 - e) * r^2 for r < 0.
+
+    An expectile is to the mean as a quantile is to the median.
 
     Parameters
     ----------
     expectile : float or list of float, default=0.5
-        e, strictly between 0 and 1. 0.5 is squared error. With a rising list, a regressor predicts
-        a column for each, and the columns never cross.
+        The level e, strictly between 0 and 1. 0.5 is squared error. With a rising list, a regressor
+        predicts a column for each, and the columns never cross.
     """
 
     ranges: ClassVar = {"expectile": (1e-6, 1 - 1e-6)}
@@ -153,8 +154,8 @@ class Quantile(ResidualLoss):
     Parameters
     ----------
     quantile : float or list of float, default=0.5
-        q, strictly between 0 and 1. With a rising list, a regressor predicts a column for each,
-        and the columns never cross.
+        The level q, strictly between 0 and 1. With a rising list, a regressor predicts a column for
+        each, and the columns never cross.
     """
 
     ranges: ClassVar = {"quantile": (1e-6, 1 - 1e-6)}

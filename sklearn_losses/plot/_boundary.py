@@ -29,14 +29,18 @@ def decision_boundary(
     estimator : estimator
         A fitted classifier, or a pipeline or search that holds one.
     X : array-like or DataFrame of shape (n_samples, 2)
+        The points to draw.
     y : array-like of shape (n_samples,)
+        Their classes.
     grid_resolution : int, default=300
         The number of grid points along each axis.
     ax : Axes, default=None
+        Where to draw. `None` makes a new figure.
 
     Returns
     -------
     ax : Axes
+        The axes that were drawn on.
     """
     check_is_fitted(estimator)
     if not is_classifier(estimator) or np.ndim(predicted := estimator.predict(X)) != 1:

@@ -54,10 +54,12 @@ def loss_curves(
     limits : tuple of float, default=(-3, 3)
         The range of the horizontal axis.
     ax : Axes, default=None
+        Where to draw. `None` makes a new figure.
 
     Returns
     -------
     ax : Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -119,12 +121,14 @@ def margins(
     offset : array-like, default=None
         As in the model's `predict`.
     bins : int, default=40
+        The number of bars.
     ax : Axes, default=None
         Takes the loss. The counts go on a twin of it.
 
     Returns
     -------
     ax : Axes
+        The axes that were drawn on.
     """
     model, X, y = final_model(estimator, X, y)
     scores, residual = (

@@ -34,10 +34,12 @@ def search_scores(search: Any, *, ax: Axes | None = None) -> Axes:
     search : LossSearchCV
         Fitted.
     ax : Axes, default=None
+        Where to draw. `None` makes a new figure.
 
     Returns
     -------
     ax : Axes
+        The axes that were drawn on.
     """
     check_is_fitted(search)
     if not hasattr(search, "metric_"):

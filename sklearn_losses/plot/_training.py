@@ -23,10 +23,12 @@ def training_curves(estimator: Any, *, ax: Axes | None = None) -> Axes:
     estimator : estimator
         A fitted estimator of this package, or a pipeline or search that holds one.
     ax : Axes, default=None
+        Where to draw. `None` makes a new figure.
 
     Returns
     -------
     ax : Axes
+        The axes that were drawn on.
     """
     model, ax = final_model(estimator)[0], axes(ax)
     curves = {"training objective (with penalty)": model.loss_curve_}
