@@ -1,8 +1,8 @@
 """The benchmarks' data, and the objective by which every solver is judged.
 
-A data folder may hold adult, california, news20, yeast, bibtex and orl_faces as NAME.npz, with `y`
-and either `X` or the `data`, `indices`, `indptr` and `shape` of a CSR matrix; and Fashion-MNIST's
-train-images-idx3-ubyte.gz and train-labels-idx1-ubyte.gz.
+A data folder may hold adult, california, visits, news20, yeast, bibtex and orl_faces as NAME.npz,
+with `y` and either `X` or the `data`, `indices`, `indptr` and `shape` of a CSR matrix; and
+Fashion-MNIST's train-images-idx3-ubyte.gz and train-labels-idx1-ubyte.gz.
 """
 
 from __future__ import annotations

@@ -24,6 +24,7 @@ SUITES = [
     "networks",
     "costs",
     "targets",
+    "counts",
     "probabilities",
     "search",
     "embedding",

@@ -157,16 +157,18 @@ class PointwiseCalculus(ExactCalculus):
             curvature += damping * slopes**2 / (np.abs(self.value(targets, points)) + 1e-100)
         return Curvature(curvature / (1 + smoothing * curvature))
 
-    def _far_slopes(self, targets: Array, side: float) -> Array:
-        """NaN where the loss overflows there, as its slope then has no limit."""
-        y, raw = self._arguments(targets, np.full(targets.shape, side * FAR, order="F"))
-        if self._derivative:
-            return self._derivative(y, raw) * (self.unit / self.height)
-        further = raw + side * FAR * self.unit
-        return (self._value(y, further) - self._value(y, raw)) * (side / (FAR * self.height))
-
     def nearest_slopes(self, targets: Array, slopes: Array) -> Array:
-        return np.fmin(np.fmax(slopes, self._far_slopes(targets, -1)), self._far_slopes(targets, 1))
+        """A loss with a lower bound has every slope from zero to its limit on either side. Where it
+        overflows on the way there, the limit is NaN, and holds nothing back."""
+        far = np.copysign(FAR, slopes)
+        y, raw = self._arguments(targets, far)
+        if self._derivative:
+            limits = self._derivative(y, raw) * (self.unit / self.height)
+        else:
+            limits = (self._value(y, raw + far * self.unit) - self._value(y, raw)) / (
+                far * self.height
+            )
+        return np.where(np.abs(limits) < np.abs(slopes), limits, slopes)
 
     def conjugate_gap(self, targets: Array, scores: Array, slopes: Array) -> tuple[Array, Array]:
         values, own = self.value_and_slope(targets, scores)
