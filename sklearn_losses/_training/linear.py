@@ -18,7 +18,7 @@ from .._linear.problem import Problem, standardising
 from .._linear.run import Run, run_all
 from .._linear.shard import LinearShard
 from .._linear.solvers.sgd import ProximalSGD, Together, Visits
-from .._models.linear import Layers, LinearModel
+from .._models.linear import Layers, LinearModel, rounded_inwards
 from .._runtime import one_blas_thread, require_memory
 from .._solvers.epochs import Cycles, run_epochs
 from .._solvers.result import Result, Status
@@ -187,6 +187,8 @@ def _dtype(task: LinearTask, layers: Layers) -> np.dtype:
     column of dates."""
     if task.data.dtype != np.float32:
         return task.data.dtype
+    if task.bounds and np.greater(*rounded_inwards(*task.bounds, task.data.dtype)).any():
+        return np.dtype(float)  # no float32 lies between some column's bounds
     moments = task.columns.typical
     terms = np.abs(layers[0][0]) @ (np.abs(moments.mean) + np.sqrt(moments.variance))
     return np.dtype(np.float32 if terms.max() * np.finfo(np.float32).eps < FLOAT32_ERROR else float)

@@ -100,6 +100,11 @@ def test_bounds_hold_exactly_in_any_unit_of_each_output(dtype):
         assert_allclose(at_bound, bound, rtol=0 if dtype is np.float64 else 2e-7)
 
 
+def test_a_weight_is_fixed_at_a_number_that_float32_lacks():
+    model = LinearLossRegressor(lower_bounds={0: 0.1}, upper_bounds={0: 0.1})
+    assert float(model.fit(Z.astype(np.float32), SIGNAL).coef_[0]) == 0.1
+
+
 @pytest.mark.parametrize("solver", ["auto", "lbfgs", "interior-point", "cd", "sgd"])
 def test_a_constant_column_takes_the_weight_nearest_to_zero(solver):
     rows = np.column_stack([Z[:, :2], np.full(150, 7.0), np.zeros(150), np.ones(150)])

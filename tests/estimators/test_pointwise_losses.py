@@ -13,7 +13,15 @@ from sklearn.metrics import d2_tweedie_score, mean_poisson_deviance, r2_score
 import sklearn_losses as sl
 from sklearn_losses import LinearLossClassifier, LinearLossRegressor, MLPLossRegressor, losses
 
-from ..reference import LOG_LINK, MORE_RESIDUAL, Problem, costly_misses, excess, percentage_error
+from ..reference import (
+    LOG_LINK,
+    MARGIN,
+    MORE_RESIDUAL,
+    Problem,
+    costly_misses,
+    excess,
+    percentage_error,
+)
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 4)) * [1, 10, 0.1, 1] + [0, 50, 0, 0]
@@ -111,6 +119,20 @@ def test_a_classifier_passes_y_as_0_or_1(classes):
     assert_array_equal(model.classes_[model.predict_proba(X).argmax(axis=1)], model.predict(X))
     network = sl.MLPLossClassifier(costly_misses, max_iter=30, tol=0, random_state=0).fit(X, y)
     assert network.score(X, y) > model.score(X, y) - 0.05
+
+
+@pytest.mark.parametrize("cost", [3, 50])
+@pytest.mark.parametrize("name", ["logistic", "hinge", "squared_hinge"])
+def test_a_cost_for_each_class_is_a_weight_on_its_rows(name, cost):
+    def loss(y, score):
+        return np.where(y == 1, cost, 1) * MARGIN[name][0]((2 * y - 1) * score)
+
+    for y, alpha in (COUNTS > 2, 0.01), (SIGNAL > 1, 1e-9):  # the second is separable
+        model, weights = LinearLossClassifier(loss, alpha=alpha).fit(X, y), np.where(y, cost, 1)
+        weighted = LinearLossClassifier(name, alpha=alpha / weights.mean()).fit(X, y, weights)
+        expected = weights.mean() * weighted.loss_curve_[-1]
+        assert model.loss_curve_[-1] == pytest.approx(expected, rel=1e-4)
+        assert 0 < model.dual_gap_ <= 1e-4 * expected
 
 
 @pytest.mark.parametrize("loss", ["poisson", "gamma", poisson, percentage_error])
