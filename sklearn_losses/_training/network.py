@@ -90,7 +90,7 @@ def train_network(
     alpha = float(coarse(inherited * alpha / task.units.objective_scale))
     nonzero = _nonzero_shares(task, before)
     scaler = input_scaler(task.columns.typical, nonzero)
-    task = replace(task, data=without_leverage(task, scaler))
+    task = replace(task, data=without_leverage(task, scaler), calculus=task.calculus.for_network())
     train = _train_on_all_rows if settings.solver == "lbfgs" else _train_on_batches
     trained = train(task, settings, scaler, alpha, monitor)
     judged = settings.tol and trained.status is Status.CONVERGED and task.stream is None

@@ -8,7 +8,7 @@ residual loss, or all those of a multi-class loss.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -104,6 +104,10 @@ class Calculus(ABC):
         shift *= multipliers
         return values - self.by_block(shift) / 2, slopes
 
+    def for_network(self) -> Calculus:
+        """The loss as a network is trained on it."""
+        return self
+
     def by_block(self, terms: Array) -> Array:
         """From a term for each output to one for each block."""
         return np.add.reduce(terms, -1, keepdims=True) if self.coupled else terms
@@ -155,6 +159,9 @@ class PerOutput(Calculus):
         self.kinked = any(part.kinked for part in parts)
         self.goes_flat = any(part.goes_flat for part in parts)
         self.typical_slope = max(part.typical_slope for part in parts)
+
+    def for_network(self) -> Calculus:
+        return PerOutput([cast(ExactCalculus, part.for_network()) for part in self.parts])
 
     def _columns(self, *arrays: Array) -> list[tuple[ExactCalculus, list[Array]]]:
         return [(part, [a[:, j : j + 1] for a in arrays]) for j, part in enumerate(self.parts)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from functools import partial
 from typing import Self
 
@@ -11,12 +12,15 @@ from .._typing import Array
 from ._calculus import Curvature, ExactCalculus
 from ._checks import guarded, require_match, require_minimum, require_no_overflow
 from ._prox import proximal_points
-from ._shape import Frame, Value, find_shape
+from ._shape import Frame, Value, find_shape, find_walls
 from ._tangents import gap_to_tangent
 from .base import PointwiseLoss
 
 MOST_PROBES = 9  # the targets at which convexity and kinks are sought
 _NEAR = np.linspace(-2, 2, 8) + 0.0123  # scores at which the formulas are checked
+# How much a steep loss may grow before it is continued straight. No row is that high at an optimum.
+# A network has no proof to keep, and learns little while one row outweighs all the others.
+WALL, NETWORK_WALL = 1e20, 1e5
 TYPICAL_SLOPE = 1.5  # in the units of a `Frame`: from 1.2 to 1.6 for the usual losses
 FAR = 1e12  # a score at which the slope is taken to have reached its limit
 # A row's loss may hold a constant, such as the term in y alone that a formula leaves out. That must
@@ -37,7 +41,11 @@ def checked_value(loss: PointwiseLoss) -> Value:
 
 class PointwiseCalculus(ExactCalculus):
     """loss(y, centre + unit * score) / height. Targets are y as it was given or, if `signs`, a
-    classifier's -1 and +1, which the loss gets as 0 and 1."""
+    classifier's -1 and +1, which the loss gets as 0 and 1.
+
+    One wild cell can take a score to where an exponential overflows. So beyond its `walls`, such a
+    loss follows its tangent, or stays level in a row where that would lead down.
+    """
 
     def __init__(
         self, loss: PointwiseLoss, frame: Frame, centre: float, signs: bool = False
@@ -45,6 +53,7 @@ class PointwiseCalculus(ExactCalculus):
         """It gives values at once, and serves a solver once it has been `examined`."""
         self.loss, self.frame, self.centre, self.signs = loss, frame, centre, signs
         self.unit, self.height, self.typical_slope = frame.unit, frame.height, TYPICAL_SLOPE
+        self.walls = -np.inf, np.inf
         self._value, self._derivative = loss.formula("value"), loss.formula("derivative")
         self._both, self._curvature = map(loss.formula, ("value_and_derivative", "curvature"))
 
@@ -57,10 +66,23 @@ class PointwiseCalculus(ExactCalculus):
         require_no_overflow(loss, scores, guarded(loss, "value", y.shape, self._value, y, scores))
         shape = find_shape(checked_value(loss), targets, frame)
         require_minimum(loss, shape.flat, shape.unbounded)
-        self.convex = shape.convex
+        self.convex, self._probes = shape.convex, targets
+        self.walls = self._walls(WALL)
         self.kinked = self.goes_flat = shape.kinked
         self._check_derivatives(y, scores)
         return self
+
+    @np.errstate(all="ignore")
+    def _walls(self, rise: float) -> tuple[float, float]:
+        low, high = find_walls(self._value, self._probes, self.frame, rise)
+        return (low - self.centre) / self.unit, (high - self.centre) / self.unit
+
+    def for_network(self) -> PointwiseCalculus:
+        if np.isinf(self.walls).all():
+            return self
+        calculus = copy(self)
+        calculus.walls = self._walls(NETWORK_WALL)
+        return calculus
 
     def _check_derivatives(self, y: Array, scores: Array) -> None:
         if self._curvature:
@@ -107,16 +129,29 @@ class PointwiseCalculus(ExactCalculus):
 
     # The same, free of units.
 
+    def _within_walls(self, scores: Array) -> Array:
+        """The very same array, if no score is beyond them."""
+        low, high = self.walls
+        beyond = (low > -np.inf and scores.min() < low) or (high < np.inf and scores.max() > high)
+        return np.clip(scores, low, high) if beyond else scores
+
     def value(self, targets: Array, scores: Array) -> Array:
+        if self._within_walls(scores) is not scores:
+            return self.value_and_slope(targets, scores)[0]
         return self._value(*self._arguments(targets, scores)) * (1 / self.height)
 
     def value_and_slope(self, targets: Array, scores: Array) -> tuple[Array, Array]:
-        values, slopes = self._value_and_derivative(*self._arguments(targets, scores))
-        return values * (1 / self.height), slopes * (self.unit / self.height)
+        within = self._within_walls(scores)
+        values, slopes = self._value_and_derivative(*self._arguments(targets, within))
+        values, slopes = values * (1 / self.height), slopes * (self.unit / self.height)
+        if within is scores:
+            return values, slopes
+        rises = slopes * (scores - within)
+        return values + np.maximum(rises, 0), np.where(rises < 0, 0, slopes)
 
     def _second_derivative(self, targets: Array, scores: Array, at_kinks: bool = False) -> Array:
         """Its size: where a loss is not convex, that still says how far to step."""
-        y, raw = self._arguments(targets, scores)
+        y, raw = self._arguments(targets, self._within_walls(scores))
         if self._curvature and not at_kinks:
             curvature = self._curvature(y, raw)
         else:

@@ -129,6 +129,19 @@ def find_shape(value: Value, targets: Array, frame: Frame) -> Shape:
     return Shape(convex, bool(stays.any()), flat, unbounded)
 
 
+def find_walls(value: Value, targets: Array, frame: Frame, rise: float) -> tuple[float, float]:
+    """On each side, the score at which some target's loss has grown by the factor `rise`, if it
+    goes on to overflow. Otherwise, an infinity."""
+    walls = []
+    for side in -1, 1:
+        scores = frame.middle + side * frame.unit * _GRID[_GRID > 0]
+        values = on_grid(value, targets, scores)
+        high = (values > rise * (frame.height + np.abs(values[:, :1]))).any(axis=0)
+        overflows = np.isposinf(values).any()
+        walls.append(float(scores[max(int(high.argmax()) - 1, 0)]) if overflows else side * np.inf)
+    return walls[0], walls[1]
+
+
 def _secants(value: Value, targets: Array, scores: Array, frame: Frame) -> tuple[Array, Array]:
     """The slopes between neighbouring scores, and how far rounding may have moved them."""
     values, widths = on_grid(value, targets, scores), np.diff(scores)

@@ -38,7 +38,11 @@ def test_a_regressor_reaches_the_optimum(loss):
 @pytest.mark.parametrize(
     ("loss", "solver"),
     [(loss, s) for loss in ("logistic", "hinge") for s in ("auto", "lbfgs", "cd", "sdca", "sgd")]
-    + [("multiclass_hinge", "auto"), ("multiclass_hinge", "sdca")],
+    + [
+        ("hinge", "interior-point"),
+        ("multiclass_hinge", "interior-point"),
+        ("multiclass_hinge", "sdca"),
+    ],
 )
 def test_every_solver_of_a_classifier_adds_it(loss, solver):
     tasks = [(X, LABELS, OFFSET), (sp.csr_array(X), CLASSES, OFFSETS)]

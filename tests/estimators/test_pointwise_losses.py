@@ -151,6 +151,20 @@ def test_sgd_and_a_stream_come_near_the_optimum(loss):
         assert model.loss_samples(X, y).mean() < best + 0.15 * gain
 
 
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_a_wild_cell_does_not_make_an_exponential_overflow(loss):
+    rows, y = X.copy(), targets(loss)
+    rows[0, 0 if loss == "poisson" else 1] = 99999
+    exact = LinearLossRegressor(loss).fit(rows, y)
+    assert excess(exact, loss, rows, y) < 1e-4
+    sgd = LinearLossRegressor(loss, solver="sgd", random_state=0).fit(rows, y)
+    assert sgd.loss_samples(rows, y).mean() < 1.01 * exact.loss_samples(rows, y).mean()
+    for solver in "adam", "lbfgs":
+        network = MLPLossRegressor(loss, hidden_layer_sizes=(8,), solver=solver, random_state=0)
+        found = network.fit(rows, y).loss_samples(rows[1:], y[1:]).mean()
+        assert found < exact.loss_samples(rows[1:], y[1:]).mean()
+
+
 def test_a_stream_may_begin_with_no_claims_and_be_saved():
     model = LinearLossRegressor("poisson", random_state=0).partial_fit(X[:5], np.zeros(5))
     twin = pickle.loads(pickle.dumps(model))

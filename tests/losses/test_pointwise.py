@@ -122,8 +122,8 @@ def test_numerical_slopes_keep_their_digits_far_from_the_target():
     assert_allclose(slopes, [[1], [-1]], rtol=1e-6)
     steep = calculus_of(bent)
     with np.errstate(all="ignore"):
-        values, slopes = steep.value_and_slope(y, 0 * y + 100)
-    assert_allclose(slopes, values * steep.unit, rtol=1e-6)
+        slopes = steep.value_and_slope(y, 0 * y + 60)[1] * steep.height / steep.unit
+    assert_allclose(slopes, 1 + np.exp(steep.centre + 60 * steep.unit) / y, rtol=1e-6)
 
 
 def least(function, near):

@@ -21,6 +21,7 @@ _NO_TABLE = np.zeros((2, 2))
 THREADED_WORK = 2**20  # stored cells times outputs, below which a thread costs more than it saves
 # The rows whose slopes, or parabolas, NumPy gives at a time. A parabola stays true for longer.
 SLOPES, PARABOLAS = 32, 256
+STEEP_SLOPE, ORDINARY_SCORE = 1e4, 4.0  # a row with such a slope gets the parabola at such a score
 TRUSTED_DISTANCE = 2.0  # the furthest that a parabola lets its row's score move, in its units
 
 
@@ -149,6 +150,12 @@ class RowLoop:
         slopes = self.calculus.value_and_slope(targets, scores)[1]
         if self.rule == self.kernels.GIVEN:
             return slopes / np.maximum(np.abs(slopes).max(axis=1, keepdims=True) / 4, 1)
+        if (steep := ~(np.abs(slopes) < STEEP_SLOPE)).any():
+            # From high on an exponential, a parabola would lead down by only 1 at each visit.
+            nearer = np.clip(scores, -ORDINARY_SCORE, ORDINARY_SCORE)
+            milder = self.calculus.value_and_slope(targets, nearer)[1]
+            steep &= ~(np.abs(slopes) < 2 * np.abs(milder))
+            scores, slopes = np.where(steep, nearer, scores), np.where(steep, milder, slopes)
         # Cutting a steep slope would bias the fit. Curvature only shortens a long step.
         curvature = np.abs(slopes) / TRUSTED_DISTANCE
         if not self.calculus.kinked:
