@@ -27,6 +27,12 @@ MODELS = [
         for loss in ("hinge", "logistic", "squared_hinge", "huber")
         for solver in ("lbfgs", "sgd")
     ),
+    sl.LinearLossClassifier(solver="newton"),
+    sl.LinearLossClassifier("hinge", solver="interior-point"),
+    sl.LinearLossClassifier(solver="cd", l1_ratio=0.5),
+    sl.LinearLossClassifier("hinge", solver="sdca"),
+    *(sl.LinearLossRegressor(solver=solver) for solver in ("lbfgs", "newton", "cd", "sdca")),
+    sl.LinearLossRegressor("absolute_error", solver="interior-point"),
     sl.LinearLossClassifier("multiclass_hinge"),
     sl.LinearLossClassifier("cross_entropy", l1_ratio=0.5),
     sl.LinearLossRegressor("absolute_error"),

@@ -1,0 +1,87 @@
+"""Working rows, working columns and the row space solve small problems, and prove the whole one."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from sklearn_losses._linear.run import Stage
+from sklearn_losses._linear.solvers.interior_point import InteriorPoint
+from sklearn_losses._linear.solvers.row_space import RowSpace
+from sklearn_losses._linear.solvers.working_columns import WorkingColumns
+from sklearn_losses._linear.solvers.working_rows import WorkingRows
+from sklearn_losses._linear.stages import stage
+from sklearn_losses._solvers.result import Status
+
+from ..problems import PENALTIES, Case, data_for
+
+
+def recording(shapes, name):
+    """A plan of this one solver, which notes the shape of each X that it is given."""
+
+    def plan(problem):
+        shapes.append(problem.data.shape)
+        return [stage(name, problem)]
+
+    return plan
+
+
+@pytest.mark.parametrize("with_offset", [False, True])
+@pytest.mark.parametrize(
+    ("loss", "penalty"),
+    [("hinge", "l2"), ("hinge", "bounds"), ("quantile", "l1"), ("epsilon_insensitive", "l2")],
+)
+def test_working_rows(loss, penalty, with_offset):
+    offset = np.random.default_rng(1).normal(size=600) if with_offset else None
+    weights = np.arange(600.0) % 4
+    case = Case.of(loss, *data_for(loss, 600), weights, offset, **PENALTIES[penalty])
+    rough, shapes = case.run(stage("lbfgs", case.problem), 0, 2).params(), []
+    rows = Stage("rows", partial(WorkingRows, recording(shapes, "interior-point"), 1e-6))
+    case.assert_solved_by(rows, 12, start=rough)
+    assert max(n for n, _ in shapes) < 350
+
+
+@pytest.mark.parametrize(
+    ("loss", "name", "density", "options"),
+    [
+        ("logistic", "newton", 1, {"l1_ratio": 1}),
+        ("hinge", "interior-point", 0.2, {"l1_ratio": 0.9}),
+        ("squared_error", "newton", 1, {"l1_ratio": 1, "alpha": 0.3, "lower_bounds": 0}),
+        ("logistic", "newton", 1, {"l1_ratio": 1, "penalty_factor": {299: 0}}),
+    ],
+)
+def test_working_columns(loss, name, density, options):
+    case, shapes = Case.of(loss, *data_for(loss, 40, 300, density=density), **options), []
+    columns = Stage("columns", partial(WorkingColumns, recording(shapes, name), 1e-6))
+    coef = case.assert_solved_by(columns, 12)
+    assert np.count_nonzero(coef) < max(d for _, d in shapes) < 250 and len(shapes) > 1
+
+
+def test_working_columns_that_no_solver_takes_are_a_stall():
+    case = Case.of("logistic", *data_for("logistic", 40, 300), l1_ratio=1)
+    run = case.run(Stage("columns", partial(WorkingColumns, lambda small: [], 1e-6)), 1e-6, 10)
+    assert run.status is Status.STALLED
+    assert case.objective(run.params()) - case.optimum <= case.in_units(run.gap)
+
+
+@pytest.mark.parametrize("density", [1, 0.2])
+@pytest.mark.parametrize(
+    ("loss", "options"),
+    [
+        ("hinge", {}),
+        ("huber", {"fit_intercept": False}),
+        ("squared_hinge", {"penalty_factor": {0: 0, 1: 5}}),
+        ("multiclass_hinge", {}),
+    ],
+)
+def test_the_row_space(loss, options, density):
+    X, y = data_for(loss, 20, 120, density=density)
+    rows, shapes = np.r_[:20, :3], []  # copies make the rows' inner products singular
+
+    def make(problem, start):
+        shapes.append(problem.data.shape)
+        return InteriorPoint(problem, start)
+
+    case = Case.of(loss, X[rows], y[rows], np.arange(23.0) % 5, alpha=1, **options)
+    case.assert_solved_by(Stage("row space", partial(RowSpace, make)), 30)
+    assert shapes[0][1] <= 23

@@ -1,0 +1,73 @@
+"""The table behind solver="auto", as docs/solvers.md gives it."""
+
+import pytest
+
+from sklearn_losses._linear.choice import plan
+from sklearn_losses._linear.solvers.row_space import RowSpace
+from sklearn_losses._linear.solvers.working_columns import WorkingColumns
+from sklearn_losses._linear.solvers.working_rows import WorkingRows
+
+from .problems import as_solvers_see, data_for
+
+SMALL, TALL, BROAD = {"n": 100}, {"n": 20_000, "d": 20}, {"n": 2000, "d": 400}
+WIDE, TEXT = {"n": 40, "d": 600}, {"n": 1200, "d": 1500, "density": 0.003}
+L1 = {"l1_ratio": 1}
+
+
+def plan_for(loss, sizes, solver="auto", follows_start=False, **parameters):
+    problem = as_solvers_see(loss, *data_for(loss, **sizes), **parameters)[2]
+    return plan(problem, solver, 1e-4, 0, follows_start)
+
+
+@pytest.mark.parametrize(
+    ("loss", "sizes", "parameters", "names", "wrapper"),
+    [
+        ("logistic", SMALL, {}, ["newton"], None),
+        ("logistic", SMALL, L1, ["newton"], None),
+        ("huber", SMALL, {}, ["newton", "interior-point"], None),
+        ("hinge", SMALL, {}, ["interior-point"], None),
+        ("multiclass_hinge", SMALL, {}, ["interior-point"], None),
+        ("hinge", WIDE, {}, ["interior-point"], RowSpace),
+        ("logistic", WIDE, L1, ["cd", "newton", "cd"], WorkingColumns),
+        ("hinge", TEXT, L1, ["cd", "interior-point", "cd"], WorkingColumns),
+        ("logistic", TEXT, {"alpha": 0.01}, ["sdca", "newton"], None),
+        ("logistic", TEXT, {"alpha": 1e-7}, ["lbfgs", "newton"], None),
+        ("logistic", BROAD, {}, ["lbfgs", "newton"], None),
+        ("hinge", TALL, {}, ["lbfgs", "interior-point", "interior-point"], WorkingRows),
+    ],
+)
+def test_auto_takes_these_solvers_and_then_lbfgs(loss, sizes, parameters, names, wrapper):
+    stages = plan_for(loss, sizes, **parameters)
+    assert [stage.name for stage in stages] == [*names, "lbfgs"]
+    assert wrapper is None or wrapper in [getattr(stage.make, "func", None) for stage in stages]
+    if names[0] in ("lbfgs", "sdca", "cd"):  # it may crawl, so it must hand over in time
+        assert stages[0].patience < 1000
+
+
+@pytest.mark.parametrize(("sizes", "name"), [(SMALL, "lbfgs"), (WIDE, "cd")])
+def test_iterates_that_must_follow_the_start_come_from_one_descent_method(sizes, name):
+    assert [stage.name for stage in plan_for("hinge", sizes, follows_start=True, **L1)] == [name]
+
+
+def test_a_loss_that_is_not_convex_gets_lbfgs_alone():
+    assert [stage.name for stage in plan_for(lambda r: r**2 / (1 + r**2), SMALL)] == ["lbfgs"]
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "newton", "interior-point", "cd", "sdca"])
+def test_a_named_solver_is_the_whole_plan(solver):
+    assert [stage.name for stage in plan_for("hinge", SMALL, solver)] == [solver]
+
+
+@pytest.mark.parametrize(
+    ("solver", "sizes", "parameters", "reason"),
+    [
+        ("interior-point", SMALL, {}, "piecewise"),
+        ("newton", {"n": 10, "d": 5000}, L1, "too large"),
+        ("cd", SMALL, {"alpha": 0}, "alpha > 0"),
+        ("sdca", SMALL, L1, "l1_ratio=0"),
+        ("sdca", SMALL, {"penalty_factor": {0: 2}}, "one penalty_factor"),
+    ],
+)
+def test_a_named_solver_says_why_it_cannot_take_a_problem(solver, sizes, parameters, reason):
+    with pytest.raises(ValueError, match=f"solver='{solver}' cannot .*{reason}.*solver='auto'"):
+        plan_for("logistic", sizes, solver, **parameters)
