@@ -3,6 +3,7 @@
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numba
 import numpy as np
@@ -135,6 +136,35 @@ def test_threads_follow_the_limit_of_blas():
     with threadpool_limits(1):
         used = _runtime.in_threads(lambda _: threading.get_ident(), range(4))
     assert set(used) == {threading.get_ident()}
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in ThreadpoolController().select(user_api="blas").info()}
+
+
+needs_blas = pytest.mark.skipif(not blas_threads(), reason="threadpoolctl lists no BLAS")
+
+
+@needs_blas
+def test_one_blas_thread_lasts_until_its_last_holder_leaves():
+    """As when two fits in threads overlap, and the first to begin is the first to end."""
+    with threadpool_limits(2):
+        with ExitStack() as second:
+            with _runtime.one_blas_thread():
+                second.enter_context(_runtime.one_blas_thread())
+            assert blas_threads() == {1}
+            assert _runtime.thread_limit() == 2  # the package's own threads keep the user's limit
+        assert blas_threads() == {2}
+
+
+@needs_blas
+@pytest.mark.parametrize("wanted", [True, False])
+def test_one_blas_thread_gives_the_limit_back_after_an_error(wanted):
+    with threadpool_limits(2):
+        with pytest.raises(KeyboardInterrupt), _runtime.one_blas_thread(wanted):
+            assert blas_threads() == {1 if wanted else 2}
+            raise KeyboardInterrupt
+        assert blas_threads() == {2}
 
 
 def test_every_core_is_used_where_no_blas_is_listed(monkeypatch):

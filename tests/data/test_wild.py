@@ -1,0 +1,55 @@
+"""Column moments with and without wild cells, against NumPy's on the cells that are known."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sklearn_losses._data.matrix import as_matrix
+from sklearn_losses._data.samples import Samples
+from sklearn_losses._data.wild import column_moments
+
+N = 400
+
+
+def moments_of(X, weights):
+    return column_moments(Samples(as_matrix(X), np.zeros((N, 1)), weights / weights.sum()))
+
+
+def assert_moments(found, X, weights):
+    mean = np.average(X, axis=0, weights=weights)
+    assert found.mean == pytest.approx(mean)
+    assert found.variance == pytest.approx(np.average((X - mean) ** 2, axis=0, weights=weights))
+
+
+@settings(derandomize=True, deadline=None, max_examples=40, database=None)
+@given(
+    seed=st.integers(0, 1000),
+    count=st.integers(1, 8),
+    value=st.sampled_from([99999, -9999, 1e12]),
+    form=st.sampled_from([np.asarray, sp.csr_array]),
+)
+def test_typical_moments_are_those_of_the_other_cells(seed, count, value, form):
+    rng = np.random.default_rng(seed)
+    X, weights = 40 + 3 * rng.normal(size=(N, 2)), rng.integers(1, 4, N).astype(float)
+    wild = np.zeros(X.shape, bool)
+    wild[rng.choice(N, count, replace=False), 1] = True
+    X[wild] = value
+    overall, typical = moments_of(form(X), weights)
+    assert_moments(overall, X, weights)
+    assert_moments(typical, X, weights[:, None] * ~wild)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_rare_categories_common_codes_and_long_tails_are_not_wild(form):
+    rng = np.random.default_rng(0)
+    rare, code = np.arange(N) < 2, np.where(np.arange(N) % 10, rng.normal(size=N), -999)
+    X = np.column_stack([rare, code, rng.lognormal(size=N), np.full(N, 7)])
+    assert_moments(moments_of(form(X), np.ones(N)).typical, X, np.ones(N))
+
+
+def test_weights_decide_what_is_wild():
+    X, weights = np.random.default_rng(0).normal(size=(N, 1)), np.ones(N)
+    X[5], weights[5] = 1e6, 100  # as if it were in a fifth of the rows
+    assert_moments(moments_of(X, weights).typical, X, weights)
