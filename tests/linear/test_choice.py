@@ -1,5 +1,6 @@
 """The table behind solver="auto", as docs/solvers.md gives it."""
 
+import numpy as np
 import pytest
 
 from sklearn_losses._linear.choice import plan
@@ -50,7 +51,8 @@ def test_iterates_that_must_follow_the_start_come_from_one_descent_method(sizes,
 
 
 def test_a_loss_that_is_not_convex_gets_lbfgs_alone():
-    assert [stage.name for stage in plan_for(lambda r: r**2 / (1 + r**2), SMALL)] == ["lbfgs"]
+    stages = plan_for(lambda residual: np.log1p(residual**2), SMALL)  # Cauchy's
+    assert [stage.name for stage in stages] == ["lbfgs"]
 
 
 @pytest.mark.parametrize("solver", ["lbfgs", "newton", "interior-point", "cd", "sdca"])
