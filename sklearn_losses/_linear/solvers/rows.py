@@ -23,6 +23,10 @@ THREADED_WORK = 2**20  # stored cells times outputs, below which a thread costs 
 SLOPES, PARABOLAS = 32, 256
 STEEP_SLOPE, ORDINARY_SCORE = 1e4, 4.0  # a row with such a slope gets the parabola at such a score
 TRUSTED_DISTANCE = 2.0  # the furthest that a parabola lets its row's score move, in its units
+# A vector's lanes all work on every column and every knot of the table of slopes. Beyond this many
+# columns for each class, or this many knots, two threads that take the classes one by one win.
+LANE_COLUMNS, LANE_KNOTS = 4, 12
+LANE_PIECE = 2**11  # rows, whose scores stay in cache until their loss is taken
 
 
 @dataclass
@@ -82,6 +86,18 @@ class RowLoop:
         gathered = not (self.sparse or self.X.flags.c_contiguous)
         work = matrix.stored // max(matrix.shape[0], 1) * (8 if gathered else 1) + 512
         self.piece = max(min(2**25 // work, 2**18 // n_outputs), 64)
+        self.in_lanes = penalty is not None and self._suits_lanes()
+        if self.in_lanes:  # a whole number of the kernel's groups of rows
+            self.piece = LANE_PIECE
+
+    def _suits_lanes(self) -> bool:
+        """Whether SGD is faster with a class in each lane of a vector."""
+        if self.sparse or self.n_outputs < 3 or self.X.shape[1] > LANE_COLUMNS * self.n_outputs:
+            return False
+        from .lane_kernels import LANES
+
+        short_table = self.rule == self.kernels.MARGIN and len(self.table) <= LANE_KNOTS
+        return self.n_outputs <= LANES and (short_table or self.rule == self.kernels.SOFTMAX)
 
     def _scale_entries(self, matrix: Sparse, model: LinearModel) -> None:
         from ..._data.kernels import csr_parts
@@ -107,13 +123,13 @@ class RowLoop:
         groups of up to 16. They depend on the problem alone, so the threads do not show."""
         k, calculus, blocks = self.n_outputs, self.calculus, []
         size = 1 if apart else -(-k // (2 * -(-k // 32)))
-        if calculus.coupled or self.samples.matrix.stored * k < THREADED_WORK:
+        if calculus.coupled or self.in_lanes or self.samples.matrix.stored * k < THREADED_WORK:
             size = k
         for outputs in row_blocks(k, 1, size, least=1):
             targets = self.samples.targets if calculus.coupled else self.samples.targets[:, outputs]
             terms = targets = np.ascontiguousarray(targets)
             if isinstance(calculus, MulticlassCalculus) and calculus.linked:
-                terms = np.ascontiguousarray(calculus.link_terms(targets))
+                terms = np.ascontiguousarray(calculus.link_terms(self.samples.targets))
             params = self.flip(start[outputs]).copy()
             offset = None if self.samples.offset is None else self.samples.offset[:, outputs].copy()
             blocks.append(
@@ -122,9 +138,11 @@ class RowLoop:
         return blocks
 
     def loss_met(self, block: OutputBlock, rows: Array, scores: Array, weights: Array) -> Array:
+        targets = block.targets.take(rows, axis=0)
+        if self.in_lanes and self.calculus.coupled:  # NumPy is slow to sum along a short row
+            targets, scores = np.asfortranarray(targets), np.asfortranarray(scores)
         # Not by BLAS, whose idle threads would spin on the cores that the other blocks need.
-        values = self.calculus.value(block.targets.take(rows, axis=0), scores)
-        return np.einsum("i,ij->j", weights, values)
+        return np.einsum("i,ij->j", weights, self.calculus.value(targets, scores))
 
     def sweep(
         self, block: OutputBlock, rows: Array, steps: Array, duals: Array | None = None
@@ -177,8 +195,17 @@ class RowLoop:
             self.kernels.ascend_sparse(*self.parts, self.pull, rows, *rest)
         elif self.sparse:
             self.kernels.sweep_sparse(*self.parts, self.pull, rows, *rest, *model)
-        elif self.X.flags.c_contiguous:
-            self.kernels.sweep_dense(self.read_only(self.X), rows, *rest, *model)
+        elif self.in_lanes:
+            from .lane_kernels import sweep_lanes
+
+            table = None if self.rule == self.kernels.SOFTMAX else self.table
+            about = (steps, table, targets, scores, params, self.constant)
+            sweep_lanes(*self._dense_rows(rows), *about, *model)
         else:
-            gathered = self.read_only(np.ascontiguousarray(self.X[rows]))
-            self.kernels.sweep_dense(gathered, np.arange(len(rows)), *rest, *model)
+            self.kernels.sweep_dense(*self._dense_rows(rows), *rest, *model)
+
+    def _dense_rows(self, rows: Array) -> tuple[Array, Array]:
+        """A C-ordered array, and where in it these rows are."""
+        if self.X.flags.c_contiguous:
+            return self.read_only(self.X), rows
+        return self.read_only(np.ascontiguousarray(self.X[rows])), np.arange(len(rows))
