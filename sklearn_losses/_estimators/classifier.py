@@ -44,9 +44,9 @@ from ..losses._calculus import Calculus
 from ..losses._label_calculus import calculus_of_labels
 from ..losses._multiclass_calculus import MulticlassCalculus
 from ..losses._names import choices, resolve
-from ..losses._scalar_calculus import ScalarCalculus
 from ..losses.base import is_general
 from .base import Attributes
+from .known_calculus import scalar_calculus
 from .supervised import SupervisedEstimator, Targets, can_stream
 
 FAMILIES = (MarginLoss, MulticlassLoss, ResidualLoss, PointwiseLoss)
@@ -411,7 +411,7 @@ def _coded_targets(
     if isinstance(loss, MulticlassLoss):
         calculus = MulticlassCalculus(loss, len(classes))
     else:
-        calculus = calculus_of_labels(loss) if is_general(loss) else ScalarCalculus(loss)
+        calculus = calculus_of_labels(loss) if is_general(loss) else scalar_calculus(loss)
     units = Units(loss_scale=calculus.height)
     weighted: Calculus = calculus
     if factors and factors.by_label:  # `encode` can put only the other kind on whole rows

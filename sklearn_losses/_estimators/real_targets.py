@@ -18,6 +18,7 @@ from ..losses._calculus import Calculus, PerOutput
 from ..losses._pointwise_calculus import PointwiseCalculus, checked_value
 from ..losses._scalar_calculus import calculus_in_units
 from ..losses._shape import Frame, find_frame
+from .known_calculus import scalar_calculus
 from .supervised import Targets
 
 
@@ -33,7 +34,12 @@ def residual_targets(
     loss, scales = loss.resolved(scale), scale
     if levels is not None:
         centre, scales, vector = np.full(len(levels), centre[0]), np.full(len(levels), scale), False
-    calculus, loss_scale = calculus_in_units(loss, scales)
+    calculus: Calculus
+    if isinstance(scales, np.ndarray):
+        calculus, loss_scale = calculus_in_units(loss, scales)
+    else:
+        calculus = scalar_calculus(loss, scales)
+        loss_scale = calculus.height
     return Targets(
         encode=partial(standardised, centre=centre, scale=scales, repeated=levels is not None),
         calculus=calculus,
