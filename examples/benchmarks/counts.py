@@ -75,9 +75,9 @@ def run(folder: Path | None) -> Iterator[Row]:
             work, value = f"{data.name} {n:,} x {d}, {loss}", partial(objective, loss, data, alpha)
             for label, bounds in ("", {}), (", weights >= 0", {"lower_bounds": np.zeros(d)}):
                 ours = partial(fitter, data, LinearLossRegressor, loss=loss, alpha=alpha, **bounds)
-                yield race(work + label, ours, peers(data, loss, alpha, bounds), value, 2)
+                yield race(work + label, ours, peers(data, loss, alpha, bounds), value)
             own, built_in = (
                 best_time(partial(LinearLossRegressor(each).fit, data.X, data.y))[0]
                 for each in (bare, loss)
             )
-            yield Row(f"{work} as a bare function", own, "the built-in loss", built_in, 0.33)
+            yield Row(f"{work} as a bare function", own, "the built-in loss", built_in)

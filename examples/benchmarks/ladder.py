@@ -84,6 +84,7 @@ def race(
     ours: Entrant,
     peers: dict[str, Entrant],
     value: Callable[[Any], float],
+    *,
     our_tolerances: Sequence[float] = TOLERANCES,
     lead: float = 20,
 ) -> Row:
