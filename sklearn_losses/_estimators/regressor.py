@@ -94,6 +94,9 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         vector = vars(self).get("_vector_target", batch.targets.ndim == 1)
         require_in_range(batch, loss.resolved())
         batch = as_real(batch) if is_general(loss) else less_offset(batch)
+        if is_general(loss) and not batch.weight():  # no target says where the scores lie
+            n_outputs = batch.targets.shape[1] if loss.levels is None else len(loss.levels)
+            return plain_targets(loss.resolved(), n_outputs)
         units, old = stream.units, stream.target_sample
         sample = None if units and old is None else sample_with(stream, batch)  # `fit` saw more
         if is_general(loss):

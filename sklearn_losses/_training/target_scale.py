@@ -39,10 +39,9 @@ def probes_of(data: Dataset, centre: Array, scale: Array) -> list[Probes]:
     """For each output, the mean target and the weight in each bin of a histogram. Like the centre
     and scale, they follow y's unit and do not depend on the order, copies or chunks of the rows."""
     probes = []
-    for weights, sums, median in zip(*data.total(_histograms, centre, scale), centre):
+    for weights, sums in zip(*data.total(_histograms, centre, scale)):
         filled = weights > 0
-        found = Probes(sums[filled] / weights[filled], weights[filled] / weights.sum())
-        probes.append(found if filled.any() else Probes(np.array([median]), np.ones(1)))
+        probes.append(Probes(sums[filled] / weights[filled], weights[filled] / weights.sum()))
     return probes
 
 

@@ -47,6 +47,8 @@ class PointwiseCalculus(ExactCalculus):
     loss follows its tangent, or stays level in a row where that would lead down.
     """
 
+    convex = kinked = goes_flat = False  # until it is examined
+
     def __init__(
         self, loss: PointwiseLoss, frame: Frame, centre: float, signs: bool = False
     ) -> None:

@@ -165,6 +165,14 @@ def test_a_wild_cell_does_not_make_an_exponential_overflow(loss):
         assert found < exact.loss_samples(rows[1:], y[1:]).mean()
 
 
+def test_a_batch_that_weighs_nothing_changes_nothing():
+    plain, model = (LinearLossRegressor("gamma", random_state=0) for _ in range(2))
+    for _ in range(2):
+        plain.partial_fit(X, PRICES)
+        model.partial_fit(X, -PRICES, np.zeros(300)).partial_fit(X, PRICES)
+    assert_array_equal(model.predict(X), plain.predict(X))
+
+
 def test_a_stream_may_begin_with_no_claims_and_be_saved():
     model = LinearLossRegressor("poisson", random_state=0).partial_fit(X[:5], np.zeros(5))
     twin = pickle.loads(pickle.dumps(model))
@@ -185,8 +193,11 @@ def test_a_network_learns_counts_that_no_linear_model_can(solver):
 
 
 def test_each_output_is_fitted_as_if_alone():
-    both = LinearLossRegressor("tweedie").fit(X, np.column_stack([COUNTS, PRICES])).predict(X)
-    for found, y in zip(both.T, (COUNTS, PRICES)):
+    model = LinearLossRegressor("tweedie").fit(X, both := np.column_stack([COUNTS, PRICES]))
+    assert_allclose(
+        model.loss_samples(X, both), LOG_LINK["tweedie"][0](both, model.raw_predict(X)).sum(axis=1)
+    )
+    for found, y in zip(model.predict(X).T, both.T):
         assert_allclose(found, LinearLossRegressor("tweedie").fit(X, y).predict(X), rtol=1e-3)
 
 
