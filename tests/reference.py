@@ -181,7 +181,7 @@ class Problem:
         if self.loss == "cross_entropy":
             losses = logsumexp(scores - (t * scores).sum(axis=1, keepdims=True), axis=1)
         elif self.loss == "multiclass_hinge":
-            losses = (scores + 1 - t).max(axis=1) - (t * scores).sum(axis=1)
+            losses = (scores - (t * scores).sum(axis=1, keepdims=True) + (1 - t)).max(axis=1)
         elif self.loss in MARGIN:
             losses = MARGIN[self.loss][0](t * scores).sum(axis=1)
         elif self.loss in LOG_LINK:
