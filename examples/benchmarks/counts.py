@@ -14,6 +14,7 @@ from ladder import Entrant, Fit, race
 from problems import Data, load
 from scipy.special import xlogy
 from sklearn.linear_model import GammaRegressor, PoissonRegressor
+from threadpoolctl import threadpool_limits
 from timing import Row, best_time
 
 from sklearn_losses import LinearLossRegressor
@@ -51,6 +52,12 @@ def fitter(data: Data, kind: type, tolerance: str = "tol", **options: Any) -> Fi
     return lambda tol: kind(**options, **{tolerance: tol}).fit(data.X, data.y)
 
 
+def alone(entrant: Entrant) -> Fit:
+    """On a small table, a peer's threads may cost it more than they save."""
+    threadpool_limits(1)
+    return entrant()
+
+
 def peers(data: Data, loss: str, alpha: float, bounds: dict[str, Any]) -> dict[str, Entrant]:
     found: dict[str, Entrant] = {}
     if not bounds:
@@ -63,7 +70,7 @@ def peers(data: Data, loss: str, alpha: float, bounds: dict[str, Any]) -> dict[s
 
         options = {"family": loss, "link": "log", "alpha": alpha, "l1_ratio": 0} | bounds
         found["glum"] = partial(fitter, data, GeneralizedLinearRegressor, "gradient_tol", **options)
-    return found
+    return found | {f"{name}, one thread": partial(alone, peer) for name, peer in found.items()}
 
 
 def run(folder: Path | None) -> Iterator[Row]:
