@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import joblib
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 T = TypeVar("T")
 
@@ -78,8 +78,12 @@ def _checking_cache(dispatcher: Any) -> Any:
 
 
 @functools.cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[LibController]:
+    """Some packages bring a BLAS that was built without threads. Its limit of 1 is not the user's,
+    so it is left out if there is another."""
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    threaded = [each for each in libraries if getattr(each, "threading_layer", "") != "disabled"]
+    return threaded or libraries
 
 
 class _OneBlasThread:
@@ -93,8 +97,8 @@ class _OneBlasThread:
     def __enter__(self) -> None:
         with self.lock:
             if not self.holders:
-                self.limits = [library.num_threads for library in _blas().lib_controllers]
-                for library in _blas().lib_controllers:
+                self.limits = [library.num_threads for library in _blas()]
+                for library in _blas():
                     library.set_num_threads(1)
             self.holders += 1
 
@@ -102,7 +106,7 @@ class _OneBlasThread:
         with self.lock:
             self.holders -= 1
             if not self.holders:
-                for library, limit in zip(_blas().lib_controllers, self.limits):
+                for library, limit in zip(_blas(), self.limits):
                     library.set_num_threads(limit)
 
 
@@ -120,7 +124,7 @@ def thread_limit() -> int:
     Where threadpoolctl lists no BLAS, as with Apple's Accelerate, it is the number of cores.
     """
     with _HOLD.lock:
-        present = (library.num_threads for library in _blas().lib_controllers)
+        present = (library.num_threads for library in _blas())
         limits = _HOLD.limits if _HOLD.holders else list(present)
     return min(limits) if limits else joblib.cpu_count()
 

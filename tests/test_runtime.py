@@ -4,11 +4,12 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import numba
 import numpy as np
 import pytest
-from threadpoolctl import ThreadpoolController, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 from sklearn_losses import _runtime
 from tests.setups import SETUPS, assert_same, run_python
@@ -169,12 +170,25 @@ def test_one_blas_thread_gives_the_limit_back_after_an_error(wanted):
 
 def test_every_core_is_used_where_no_blas_is_listed(monkeypatch):
     """As on macOS with Accelerate. Each call waits until all three run at once."""
-    monkeypatch.setattr(_runtime, "_blas", lambda: ThreadpoolController().select(user_api="none"))
+    monkeypatch.setattr(_runtime, "_blas", list)
     monkeypatch.setattr("joblib.cpu_count", lambda: 3)
     barrier = threading.Barrier(3, timeout=30)
     assert sorted(_runtime.in_threads(lambda _: barrier.wait(), range(3))) == [0, 1, 2]
     with _runtime.one_blas_thread():
         assert _runtime.thread_limit() == 3
+
+
+@pytest.mark.parametrize(("layers", "limit"), [(["pthreads", "disabled"], 4), (["disabled"], 1)])
+def test_another_packages_serial_blas_sets_no_limit(monkeypatch, layers, limit):
+    """cvxpy loads one. Where it is the only BLAS, it is NumPy's, and its limit stands."""
+    libraries = [
+        SimpleNamespace(threading_layer=layer, num_threads=1 if layer == "disabled" else 4)
+        for layer in layers
+    ]
+    controller = SimpleNamespace(select=lambda user_api: SimpleNamespace(lib_controllers=libraries))
+    monkeypatch.setattr(_runtime, "ThreadpoolController", lambda: controller)
+    monkeypatch.setattr(_runtime, "_blas", _runtime._blas.__wrapped__)
+    assert _runtime.thread_limit() == limit
 
 
 def load_kernel(folder):

@@ -165,7 +165,9 @@ def test_a_wild_cell_does_not_stall_a_stream():
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
 def test_a_small_network_trains_on_one_thread_and_gives_the_others_back(solver):
     def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+        """Of each BLAS that can have any: once cvxpy has solved a problem, one cannot."""
+        pools = [pool for pool in threadpool_info() if pool.get("threading_layer") != "disabled"]
+        return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
 
     seen = []
     model = MLPLossClassifier(solver=solver, max_iter=2, tol=0)

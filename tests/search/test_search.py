@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 from contextlib import nullcontext
 
 import joblib
@@ -43,6 +41,7 @@ from tests.search.setups import (
     small,
     y,
 )
+from tests.setups import run_python
 
 
 def bounded(margin):
@@ -322,13 +321,14 @@ def test_saved_searches_load_in_a_new_process(tmp_path):
     skops.io.dump(search, tmp_path / "c")
     np.savez(tmp_path / "d", X=X, p=search.predict_proba(X), s=search.summary_.to_numpy(float))
     script = """
-import pickle, joblib, numpy as np, skops.io as sio
+import os, pickle, sys, joblib, numpy as np, skops.io as sio
+os.chdir(sys.argv[1])
 d, trusted = np.load("d.npz"), sio.get_untrusted_types(file="c")
 for search in pickle.load(open("a", "rb")), joblib.load("b"), sio.load("c", trusted=trusted):
     assert (search.predict_proba(d["X"]) == d["p"]).all()
     assert (search.summary_.to_numpy(float) == d["s"]).all()
 """
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    run_python("-c", script, tmp_path)
     state = search.__getstate__()
     with pytest.raises(ValueError, match="newer"):
         small().__setstate__(state | {"_format_version": state["_format_version"] + 1})
