@@ -11,6 +11,8 @@ For any other convex loss, the conjugate is found row by row.
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from .._typing import Array
@@ -46,6 +48,9 @@ class MulticlassCalculus(ExactCalculus):
             change = self._value(targets, scores + nudge) - values
             require_match(loss, "derivative", 1e6 * (slopes * nudge).sum(axis=1), 1e6 * change)
         self.softmax_link, self.max_link = loss.log_likelihood, False
+        self._t_is_the_target = False
+        if self.softmax_link and loss.soft_labels:
+            self._t_is_the_target = np.abs(self.link_terms(targets) - targets).max() < 1e-15
         if self._pieces:
             t, offsets = np.hsplit(self.link_terms(targets), 2)
             rebuilt = (scores + offsets).max(axis=1) - np.vecdot(t, scores)
@@ -71,6 +76,17 @@ class MulticlassCalculus(ExactCalculus):
 
     def link_terms(self, targets: Array) -> Array:
         """For a softmax link, t. For a maximum link, t and the offsets, side by side."""
+        if self._t_is_the_target:
+            return targets
+        if targets.ndim > 1 or len(targets) <= self.n_classes:
+            return self._link_terms(targets)
+        return self._terms_by_label.take(targets.astype(np.intp, copy=False), axis=1).T
+
+    @cached_property
+    def _terms_by_label(self) -> Array:
+        return self._link_terms(np.arange(self.n_classes)).T.copy()
+
+    def _link_terms(self, targets: Array) -> Array:
         zeros = np.zeros((len(targets), self.n_classes), order="F")
         if self.softmax_link:
             return 1 / self.n_classes - self.value_and_slope(targets, zeros)[1]

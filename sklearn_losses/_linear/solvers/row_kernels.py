@@ -219,13 +219,15 @@ def _shrunk(weight: float, threshold: float) -> float:
 def sweep_dense(
     X: Array, rows: Array, steps: Array, rule: int, table: Array, targets: Array, scores: Array,
     duals: Array | None, params: Array, constant: float, scaling: Array, penalty: Array | None,
+    chosen: Array | None,
 ) -> None:  # fmt: skip
     """Step `params` (k, d + 1) on each of `rows`, and add to `scores` what each one met.
 
     `scaling` holds the centres and factors of the columns, `penalty` their L2 and L1 strengths
-    and, in a fourth and fifth row if there are any, their bounds.
+    and, in a fourth and fifth row if there are any, their bounds. If only some outputs are `chosen`
+    for each row, its targets, scores and duals are theirs.
     """
-    n_outputs, d = len(params), X.shape[1]
+    n_outputs, d = scores.shape[1], X.shape[1]
     flat, work = params.reshape(params.size), np.zeros((2, n_outputs))
     old, change, row = work[0], work[1], np.zeros((1, d + 1))[0]
     row[d], pending = constant, 0.0
@@ -238,7 +240,8 @@ def sweep_dense(
             row[j] = (X[source, j] - scaling[0, j]) * scaling[1, j]
         length = _dot(row, 0, row, d + 1)
         for k in range(n_outputs):
-            scores[i, k] += _dot(flat, k * (d + 1), row, d + 1)
+            output = k if chosen is None else chosen[i, k]
+            scores[i, k] += _dot(flat, output * (d + 1), row, d + 1)
             if duals is not None:
                 old[k] = duals[i, k]
         reach = steps[i] * length
@@ -247,7 +250,8 @@ def sweep_dense(
         _slopes(rule, table, i, reach, targets, scores, old, change)
         for k in range(n_outputs):
             if _matters(change[k], reach):
-                _add_scaled(params, k * (d + 1), -steps[i] * change[k], row, 0, d + 1)
+                output = k if chosen is None else chosen[i, k]
+                _add_scaled(params, output * (d + 1), -steps[i] * change[k], row, 0, d + 1)
                 if duals is not None:
                     duals[i, k] += change[k]
         if penalty is not None:

@@ -16,6 +16,7 @@ from ...losses._multiclass_calculus import MulticlassCalculus
 from ...losses._pointwise_calculus import PointwiseCalculus
 from ...losses._scalar_calculus import ScalarCalculus
 from ..penalty import Penalty
+from .rivals import Rivals
 
 _NO_TABLE = np.zeros((2, 2))
 THREADED_WORK = 2**20  # stored cells times outputs, below which a thread costs more than it saves
@@ -163,6 +164,13 @@ class RowLoop:
             self._run(params, rows[cut], steps[cut], given, offset, None)
         return scores
 
+    def sweep_rivals(
+        self, block: OutputBlock, rows: Array, steps: Array, duals: Array, rivals: Rivals
+    ) -> None:
+        """Dual ascent on a few classes of each row of a dense X. `duals` are those classes'."""
+        scores = np.zeros(duals.shape)
+        self._run(block.params, rows, steps, rivals.terms, scores, duals, rivals.classes)
+
     def _given(self, targets: Array, scores: Array) -> Array:
         """What stands in for the loss near these scores."""
         slopes = self.calculus.value_and_slope(targets, scores)[1]
@@ -188,6 +196,7 @@ class RowLoop:
         targets: Array,
         scores: Array,
         duals: Array | None,
+        chosen: Array | None = None,
     ) -> None:
         rest = (steps, self.rule, self.table, targets, scores, duals, params, self.constant)
         model = (self.overlaps if self.sparse else self.scaling, self.strengths)
@@ -202,7 +211,7 @@ class RowLoop:
             about = (steps, table, targets, scores, params, self.constant)
             sweep_lanes(*self._dense_rows(rows), *about, *model)
         else:
-            self.kernels.sweep_dense(*self._dense_rows(rows), *rest, *model)
+            self.kernels.sweep_dense(*self._dense_rows(rows), *rest, *model, chosen)
 
     def _dense_rows(self, rows: Array) -> tuple[Array, Array]:
         """A C-ordered array, and where in it these rows are."""

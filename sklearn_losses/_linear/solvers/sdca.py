@@ -22,6 +22,7 @@ from ...losses._pointwise_calculus import PointwiseCalculus
 from ..certificate import Certificate, Tolerance, certify
 from ..problem import Problem
 from .base import Solver
+from .rivals import RIVALS, Rivals
 from .rows import OutputBlock, RowLoop
 
 # A free bias would carry every row's step into every other row's score. So it is held to a centre,
@@ -30,6 +31,7 @@ from .rows import OutputBlock, RowLoop
 INTERCEPT_SCALING = 0.03
 GAP_PER_CHANGE = 0.05  # the duality gap over the mean squared change of the slopes in one sweep
 SHORT_SWEEPS = 6  # times the work of a full sweep may go into the rows whose slopes still move
+SETTLED = 1e-3  # of a full sweep's changes: sweeps of rivals are so cheap that they go on to here
 
 
 @dataclass
@@ -40,6 +42,7 @@ class DualBlock:
     duals: Array
     losses: Array
     changes: Array
+    rivals: Rivals | None = None
 
 
 class DualAscent(Solver):
@@ -93,6 +96,9 @@ class DualAscent(Solver):
             for own in groups
         ]
         self.values = np.full(problem.n_blocks, np.inf)
+        maximum = problem.calculus.coupled and problem.calculus.kinked
+        if maximum and problem.n_outputs > 2 * RIVALS and not self.loop.sparse:
+            self.blocks[0].rivals = Rivals.blank(len(self.rows))
 
     def _intercept_scaling(self, centre: Array) -> float:
         """From the typical row, which a few long ones must not outweigh, without its constant
@@ -133,12 +139,34 @@ class DualAscent(Solver):
         """One sweep over all the rows, then short ones over those whose slopes moved."""
         n = len(self.rows)
         visits, block.losses, block.changes = self._sweep(block, np.arange(n), measure=True)
+        if block.rivals:
+            self._sweeps_of_rivals(block, visits)
+            return
         budget, recent = SHORT_SWEEPS * n, block.changes
         while (
             0 < len(visits) < 0.7 * n and budget > 0 and recent.sum() > 0.02 * block.changes.sum()
         ):
             budget -= len(visits) + 300  # a call costs as much as that many rows
             visits, _, recent = self._sweep(block, visits, measure=False)
+
+    def _sweeps_of_rivals(self, block: DualBlock, visits: Array) -> None:
+        assert block.rivals
+        visits = visits[np.count_nonzero(block.duals[visits], axis=1) < RIVALS]
+        rivals, outputs, drift = block.rivals.take(visits), block.outputs, self._drift(block)
+        places = visits[:, None], rivals.classes
+        duals = block.duals[places]
+        for _ in range(SHORT_SWEEPS * outputs.count // RIVALS):
+            order = outputs.shuffler.order(len(visits))
+            own, after, piece = rivals.take(order), duals[order], visits[order]
+            self.loop.sweep_rivals(outputs, self.rows[piece], self.steps[piece], after, own)
+            moves, duals[order] = after - duals[order], after
+            if self.loop.constant:
+                pulls = self.scaling * self.steps[piece, None] * moves
+                drift -= np.bincount(own.classes.ravel(), pulls.ravel(), outputs.count)
+                outputs.params[:, -1] += drift / self.loop.constant
+            if np.einsum("i,ij,ij", self.weights[piece], moves, moves) < SETTLED * block.changes[0]:
+                break
+        block.duals[places] = duals
 
     def _sweep(self, block: DualBlock, visits: Array, measure: bool) -> tuple[Array, Array, Array]:
         """The visits whose slopes moved, the loss met, and the weighted squares of the moves."""
@@ -155,6 +183,10 @@ class DualAscent(Solver):
             after = before.copy()
             scores = self.loop.sweep(outputs, rows, self.steps[piece], after)
             block.duals[piece] = after
+            if block.rivals:
+                offset = None if outputs.offset is None else outputs.offset[rows]
+                found = Rivals.of(outputs.terms[rows], scores, after, offset)
+                block.rivals.classes[piece], block.rivals.terms[piece] = found
             before -= after
             before *= before
             changes += np.einsum("i,ij->j", weights, before)
