@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.special import logsumexp
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import r2_score
+from sklearn.metrics import log_loss, r2_score
 from sklearn.preprocessing import scale
 
 import sklearn_losses as sl
@@ -220,3 +221,27 @@ def test_a_loss_that_overflows_is_told_so(kind, unit):
     X, y = load_diabetes(return_X_y=True)
     with pytest.raises(ValueError, match=r"overflows.*logaddexp"):
         kind(lambda r: np.log(np.cosh(r))).fit(X, unit * y)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # scores are rounded
+def test_a_start_and_an_end_in_nanoseconds():
+    rng = np.random.default_rng(0)
+    start, y = 1.7e18 + 3e16 * rng.random(300), rng.random(300)
+    X = np.column_stack([start, start + 1e4 * y])
+    by_hand = np.mean((y - (X[:, 1] - X[:, 0]) / 1e4) ** 2) / 2
+    assert sl.LinearLossRegressor().fit(X, y).loss_curve_[-1] < 1.01 * by_hand
+
+
+def test_a_scaled_cross_entropy_is_not_taken_for_a_plain_one():
+    class Scaled(sl.losses.MulticlassLoss):
+        log_likelihood = True
+
+        @staticmethod
+        def value(y, scores):
+            return 0.01 * (logsumexp(scores, axis=1) - scores[np.arange(len(y)), y])
+
+    X, y = load_iris(return_X_y=True)
+    model = sl.LinearLossClassifier(Scaled(), alpha=0.01).fit(X := X - X.mean(axis=0), y)
+    plain = LogisticRegression(C=1 / len(y), tol=1e-10).fit(X, y)
+    optimum = 0.01 * (log_loss(y, plain.predict_proba(X)) + (plain.coef_**2).sum() / 2)
+    assert model.loss_curve_[-1] - optimum <= model.dual_gap_ <= 1e-4 * optimum

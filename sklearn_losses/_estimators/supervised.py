@@ -231,7 +231,7 @@ class SupervisedEstimator(LossEstimator):
         if self.solver not in ("auto", "lbfgs") or vars(self).get("dropout"):
             setting = "dropout" if self.solver in ("auto", "lbfgs") else f"solver={self.solver!r}"
             raise ValueError(
-                f"{setting} cannot run on a Dask collection: it steps on a few rows at a time. Use "
+                f"{setting} cannot run on a Dask collection: it needs the rows in one place. Use "
                 "solver='lbfgs' or 'auto' and no dropout, or pass each block to partial_fit."
             )
         if self.early_stopping and X_val is None:

@@ -26,9 +26,6 @@ EPSILON = float(np.finfo(float).eps)
 # A sum is taken to be exact to this share of the sum of its terms' sizes. The gap is then that of
 # an X which differs from the given one in the last digit or two.
 ROUNDING = 16 * EPSILON
-# So is a slope of this share of the rows' own. With no penalty, a class that separates leaves such
-# slopes, in a direction with too little curvature beside the others for any step to remove them.
-NEGLIGIBLE = 1e-12
 CORRECTIONS = 6  # of the slopes in one attempt; each costs up to four passes over X
 # Where the optimum is near 0, `tol` refers to this share of the loss at zero scores instead.
 FLOOR = 1e-7
@@ -146,7 +143,8 @@ def _certificate(
     losses, counted, gaps = shards.sum(_loss_gaps, params, point.balance, point.share)
     penalties = problem.by_block(problem.penalty.value(params))
     objective = losses + penalties
-    gap = np.maximum(gaps + point.gaps, 0) + EPSILON * np.abs(objective)
+    # A gap below zero shows an error of that size, so it proves no more than one above zero.
+    gap = np.abs(gaps + point.gaps) + EPSILON * np.abs(objective)
     return Certificate(objective, counted + penalties, np.where(np.isnan(gap), np.inf, gap))
 
 
@@ -170,12 +168,12 @@ def _rounding_matters(problem: Problem) -> bool:
 
 
 def _rounding_errors(problem: Problem, shards: Shards[LinearShard]) -> Array:
-    """How far off each entry of X' u may be. Its terms count as they are before any centring."""
+    """How far off each entry of X' u may be, from the sum and from the last digit of each cell."""
     scaler = problem.model.scaler
     magnitudes, total = shards.sum(_sizes)
     offsets = np.append(np.abs(scaler.centre * scaler.factor), 0)
-    negligible = NEGLIGIBLE * problem.by_block(total)[:, None]
-    return ROUNDING * (magnitudes + total[:, None] * offsets) + negligible
+    spreads = problem.by_block(total)[:, None]  # the same sum, with each cell one scale from zero
+    return ROUNDING * (magnitudes + spreads) + EPSILON * total[:, None] * offsets
 
 
 def _balance(problem: Problem, sums: Array) -> Array:

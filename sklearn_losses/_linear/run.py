@@ -9,14 +9,12 @@ out of patience, hands over to the next in the plan. With none left, the run end
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.samples import LocalShard
-from .._runtime import in_threads
 from .._solvers.result import Status
 from .._typing import Array
 from .certificate import EPSILON, Tolerance
@@ -68,7 +66,8 @@ class Run:
 
     @property
     def gap(self) -> Array:
-        return np.maximum(self.objective - self.bound, EPSILON * np.abs(self.objective))
+        """A bound above the objective is wrong by that much, which then counts as the gap."""
+        return np.maximum(np.abs(self.objective - self.bound), EPSILON * np.abs(self.objective))
 
     def params(self) -> Array:
         return self.best if self.solver is None else self.solver.params()
@@ -163,23 +162,15 @@ class Run:
         self.curve[-1] = self.objective
 
 
-def run_all(runs: list[Run], monitor: Callable[[], bool] | None, threaded: bool) -> None:
+def run_all(runs: list[Run], monitor: Callable[[], bool] | None) -> None:
     """Run them to their ends: side by side if a monitor is to see each iteration of all."""
-    if monitor is not None:
-        while going := [run for run in runs if run.status is None]:
-            for run in going:
-                run.step()
-            if monitor():
-                for run in runs:
-                    run.end(Status.STOPPED)
+    if monitor is None:
+        for run in runs:
+            run.finish()
         return
-    interrupted = threading.Event()
-
-    def finish(run: Run) -> None:
-        while run.status is None and not interrupted.is_set():
+    while going := [run for run in runs if run.status is None]:
+        for run in going:
             run.step()
-
-    try:
-        in_threads(finish, runs) if threaded else list(map(finish, runs))
-    finally:
-        interrupted.set()
+        if monitor():
+            for run in runs:
+                run.end(Status.STOPPED)

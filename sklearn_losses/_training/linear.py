@@ -141,7 +141,7 @@ def _exact(task: LinearTask, parts: list[Part], monitor: Monitor | None) -> Trai
     watch = watching(monitor, model)
     if monitor:
         monitor.begin(runs[0].name, max_iter)
-    run_all(runs, partial(watch, params) if watch else None, threaded=False)
+    run_all(runs, partial(watch, params) if watch else None)
     return trained_by(task, parts, runs)
 
 

@@ -47,10 +47,13 @@ class MulticlassCalculus(ExactCalculus):
             nudge = 1e-6 * np.cos(7 * scores)
             change = self._value(targets, scores + nudge) - values
             require_match(loss, "derivative", 1e6 * (slopes * nudge).sum(axis=1), 1e6 * change)
-        self.softmax_link, self.max_link = loss.log_likelihood, False
-        self._t_is_the_target = False
-        if self.softmax_link and loss.soft_labels:
-            self._t_is_the_target = np.abs(self.link_terms(targets) - targets).max() < 1e-15
+        # A link gives the conjugate, so each is checked here: a wrong one would forge a proof.
+        self.softmax_link, self.max_link, self._t_is_the_target = loss.log_likelihood, False, False
+        if self.softmax_link:
+            t, slopes = self.link_terms(targets), self.value_and_slope(targets, scores)[1]
+            self.softmax_link = bool(np.abs(softmax(scores)[0] - t - slopes).max() < SLOPE_NOISE)
+            self._t_is_the_target = loss.soft_labels and np.abs(t - targets).max() < 1e-15
+            self._t_is_the_target &= self.softmax_link
         if self._pieces:
             t, offsets = np.hsplit(self.link_terms(targets), 2)
             rebuilt = (scores + offsets).max(axis=1) - np.vecdot(t, scores)

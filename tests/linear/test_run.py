@@ -145,6 +145,11 @@ def test_tol_0_spends_every_iteration_on_the_first_solver():
 
 def test_a_run_that_a_monitor_stops_has_its_gap():
     runs = [prepare([Line(2, 0.25)])[0], prepare([Line(1, 0, 0)])[0]]
-    run_all(runs, iter([False, False, True]).__next__, threaded=False)
+    run_all(runs, iter([False, False, True]).__next__)
     assert [run.status for run in runs] == [Status.STOPPED, Status.CONVERGED]
     assert len(runs[0].curve) == 3 and runs[0].gap == 0.25
+
+
+def test_a_bound_above_a_later_objective_is_no_proof():
+    run, _ = finished([Line(2, 0.5, 0), Line(1, 0.9, 0)])
+    assert run.status is not Status.CONVERGED
