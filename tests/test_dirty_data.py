@@ -245,3 +245,11 @@ def test_a_scaled_cross_entropy_is_not_taken_for_a_plain_one():
     plain = LogisticRegression(C=1 / len(y), tol=1e-10).fit(X, y)
     optimum = 0.01 * (log_loss(y, plain.predict_proba(X)) + (plain.coef_**2).sum() / 2)
     assert model.loss_curve_[-1] - optimum <= model.dual_gap_ <= 1e-4 * optimum
+
+
+@EXACT
+def test_one_wild_cell_among_few_rows(solver):
+    X, y = 0.6 + 1e-4 * np.arange(19.0)[:, None], np.arange(19) == 0
+    X[15] = 99999999
+    model = sl.LinearLossClassifier("squared_hinge", alpha=0, solver=solver).fit(X, y)
+    assert model.loss_curve_[-1] < 1e-9  # the first row is the only one below 0.60005

@@ -63,7 +63,9 @@ def _tame_moments(cells: Array, weights: Array) -> tuple[float, float]:
     differs = distances > 0
     if not differs.any():
         return 0.0, 0.0
-    tame = distances <= FENCE * _quantile(distances[differs], weights[differs], BULK)
+    # Among a few distinct cells, the bulk would take in even the furthest one.
+    bulk = np.clip(1 - 1.5 / len(np.unique(distances[differs])), 0.5, BULK)
+    tame = distances <= FENCE * _quantile(distances[differs], weights[differs], bulk)
     cells, weights = cells[tame], weights[tame] / weights[tame].sum()
     mean = float(weights @ cells)
     return mean, float(weights @ (cells - mean) ** 2)

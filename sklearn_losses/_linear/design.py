@@ -139,14 +139,13 @@ class ImplicitDesign(Design):
         return self._standardised(self.matrix.transposed_dot(slopes), slopes, self.scaler.centre)
 
     def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
-        if isinstance(rows, slice) or columns is not None or roots.shape[1] > 1:
+        if columns is not None or roots.shape[1] > 1:
             return super().gram(rows, roots, columns)
-        # The common case, with the fewest passes: work in the gathered copy, and scale at the end.
+        # The common case, with the fewest passes: work in one copy, and scale at the end.
         total = np.zeros((self.width, self.width))
-        for cut in row_blocks(len(rows), self.width, GRAM_CELLS, least=512):
-            cells = self.matrix.dense_cells(rows[cut], ALL).astype(float, copy=False)
-            if self.constant:
-                cells -= self.scaler.centre
+        for cut in row_blocks(len(roots), self.width, GRAM_CELLS // 4, least=512):
+            cells = self.matrix.dense_cells(cut if isinstance(rows, slice) else rows[cut], ALL)
+            cells = cells - self.scaler.centre if self.constant else cells.astype(float)
             cells *= roots[cut]
             total[:-1, :-1] += cells.T @ cells
             total[-1, :-1] += roots[cut, 0] @ cells

@@ -232,11 +232,8 @@ class ScalarCalculus(ExactCalculus):
         return np.minimum(values, far.min() or far.max() or np.inf)
 
 
-def calculus_in_units(loss: Loss, units: Array | float) -> tuple[Calculus, Array | float]:
-    """The calculus and the height of a loss whose outputs have one unit, or one each."""
-    if not isinstance(units, np.ndarray):
-        calculus = ScalarCalculus(loss, units)
-        return calculus, calculus.height
+def calculus_in_units(loss: Loss, units: Array) -> tuple[Calculus, Array | float]:
+    """The calculus and the heights of a loss whose outputs each have a unit."""
     parts = [ScalarCalculus(loss.for_output(j), unit) for j, unit in enumerate(units.tolist())]
     alike = all(part.same_as(parts[0]) for part in parts[1:])
     return parts[0] if alike else PerOutput([*parts]), np.array([part.height for part in parts])

@@ -19,6 +19,9 @@ from .base import DescentSolver
 # but under L1 or bounds only the whole step gives exact zeros, and any gain will do.
 EXACT_SEARCH, ANY_GAIN = 0.1, 0.9
 SAMPLE_FACTOR = 3  # with no memory of earlier steps to make up for it, a sample must be larger
+# A sample costs more steps, and a pass to choose it. So a Hessian takes every row while that costs
+# fewer iterations of L-BFGS than this. For a quadratic loss, one such step is all that it takes.
+WHOLE, WHOLE_IF_QUADRATIC = 1.5, 10.0
 SHORT_STEP = 0.3  # shorter than this, and the Hessian's sample has missed rows that matter
 
 
@@ -58,12 +61,13 @@ class Newton(ProximalSolver):
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
         problem, n_rows = self.problem, self.problem.data.shape[0]
-        if Work.of(problem, n_rows).sample_size(
-            problem.n_blocks, problem.block_size, SAMPLE_FACTOR
-        ):
-            n_rows = self.shards.sum(LinearShard.distinct_rows)
-        self.work, side = Work.of(problem, n_rows), problem.block_size
-        self.sample_size = self.work.sample_size(problem.n_blocks, side, SAMPLE_FACTOR)
+        self.work, self.sample_size = Work.of(problem, n_rows), None
+        size = 1 if problem.calculus.quadratic else problem.n_blocks, problem.block_size
+        worth = WHOLE_IF_QUADRATIC if problem.calculus.quadratic else WHOLE
+        dear = self.work.hessians(*size, None) > worth * self.work.iteration
+        if dear and self.work.sample_size(*size, SAMPLE_FACTOR):
+            self.work = Work.of(problem, self.shards.sum(LinearShard.distinct_rows))
+            self.sample_size = self.work.sample_size(*size, SAMPLE_FACTOR)
 
     def _within_rows(self, size: int) -> int | None:
         return size if 2 * size < self.work.n_rows else None
