@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numba
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from sklearn_losses import _runtime
 from tests.setups import SETUPS, assert_same, run_python
