@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.neighbors import NearestCentroid
+from threadpoolctl import threadpool_info
 
 from sklearn_losses import (
     LinearLossClassifier,
@@ -107,6 +108,12 @@ def contents(value):
         return np.asarray(value).tobytes()
     names = ("data", "row", "col") if value.format == "coo" else ("data", "indices", "indptr")
     return [(getattr(value, name).dtype, getattr(value, name).tobytes()) for name in names]
+
+
+def blas_threads():
+    """The limit of each BLAS, but for the one without threads that cvxpy loads."""
+    pools = [pool for pool in threadpool_info() if pool.get("threading_layer") != "disabled"]
+    return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
 
 
 def run_python(*arguments, **variables):

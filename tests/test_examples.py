@@ -8,7 +8,10 @@ from matplotlib import pyplot as plt
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
 
 
-@pytest.mark.filterwarnings("error::FutureWarning", "error::UserWarning")
+# Python hides a library's DeprecationWarning from users, even one that is also a UserWarning.
+@pytest.mark.filterwarnings(
+    "error::FutureWarning", "error::UserWarning", "default::DeprecationWarning"
+)
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.stem)
 def test_example_runs_and_leaves_no_files(script, tmp_path, monkeypatch, capsys):
     if "import dask" in script.read_text(encoding="utf-8"):

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import numba
 import numpy as np
 import pytest
-from threadpoolctl import ThreadpoolController, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 from sklearn_losses import _runtime
-from tests.setups import SETUPS, assert_same, run_python
+from tests.setups import SETUPS, assert_same, blas_threads, run_python
 
 FORK = """
 import os, signal
@@ -137,10 +137,6 @@ def test_threads_follow_the_limit_of_blas():
     with threadpool_limits(1):
         used = _runtime.in_threads(lambda _: threading.get_ident(), range(4))
     assert set(used) == {threading.get_ident()}
-
-
-def blas_threads():
-    return {pool["num_threads"] for pool in ThreadpoolController().select(user_api="blas").info()}
 
 
 needs_blas = pytest.mark.skipif(not blas_threads(), reason="threadpoolctl lists no BLAS")

@@ -13,11 +13,11 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 from sklearn_losses import MetricEmbedder, MLPLossClassifier, MLPLossRegressor
 from tests.callbacks import After
-from tests.setups import Setup, contents, quality
+from tests.setups import Setup, blas_threads, contents, quality
 
 
 def loans(n=14_000):
@@ -164,17 +164,12 @@ def test_a_wild_cell_does_not_stall_a_stream():
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
 def test_a_small_network_trains_on_one_thread_and_gives_the_others_back(solver):
-    def threads():
-        """Of each BLAS that can have any: once cvxpy has solved a problem, one cannot."""
-        pools = [pool for pool in threadpool_info() if pool.get("threading_layer") != "disabled"]
-        return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
-
     seen = []
     model = MLPLossClassifier(solver=solver, max_iter=2, tol=0)
     with threadpool_limits(2, "blas"):
-        model.set_callbacks(After(1, lambda: seen.append(threads())))
+        model.set_callbacks(After(1, lambda: seen.append(blas_threads())))
         model.fit(*load_wine(return_X_y=True))
-        assert (seen[0], threads()) == ({1}, {2})
+        assert (seen[0], blas_threads()) == ({1}, {2})
 
 
 @pytest.mark.parametrize("solver", ["adam", "sgd"])
