@@ -93,6 +93,7 @@ def certify(
         shards.sum(_correct_duals, step)
         slopes = problem.penalty.nearest_slopes(slopes + system.stiffness * step)
         point = _dual_point(problem, shards, params)
+        # The loss's part of the gap costs a pass, so wait until the penalty's part is small.
         if ((point.gaps <= negligible) & (point.shrinkage <= tolerance.tol / 4)).all():
             best = _lower(best, _certificate(problem, shards, params, point))
             if tolerance.met(best).all() or point.shrinkage.max() <= ROUNDING:
@@ -101,6 +102,7 @@ def certify(
             shards.sum(_correlations, None) if point.balance is not None else -point.slopes
         )
         step = -system.solve(residual)
+        # Go on only while each correction removes most of the error that is left.
         before, remaining = remaining, -problem.dot(step, residual)
         if not (attempts_left and (remaining < before / 4).any()):
             break
@@ -187,6 +189,7 @@ def _balance(problem: Problem, sums: Array) -> Array:
         return np.zeros(len(sums))
     if (np.abs(errors) <= ROUNDING * sizes.max()).all():
         return np.ones(len(sums))
+    # The shares nearest to 1 for which shares @ sums = 0. Zero slopes balance if those do not.
     shares = np.maximum(1 - np.linalg.lstsq(sums.T, errors, rcond=1e-13)[0], 0)
     balanced = (np.abs(shares @ sums) <= ROUNDING * len(sums) * sizes.max()).all()
     return shares / max(shares.max(), 1) * balanced

@@ -131,9 +131,8 @@ def _suits_dual_ascent(problem: Problem) -> bool:
     sparse = problem.data.density < 1
     if refusal("sdca", problem):
         return False
-    if calculus.goes_flat and in_row_space(
-        problem
-    ):  # such rows overlap little, unless in a few columns
+    if calculus.goes_flat and in_row_space(problem):
+        # Such rows overlap little, unless in a few columns.
         return sparse or len(problem.dominant_columns(1)) == 1
     centred = problem.model.constant and not sparse
     squares = moments.variance.sum() + (0 if centred else moments.mean @ moments.mean)

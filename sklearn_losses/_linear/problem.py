@@ -94,6 +94,7 @@ class Problem:
         return replace(self, calculus=calculus, raw_penalty=raw_penalty)
 
     def with_width(self, width: int) -> Problem:
+        """A stand-in with this many weights for each output, to estimate costs. Not to solve."""
         return replace(self, raw_penalty=Penalty(np.ones(width - 1)))
 
     @property

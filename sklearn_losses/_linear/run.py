@@ -101,7 +101,7 @@ class Run:
         self.name, self.deadline = stage.name, done + (stage.patience if self.plan else math.inf)
         self.next_review: float = done + FIRST_REVIEW
         self.reviews: list[tuple[Array, Array]] = []
-        self.threshold = np.full(self.problem.n_blocks, np.inf)
+        self.threshold = np.full(self.problem.n_blocks, np.inf)  # lowers `goal` after a failure
         self.goal = np.where(self.proved, np.inf, 0.0)
         self.solver = stage.make(self.problem, self.best)
         return self.solver
@@ -130,6 +130,8 @@ class Run:
         if self.tolerance.tol and self.proved.all():
             self._close(Status.CONVERGED)
             return
+        # Not proved. Take the gap to fall as the solver's guess does, and try again when it should
+        # be about small enough. This decides only when to look, never what counts as converged.
         fall = np.minimum(np.maximum(1.4 * allowed / (gaps + 1e-300), MOST_FALL), LEAST_FALL)
         due = solver.expected_gap <= self.goal
         self.threshold = np.where(due, solver.expected_gap * fall, self.threshold)
