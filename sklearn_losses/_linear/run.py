@@ -25,8 +25,11 @@ from .solvers.base import Solver
 # proportion, but by a factor within these limits.
 LEAST_FALL, MOST_FALL = 0.7, 0.01
 # Whatever a solver guesses, it is reviewed after this many iterations, and each time that they have
-# grown by this factor. It has stalled if two reviews find neither its gap nor its objective lower.
+# grown by this factor.
 FIRST_REVIEW, REVIEW_GROWTH = 40, 1.5
+# It has stalled if this many reviews find neither its gap nor its objective lower. An augmented
+# Lagrangian that has begun again with more smoothing can take three to get back to where it was.
+IDLE_REVIEWS = 4
 
 Make = Callable[[Problem, Array], Solver]  # from the problem and the parameters to start from
 
@@ -140,8 +143,8 @@ class Run:
         self._judge(solver)
         self.next_review = max(REVIEW_GROWTH * len(self.curve), len(self.curve) + FIRST_REVIEW / 2)
         self.reviews.append((self.objective, self.gap))
-        if len(self.reviews) > 2:
-            objective, gap = self.reviews[-3]
+        if len(self.reviews) > IDLE_REVIEWS:
+            objective, gap = self.reviews[-1 - IDLE_REVIEWS]
             gained = (self.objective < objective - self.allowed / 10) | (self.gap < 0.99 * gap)
             if not (gained & ~self.proved).any():
                 self._leave_stage()
