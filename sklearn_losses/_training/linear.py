@@ -178,8 +178,10 @@ def _rise(run: Run, params: Array) -> Array:
 
 def _through_float32(task: LinearTask, layers: Layers) -> Layers:
     ((weights, intercept),) = task.units.restored(layers)
-    rounded = (array.astype(np.float32).astype(float) for array in (weights, intercept))
-    return task.units.standardised([(next(rounded), next(rounded))])
+    weights, intercept = weights.astype(np.float32), intercept.astype(np.float32)
+    if task.bounds:
+        weights = np.clip(weights, *rounded_inwards(*task.bounds, weights.dtype))
+    return task.units.standardised([(weights.astype(float), intercept.astype(float))])
 
 
 def _dtype(task: LinearTask, layers: Layers) -> np.dtype:

@@ -1,5 +1,7 @@
 """scikit-learn's own checks."""
 
+import re
+
 import numpy as np
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
@@ -45,8 +47,13 @@ MODELS = [
 ]
 
 
+def name_of(estimator):
+    """Without a function's address, which differs between the test workers."""
+    return re.sub(r" at 0x\w+|\s+", "", repr(estimator))
+
+
 @pytest.mark.filterwarnings("default::sklearn.exceptions.ConvergenceWarning")  # as users run it
-@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("model", MODELS, ids=name_of)
 def test_check_estimator(model):
     results = check_estimator(model, on_fail=None, on_skip=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

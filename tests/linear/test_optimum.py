@@ -202,7 +202,7 @@ def test_a_warm_start_at_the_optimum_stays_there():
     assert excess(model, "logistic", X, y) <= 1e-4
 
 
-@pytest.mark.parametrize("seed", range(15, 75))
+@pytest.mark.parametrize("seed", [*range(15, 75), 2148, 4977])
 def test_random_hard_problems(seed):
     outcome = sweep.run(seed)[1]
     assert not outcome.startswith("FAILED")
