@@ -55,6 +55,7 @@ def routing():
 @each(CLASSIFIERS)
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
 @pytest.mark.parametrize("name", WRAPPERS)
+@pytest.mark.filterwarnings("ignore:The optimum of loss")  # for a middle class against the rest
 def test_classifiers_learn_inside_meta_estimators(setup, loss, name):
     X, y = setup.data(240, classes=2 if name in ("threshold", "boosting") else 3)
     y = np.array(["a", "b", "c"])[y]

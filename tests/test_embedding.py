@@ -55,8 +55,9 @@ class Springs(losses.RankingLoss):
         return (positive * distances**2 + negative * np.maximum(1 - distances, 0) ** 2).mean(axis=1)
 
 
+@pytest.mark.filterwarnings("ignore:With one component")  # which some checks ask for
 def test_scikit_learn_contract():
-    check_estimator(MetricEmbedder())
+    check_estimator(MetricEmbedder(), on_skip=None)
 
 
 @pytest.mark.parametrize("solver", ["adam", "sgd", "lbfgs"])

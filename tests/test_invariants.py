@@ -135,6 +135,7 @@ def test_renaming_labels_only_renames_predictions(setup, data):
         assert_array_equal(named.predict(case.X), names[numbered.predict(case.X)])
 
 
+@pytest.mark.filterwarnings("ignore:The optimum of loss")
 @each(LINEAR)
 @seeded
 @given(data=st.data())

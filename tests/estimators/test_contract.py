@@ -52,7 +52,8 @@ def name_of(estimator):
     return re.sub(r" at 0x\w+|\s+", "", repr(estimator))
 
 
-@pytest.mark.filterwarnings("default::sklearn.exceptions.ConvergenceWarning")  # as users run it
+# Many checks fit pure noise, or cap the iterations.
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning", "ignore:The optimum")
 @pytest.mark.parametrize("model", MODELS, ids=name_of)
 def test_check_estimator(model):
     results = check_estimator(model, on_fail=None, on_skip=None)

@@ -46,7 +46,8 @@ def test_every_exact_solver_proves_the_optimum(loss, l1_ratio):
         model = LinearLossRegressor(loss, l1_ratio=l1_ratio, solver=solver).fit(rows, y)
         problem = Problem(model, loss, X, y)
         optimum = optimum or problem.optimum()
-        assert problem.objective_at_fit() - optimum <= model.dual_gap_ <= 1.001e-4 * optimum
+        above = problem.objective_at_fit() - optimum - problem.rounding()  # a gap can be exact
+        assert above <= model.dual_gap_ <= 1.001e-4 * optimum
         assert model.loss_curve_[-1] == pytest.approx(problem.objective_at_fit(), rel=1e-9)
 
 
