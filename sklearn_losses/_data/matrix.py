@@ -19,6 +19,7 @@ from .._typing import Array
 from .moments import Moments
 
 BLOCK = 2**16  # elements that stay in a core's cache
+THREADED_CELLS = 2**23  # sparse multiply-adds, below which a thread costs more than it saves
 
 
 def row_blocks(n_rows: int, width: int, size: int = BLOCK, least: int = 16) -> list[slice]:
@@ -163,13 +164,16 @@ class Sparse:
     def __init__(self, X: Any) -> None:
         self.X, self.shape, self.stored, self.dtype = X, X.shape, X.nnz, X.dtype
 
-    def by_bands(self, name: str, *args: Any, sums: tuple[int, ...] | None = None) -> Any:
+    def by_bands(
+        self, name: str, *args: Any, sums: tuple[int, ...] | None = None, per_cell: float = 1
+    ) -> Any:
         """Run a kernel on one band of rows in each thread. With the shape of its `sums`, each band
-        gets an array of its own to add to, and their total is returned."""
+        gets an array of its own to add to, and their total is returned. `per_cell` is the
+        kernel's number of multiply-adds for each stored cell."""
         from . import kernels
 
         values, columns, starts = kernels.csr_parts(self.X)
-        count = thread_limit() if self.stored > 200_000 else 1
+        count = thread_limit() if self.stored * per_cell > THREADED_CELLS else 1
         inner = np.searchsorted(self.X.indptr, np.arange(1, count) * self.stored // count)
 
         def run(band: tuple[int, int]) -> Any:
@@ -192,13 +196,14 @@ class Sparse:
         if self.stored * len(weights) < 2**21:  # too quick to repay loading compiled code
             return np.asfortranarray(self.X @ weights.T.astype(self.dtype, copy=False))
         scores = np.empty((len(weights), self.shape[0]), self.dtype)
-        self.by_bands("sparse_dot", np.require(weights.T, float, ["C", "W"]), scores)
+        lines = np.require(weights.T, float, ["C", "W"])
+        self.by_bands("sparse_dot", lines, scores, per_cell=len(weights))
         return scores.T
 
     def transposed_dot(self, slopes: Array) -> Array:
         """slopes.T @ X, of shape (k, d)."""
         lines, shape = np.require(slopes.T, float, ["C", "W"]), (self.shape[1], slopes.shape[1])
-        return self.by_bands("sparse_transposed_dot", lines, sums=shape).T
+        return self.by_bands("sparse_transposed_dot", lines, sums=shape, per_cell=shape[1]).T
 
     def take(self, rows: Array | slice) -> Any:
         return self.X[rows]

@@ -29,7 +29,7 @@ from .._input.labels import (
 )
 from .._input.targets import read_targets
 from .._models.predictor import Calibration, Link, Predictor
-from .._runtime import TooLargeError, require_memory
+from .._runtime import TooLargeError, one_blas_thread, require_memory
 from .._training import constant_model, evaluation
 from .._training.calibration import calibrate, recalibrate
 from .._training.label_weights import LabelWeighted, train_each_label
@@ -226,7 +226,8 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             if isinstance(task.calculus, LabelWeighted):  # its factors go on the weights instead
                 task = replace(task, calculus=task.calculus.plain)
             predictor = predictor._replace(link=_link(targets.attributes["multilabel_"]))
-            estimate = calibrate(task, predictor, fit, targets.class_weights)
+            with one_blas_thread():  # it works on a sample
+                estimate = calibrate(task, predictor, fit, targets.class_weights)
         return _calibration_attributes(estimate.calibration, estimate.hessian)
 
     def _warn_if_constant(self, task: Task, trained: Trained) -> None:

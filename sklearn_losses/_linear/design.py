@@ -223,7 +223,8 @@ class SparseDesign(ImplicitDesign):
         factor, weights = self.scaler.factor[chosen], roots[:, 0] ** 2
         X = sp.csr_array((X.data * factor[X.indices], X.indices, X.indptr), X.shape)
         gram = np.zeros((len(factor) + 1,) * 2)
-        half = Sparse(X).by_bands("sparse_gram", weights, sums=(len(factor),) * 2)
+        shape, length = (len(factor),) * 2, X.nnz / max(X.shape[0], 1)
+        half = Sparse(X).by_bands("sparse_gram", weights, sums=shape, per_cell=length)
         np.add(half, half.T, out=gram[:-1, :-1])
         # Each row is x + shift, with the sums of x and of 1 known: a change of rank two.
         shift = np.append(-self.scaler.centre[chosen] * factor, self.constant)
