@@ -32,6 +32,9 @@ TALL = 40
 # where most rows have no slope, and shortest where most classes have none either.
 MOST_REACH, MOST_REACH_IF_FLAT, MOST_REACH_IF_COUPLED = 12, 300, 5000
 MOST_EPOCHS = 300  # that it gets
+# L-BFGS gets at least these. It needs about 25 where a whole class lies on a hinge's kink, as when
+# a rare class cannot be told apart, and working rows are then far too few.
+FEWEST_ITERATIONS = 30
 
 
 def plan(problem: Problem, solver: str, tol: float, seed: int, follows_start: bool) -> list[Stage]:
@@ -59,9 +62,8 @@ def plan(problem: Problem, solver: str, tol: float, seed: int, follows_start: bo
     if _suits_dual_ascent(problem):
         patience = min(max(cost / 2, 20), MOST_EPOCHS) if sure else MOST_EPOCHS
         return [stage("sdca", problem, patience, seed), *sure, lbfgs]
-    # Blocks wait for the slowest under L-BFGS, but finish one by one on their working rows.
-    least = 12 if problem.n_blocks > 4 else 30
-    return [stage("lbfgs", problem, max(cost / 4, least)), *sure, lbfgs] if sure else [lbfgs]
+    patience = max(cost / 4, FEWEST_ITERATIONS)
+    return [stage("lbfgs", problem, patience), *sure, lbfgs] if sure else [lbfgs]
 
 
 def _second_order(problem: Problem) -> list[Stage]:
