@@ -1,4 +1,4 @@
-"""What the package asks of its process: compiled kernels, threads and memory."""
+"""What the package asks of its process: compiled kernels and memory."""
 
 from __future__ import annotations
 
@@ -7,18 +7,12 @@ import math
 import mmap
 import os
 import pickle
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
-import joblib
 import numpy as np
-from threadpoolctl import LibController, ThreadpoolController
-
-T = TypeVar("T")
 
 # Everything in `fastmath=True` except the flags that would compile NaN checks away.
 JIT_OPTIONS: dict[str, Any] = {
@@ -27,6 +21,13 @@ JIT_OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
 OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def keep_freed_memory() -> None:
+    """glibc returns a freed array to the system if it is the largest so far, and the next one then
+    faults its pages in anew. That can be a quarter of a small fit. Freeing one larger array, which
+    is never touched, ends it (see M_MMAP_THRESHOLD in mallopt(3))."""
+    np.empty(2**23, np.uint8)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -75,72 +76,6 @@ def _checking_cache(dispatcher: Any) -> Any:
 
     dispatcher.compile = checked
     return dispatcher
-
-
-@functools.cache
-def _blas() -> list[LibController]:
-    """Some packages bring a BLAS that was built without threads. Its limit of 1 is not the user's,
-    so it is left out if there is another."""
-    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-    threaded = [each for each in libraries if getattr(each, "threading_layer", "") != "disabled"]
-    return threaded or libraries
-
-
-class _OneBlasThread:
-    """BLAS's limit belongs to the whole process, so fits in several threads share one hold on it:
-    the first lowers it, and the last puts it back."""
-
-    def __init__(self) -> None:
-        self.lock, self.holders = threading.Lock(), 0
-        self.limits: list[int] = []  # each library's, before the hold
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.holders:
-                self.limits = [library.num_threads for library in _blas()]
-                for library in _blas():
-                    library.set_num_threads(1)
-            self.holders += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self.lock:
-            self.holders -= 1
-            if not self.holders:
-                for library, limit in zip(_blas(), self.limits):
-                    library.set_num_threads(limit)
-
-
-_HOLD = _OneBlasThread()
-
-
-def one_blas_thread(wanted: bool = True) -> AbstractContextManager[None]:
-    """A context for small products: threads slow them, and on a busy machine many times over."""
-    return _HOLD if wanted else nullcontext()
-
-
-def thread_limit() -> int:
-    """The threads that the user lets BLAS have. joblib lowers this in the workers of a search.
-
-    Where threadpoolctl lists no BLAS, as with Apple's Accelerate, it is the number of cores.
-    """
-    with _HOLD.lock:
-        present = (library.num_threads for library in _blas())
-        limits = _HOLD.limits if _HOLD.holders else list(present)
-    return min(limits) if limits else joblib.cpu_count()
-
-
-def in_threads(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-    """Map a function that releases the GIL. No pool outlives the call, so forking is safe."""
-    if len(items) == 1 or (threads := min(len(items), thread_limit())) == 1:
-        return [function(item) for item in items]
-    pool = ThreadPoolExecutor(threads)
-    try:
-        results = list(pool.map(np.errstate(**np.geterr())(function), items))
-    except BaseException:  # Ctrl-C does not wait for the work in hand
-        pool.shutdown(wait=False, cancel_futures=True)
-        raise
-    pool.shutdown()
-    return results
 
 
 class TooLargeError(MemoryError, ValueError):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._runtime import in_threads
+from .._threads import in_threads
 from .._typing import Array
 from .matrix import Dense
 from .moments import coarse

@@ -14,12 +14,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._runtime import in_threads, thread_limit
+from .._arrays import clip
+from .._threads import bands, in_threads, threads_for
 from .._typing import Array
 from .moments import Moments
+from .products import STREAMED, blas_takes, combined_columns, combined_rows
 
 BLOCK = 2**16  # elements that stay in a core's cache
-THREADED_CELLS = 2**23  # sparse multiply-adds, below which a thread costs more than it saves
+SPARSE_ENTRY, SPARSE_PRODUCT = (
+    20.0,
+    8.0,
+)  # the work of reading an entry, and of each product with it
 
 
 def row_blocks(n_rows: int, width: int, size: int = BLOCK, least: int = 16) -> list[slice]:
@@ -43,13 +48,11 @@ class Dense:
     def __init__(self, X: Array) -> None:
         self.X, self.shape, self.stored = X, X.shape, X.size
         self.dtype = np.dtype(np.float32 if X.dtype == np.float32 else float)
-        # NumPy would copy any other array whole before calling BLAS.
-        self.direct = X.dtype == self.dtype and X.itemsize in X.strides and min(X.strides) >= 0
+        self.direct = X.dtype == self.dtype and blas_takes(X)
 
     def bands(self) -> list[slice]:
-        """One band of rows for each thread."""
-        n, count = self.shape[0], thread_limit() if self.stored > 2**21 else 1
-        return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]
+        """One band of rows for each thread, for a pass that does more than a product does."""
+        return bands(self.shape[0], 2 * STREAMED * self.stored)
 
     def _tiles(self, band: slice, origin: Array) -> Iterator[tuple[slice, slice, Array]]:
         """X - origin, in cache-sized rectangles that are long where X is contiguous."""
@@ -71,16 +74,6 @@ class Dense:
         blocks = row_blocks(*self.shape)
         return np.hstack([weights @ self.X[rows].astype(self.dtype).T for rows in blocks]).T
 
-    def transposed_dot(self, slopes: Array) -> Array:
-        """slopes.T @ X, of shape (k, d)."""
-        slopes = slopes.astype(self.dtype, copy=False)
-        if self.direct:
-            return slopes.T @ self.X
-        parts = (
-            slopes[rows].T @ self.X[rows].astype(self.dtype) for rows in row_blocks(*self.shape)
-        )
-        return sum(parts, np.zeros((slopes.shape[1], self.shape[1])))
-
     def take(self, rows: Array | slice) -> Array:
         return self.X[rows]
 
@@ -89,7 +82,7 @@ class Dense:
             return self.X[rows, columns]
         if isinstance(columns, np.ndarray):
             return self.X[np.ix_(rows, columns)]
-        return self.X.T.take(rows, axis=1).T if self.X.flags.f_contiguous else self.X[rows]
+        return self.X[rows]
 
     def column(self, j: int) -> Array:
         return self.X[:, j]
@@ -105,11 +98,10 @@ class Dense:
             self.stored > BLOCK and self.direct and self.dtype == float and np.ptp(weights) == 0
         ):
             return self._careful_moments(weights)
-        n, X = self.shape[0], self.X
-        squares = (
-            np.vecdot(X.T, X.T) if X.strides[0] < X.strides[1] else np.einsum("ij,ij->j", X, X)
-        )
-        moments = Moments.from_sums(weights.sum(), 0.0, weights @ X, weights.sum() / n * squares)
+        X, total = self.X, weights.sum()
+        squares = np.add.reduce(in_threads(self._column_squares, self.bands()))
+        sums = combined_rows(weights[None], X)[0]
+        moments = Moments.from_sums(total, 0.0, sums, total / len(X) * squares)
         # The mean square less the squared mean has no digits left where an offset is large.
         if len(lost := np.flatnonzero(~(moments.variance > 1e-3 * moments.mean**2))):
             careful = Dense(X[:, lost] if 4 * len(lost) < X.shape[1] else X)._careful_moments(
@@ -119,6 +111,13 @@ class Dense:
                 return careful
             moments.mean[lost], moments.variance[lost] = careful.mean, careful.variance
         return moments
+
+    def _column_squares(self, rows: slice) -> Array:
+        X = self.X[rows]
+        by_column = X.strides[0] < X.strides[1]
+        # `vecdot` is the faster along columns, but keeps the GIL.
+        alone = len(X) == self.shape[0]
+        return np.vecdot(X.T, X.T) if by_column and alone else np.einsum("ij,ij->j", X, X)
 
     def _careful_moments(self, weights: Array) -> Moments:
         # Deviations from one row keep their digits beside a large offset, and are exactly zero
@@ -140,12 +139,14 @@ class Dense:
         """Each row's squared length after (x - centre) * factor."""
         shift, norms, factor = centre * factor, np.zeros(self.shape[0]), factor**2
         if self.direct and self.dtype == float and shift @ shift < 1e6:  # few digits cancel
-            norms = np.einsum("ij,ij,j->i", self.X, self.X, factor)
-            return (
-                np.maximum(norms - 2 * (self.X @ (centre * factor)) + shift @ shift, 0)
-                if shift.any()
-                else norms
-            )
+
+            def squares(rows: slice) -> Array:
+                return np.einsum("ij,ij,j->i", self.X[rows], self.X[rows], factor)
+
+            norms = np.concatenate(in_threads(squares, self.bands()))
+            if shift.any():
+                norms += shift @ shift - 2 * combined_columns(centre[None] * factor, self.X)[0]
+            return clip(norms, low=0)
 
         def add(band: slice) -> None:
             for rows, columns, tile in self._tiles(band, centre):
@@ -173,7 +174,7 @@ class Sparse:
         from . import kernels
 
         values, columns, starts = kernels.csr_parts(self.X)
-        count = thread_limit() if self.stored * per_cell > THREADED_CELLS else 1
+        count = threads_for(self.stored * (SPARSE_ENTRY + SPARSE_PRODUCT * per_cell))
         inner = np.searchsorted(self.X.indptr, np.arange(1, count) * self.stored // count)
 
         def run(band: tuple[int, int]) -> Any:
@@ -250,7 +251,7 @@ class Sparse:
         entries = slice(*self.X.indptr[(row := weights.argmax()) : row + 2])
         origin[self.X.indices[entries]] = self.X.data[entries]
         weights, total = np.require(weights, float, ["C", "W"]), weights.sum()
-        sums = self.by_bands("column_sums", weights, origin, sums=(len(origin), 3))
+        sums = self.by_bands("column_sums", weights, origin, sums=(len(origin), 3), per_cell=3)
         first, second, present = sums.T
         absent = (total - present) * (total - present > 1e-11 * total)
         return Moments.from_sums(
@@ -261,7 +262,7 @@ class Sparse:
         """Each row's squared length after (x - centre) * factor."""
         norms, shift = np.empty(self.shape[0]), centre * factor
         self.by_bands("squared_norms", np.column_stack([factor, 2 * shift]), norms)
-        return np.maximum(norms + np.einsum("i,i", shift, shift), 0)
+        return clip(norms + shift @ shift, low=0)
 
 
 Matrix = Dense | Sparse

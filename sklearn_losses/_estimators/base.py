@@ -18,6 +18,7 @@ from .._input.offsets import for_outputs, read_offset
 from .._models.linear import Layers
 from .._models.predictor import Link, Predictor
 from .._solvers.result import Status
+from .._threads import one_blas_thread
 from .._training.evaluation import Predict, Validator
 from .._training.task import Monitor, Trained
 from .._training.units import Units
@@ -43,7 +44,8 @@ def all_or_nothing(method: Method) -> Method:
     def fit(self: Any, *args: Any, **kwargs: Any) -> Any:
         before = vars(self).copy()
         try:
-            with np.errstate(all="ignore"):  # a trial step may overflow; results are checked
+            # A trial step may overflow; results are checked. A network settles its own threads.
+            with np.errstate(all="ignore"), one_blas_thread(getattr(self, "_linear", False)):
                 return managed(self, *args, **kwargs)
         except BaseException:
             self.__dict__ = before

@@ -29,7 +29,8 @@ from .._input.labels import (
 )
 from .._input.targets import read_targets
 from .._models.predictor import Calibration, Link, Predictor
-from .._runtime import TooLargeError, one_blas_thread, require_memory
+from .._runtime import TooLargeError, require_memory
+from .._threads import one_blas_thread
 from .._training import constant_model, evaluation
 from .._training.calibration import calibrate, recalibrate
 from .._training.label_weights import LabelWeighted, train_each_label

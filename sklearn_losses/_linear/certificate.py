@@ -16,13 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._arrays import all_true
 from .._data.samples import Shards
 from .._typing import Array
 from .newton_system import NewtonSystem
-from .problem import Problem
+from .problem import EPSILON, Problem
 from .shard import LinearShard
 
-EPSILON = float(np.finfo(float).eps)
 # A sum is taken to be exact to this share of the sum of its terms' sizes. The gap is then that of
 # an X which differs from the given one in the last digit or two.
 ROUNDING = 16 * EPSILON
@@ -82,30 +82,29 @@ def certify(
     u + curvature * (X @ step), have no such error. Any that leave the loss's range are moved back,
     and the error which that brings is corrected in the same way.
     """
-    shards.sum(_start_duals)
     if correction is None:
+        shards.sum(_start_duals, None)
         return _certificate(problem, shards, params, _dual_point(problem, shards, params))
     system, slopes, residual, values = correction
-    negligible, best = tolerance.allowed(values) / 4, None
-    remaining = np.full(problem.n_blocks, np.inf)
-    step = -system.solve(residual)
+    negligible, best, remaining = tolerance.allowed(values) / 4, None, np.full(1, np.inf)
+    shards.sum(_start_duals, step := -system.solve(residual))
     for attempts_left in reversed(range(CORRECTIONS)):
-        shards.sum(_correct_duals, step)
-        slopes = problem.penalty.nearest_slopes(slopes + system.stiffness * step)
-        point = _dual_point(problem, shards, params)
+        point, judged = _dual_point(problem, shards, params), False
         # The loss's part of the gap costs a pass, so wait until the penalty's part is small.
-        if ((point.gaps <= negligible) & (point.shrinkage <= tolerance.tol / 4)).all():
-            best = _lower(best, _certificate(problem, shards, params, point))
-            if tolerance.met(best).all() or point.shrinkage.max() <= ROUNDING:
-                return best
-        residual = slopes + (
-            shards.sum(_correlations, None) if point.balance is not None else -point.slopes
-        )
-        step = -system.solve(residual)
+        if all_true((point.gaps <= negligible) & (point.shrinkage <= tolerance.tol / 4)):
+            best, judged = _lower(best, _certificate(problem, shards, params, point)), True
+            if all_true(tolerance.met(best)) or point.shrinkage.max() <= ROUNDING:
+                break
+        slopes = problem.penalty.nearest_slopes(slopes + system.stiffness * step)
+        pulls = -point.slopes if point.balance is None else shards.sum(_correlations, None)
+        step = -system.solve(residual := slopes + pulls)
         # Go on only while each correction removes most of the error that is left.
         before, remaining = remaining, -problem.dot(step, residual)
         if not (attempts_left and (remaining < before / 4).any()):
             break
+        shards.sum(_correct_duals, step)
+    if best is not None and judged:
+        return best
     return _lower(best, _certificate(problem, shards, params, point))
 
 
@@ -129,7 +128,7 @@ def _dual_point(problem: Problem, shards: Shards[LinearShard], params: Array) ->
     slopes = -shards.sum(_correlations, balance)
     slopes[:, -1] = 0  # the intercept's, which the balance has left at the level of rounding
     share, gaps = penalty_gap(problem, params, slopes)
-    if _rounding_matters(problem):
+    if problem.rounding_matters:
         errors = _rounding_errors(problem, shards)
         wanted = problem.penalty.nearest_subgradient(params, slopes)
         share, gaps = penalty_gap(
@@ -147,26 +146,18 @@ def _certificate(
     objective = losses + penalties
     # A gap below zero shows an error of that size, so it proves no more than one above zero.
     gap = np.abs(gaps + point.gaps) + EPSILON * np.abs(objective)
-    return Certificate(objective, counted + penalties, np.where(np.isnan(gap), np.inf, gap))
+    return Certificate(objective, counted + penalties, np.fmin(gap, np.inf))  # NaN proves nothing
 
 
 def penalty_gap(problem: Problem, params: Array, slopes: Array) -> tuple[Array, Array]:
     """The largest share of these slopes that the penalty can have, and its gap at that share."""
     penalty, share = problem.penalty, np.ones(problem.n_blocks)
-    nearest = penalty.nearest_slopes(slopes)
-    if (beyond := nearest != slopes).any():
+    nearest = slopes if problem.takes_any_slopes else penalty.nearest_slopes(slopes)
+    if nearest is not slopes and (beyond := nearest != slopes).any():
         shares = np.divide(nearest, slopes, np.ones(slopes.shape), where=beyond)
         share = shares.reshape(problem.n_blocks, -1).min(axis=1)
         nearest = penalty.nearest_slopes(share[:, None] * slopes)
     return share, problem.by_block(penalty.conjugate_gap(params, nearest))
-
-
-def _rounding_matters(problem: Problem) -> bool:
-    """Whether rounding in X' u could matter, which takes a pass over X to measure. It cannot
-    unless some column's penalty is all but nothing beside that column's scale."""
-    scaler = problem.model.scaler
-    squares = problem.mean_squares[:-1] + (scaler.centre * scaler.factor) ** 2
-    return bool((problem.penalty.strength[..., :-1] < EPSILON * squares).any())
 
 
 def _rounding_errors(problem: Problem, shards: Shards[LinearShard]) -> Array:
@@ -212,8 +203,13 @@ def _set_duals(shard: LinearShard, slopes: Array) -> int:
     return 0
 
 
-def _start_duals(shard: LinearShard) -> int:
-    return _set_duals(shard, shard.state.slopes)
+def _start_duals(shard: LinearShard, step: Array | None) -> int:
+    """The solver's slopes, corrected by a step if there is one."""
+    state = shard.state
+    if step is None:
+        return _set_duals(shard, state.slopes)
+    state.duals = state.slopes
+    return _correct_duals(shard, step)
 
 
 def _correct_duals(shard: LinearShard, step: Array) -> int:

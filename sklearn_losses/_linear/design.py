@@ -7,22 +7,29 @@ All products are in float64, whatever X holds: a proof needs the digits. X is ne
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._data.matrix import Dense, Matrix, Sparse, row_blocks
+from .._data.matrix import Matrix, Sparse, row_blocks
 from .._data.moments import Scaler
-from .._runtime import in_threads
+from .._data.products import combined_columns, combined_rows
+from .._threads import bands, blas_threads_for, in_threads
 from .._typing import Array
 
 Rows = Array | slice
 ALL = slice(None)
 STORED_CELLS = 2**19  # up to here, a standardised copy costs less than standardising on the way
-GRAM_CELLS = 2**18  # of a block of rows that goes into a Gram matrix: it stays in the cache
+GRAM_CELLS = 2**17  # of a block of rows that goes into a Gram matrix: it stays in the cache
+GATHERED = 25.0  # the work of picking out a cell and scaling it
+LARGE_SIDE = 1024  # of a Gram matrix, of which each thread cannot have a copy
 SPARSE_GRAM = 0.15  # the share of stored cells below which a loop over them beats BLAS
+
+
+def gram_work(side: int) -> float:
+    """Of one row's part in a Gram matrix."""
+    return side * (side / 2 + GATHERED)
 
 
 class Design(ABC):
@@ -52,46 +59,60 @@ class Design(ABC):
         block[-1] = self.constant
         return block
 
-    def _blocks(self, rows: Rows, columns: Array | None, copies: int = 1) -> Iterator:
-        """`cells` of a few of `rows` at a time, each with its place among them."""
-        count = self.n_rows if isinstance(rows, slice) else len(rows)
-        width = copies * (self.width if columns is None else len(columns))
-        for cut in row_blocks(count, width, GRAM_CELLS, least=512):
-            yield cut, self.cells(cut if isinstance(rows, slice) else rows[cut], columns)
+    def _scaled_cells(self, rows: Rows, roots: Array, columns: Array | None) -> Array:
+        """`cells` times each column of `roots` in turn, one below another."""
+        return _times_each(self.cells(rows, columns), roots, overwrite=not isinstance(rows, slice))
 
     def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
         """The sum over `rows` of v v', where v is the row times each of its `roots` in turn."""
-        copies = roots.shape[1]
-        total = np.zeros((copies * (self.width if columns is None else len(columns)),) * 2)
-        for cut, cells in self._blocks(rows, columns, copies):
-            scaled = cells * roots[cut, 0] if copies == 1 else roots[cut].T[:, None, :] * cells
-            scaled = scaled.reshape(len(total), -1)
-            total += scaled @ scaled.T
-        return total
+        side = roots.shape[1] * (self.width if columns is None else len(columns))
+        step, work = max(GRAM_CELLS // side, 512), len(roots) * gram_work(side)
+
+        def summed(band: slice) -> Array:
+            total = np.zeros((side, side))
+            for start in range(band.start, band.stop, step):
+                cut = slice(start, min(start + step, band.stop))
+                own = cut if isinstance(rows, slice) else rows[cut]
+                scaled = self._scaled_cells(own, roots[cut], columns)
+                total += np.dot(scaled, scaled.T)
+            return total
+
+        if side > LARGE_SIDE:
+            with blas_threads_for(work):
+                return summed(slice(0, len(roots)))
+        first, *others = in_threads(summed, bands(len(roots), work))
+        return sum(others, first)
 
     def grams(self, weights: Array, columns: Array | None = None) -> Array:
         """X' diag(w) X for each column w of `weights`. Rows that weigh zero cost nothing."""
         if weights.shape[1] > 1 and _same_columns(weights):  # as they are at zero scores
             return self.grams(weights[:, :1], columns).repeat(weights.shape[1], axis=0)
-        found = []
-        for own in weights.T:
-            weighing = (own > 0).nonzero()[0]
+        side, weighs = self.width if columns is None else len(columns), weights.T > 0
+        found = np.empty((len(weighs), side, side))
+
+        def fill(j: int) -> None:
+            weighing, own = weighs[j].nonzero()[0], weights[:, j]
             rows: Rows = ALL if 3 * len(weighing) > 2 * len(own) else weighing
-            found.append(self.gram(rows, np.sqrt(own[rows, None]), columns))
-        return np.array(found)
+            found[j] = self.gram(rows, np.sqrt(own[rows])[:, None], columns)
+
+        work = np.count_nonzero(weighs) * gram_work(side) if side <= LARGE_SIDE else 0
+        in_threads(fill, range(len(found)), work)
+        return found
 
     def row_gram(self, scales: Array) -> Array:
         """X diag(scales^2) X', of shape (rows, rows), without the constant column."""
         scaled = self.matrix.X - self.scaler.centre
         scaled *= self.scaler.factor * scales
-        return scaled @ scaled.T
+        with blas_threads_for(len(scaled) * scaled.size / 2):
+            return scaled @ scaled.T
 
     def squared_lengths(self) -> Array:
         return self.matrix.squared_norms(self.scaler.centre, self.scaler.factor) + self.constant**2
 
     def magnitudes(self, sizes: Array) -> Array:
         """`backward` with the size of each cell in its place, or a bound above that."""
-        parts = (sizes[cut].T @ np.abs(cells).T for cut, cells in self._blocks(ALL, None))
+        cuts = row_blocks(self.n_rows, self.width, GRAM_CELLS)
+        parts = (sizes[cut].T @ np.abs(self.cells(cut)).T for cut in cuts)
         return sum(parts, np.zeros(1))
 
 
@@ -103,10 +124,10 @@ class StoredDesign(Design):
         self.stored = super().cells(ALL)
 
     def forward(self, params: Array) -> Array:
-        return (params @ self.stored).T
+        return combined_columns(params, self.stored.T).T
 
     def backward(self, slopes: Array) -> Array:
-        return slopes.T @ self.stored.T
+        return combined_rows(slopes.T, self.stored.T)
 
     def cells(self, rows: Rows, columns: Array | None = None) -> Array:
         stored = self.stored if columns is None else self.stored[columns]
@@ -115,7 +136,7 @@ class StoredDesign(Design):
         return stored.T.take(rows, axis=0).T if stored.flags.f_contiguous else stored.take(rows, 1)
 
     def grams(self, weights: Array, columns: Array | None = None) -> Array:
-        if columns is not None or self.stored.size * weights.shape[1] > GRAM_CELLS // 2:
+        if columns is not None or self.stored.size * weights.shape[1] > GRAM_CELLS:
             return super().grams(weights, columns)
         if self.width <= 24:  # BLAS's symmetric product is slower than the general one here
             return (weights.T[:, None, :] * self.stored) @ self.stored.T
@@ -127,74 +148,50 @@ class StoredDesign(Design):
 
 
 class ImplicitDesign(Design):
-    """A matrix that is used as it is. Centre and scale are applied to weights and gradients."""
+    """A large dense matrix that is used as it is. Centre and scale are applied to weights and
+    gradients."""
+
+    def _raw_scores(self, weights: Array) -> Array:
+        return combined_columns(weights, self.matrix.X).T
+
+    def _raw_gradient(self, slopes: Array) -> Array:
+        return combined_rows(slopes.T, self.matrix.X)
 
     def forward(self, params: Array) -> Array:
         weights, intercept = self.scaler.to_raw(params[:, :-1], self.constant * params[:, -1])
-        scores = self.matrix.dot(weights)
-        scores += intercept
+        scores = self._raw_scores(weights)
+        if self.constant:
+            scores += intercept
         return scores
 
     def backward(self, slopes: Array) -> Array:
-        return self._standardised(self.matrix.transposed_dot(slopes), slopes, self.scaler.centre)
-
-    def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
-        if columns is not None or roots.shape[1] > 1:
-            return super().gram(rows, roots, columns)
-        # The common case, with the fewest passes: work in one copy, and scale at the end.
-        total = np.zeros((self.width, self.width))
-        for cut in row_blocks(len(roots), self.width, GRAM_CELLS // 4, least=512):
-            cells = self.matrix.dense_cells(cut if isinstance(rows, slice) else rows[cut], ALL)
-            cells = cells - self.scaler.centre if self.constant else cells.astype(float)
-            cells *= roots[cut]
-            total[:-1, :-1] += cells.T @ cells
-            total[-1, :-1] += roots[cut, 0] @ cells
-        total[:, -1] = np.append(total[-1, :-1], np.vdot(roots, roots))
-        factor = np.append(self.scaler.factor, self.constant)
-        return total * factor * factor[:, None]
+        return self._standardised(self._raw_gradient(slopes), slopes, self.scaler.centre)
 
     def _standardised(self, products: Array, slopes: Array, centre: Array) -> Array:
-        totals, gradient = slopes.sum(axis=0), np.empty((slopes.shape[1], self.width))
+        gradient = np.zeros((slopes.shape[1], self.width))
         if self.constant:  # else there is no centre either
+            totals = slopes.sum(axis=0)
             products -= totals[:, None] * centre
+            gradient[:, -1] = self.constant * totals
         np.multiply(products, self.scaler.factor, out=gradient[:, :-1])
-        gradient[:, -1] = self.constant * totals
         return gradient
 
+    def _scaled_cells(self, rows: Rows, roots: Array, columns: Array | None) -> Array:
+        """With the columns' factors left out, for `gram` to apply to its far smaller result."""
+        chosen = ALL if columns is None else columns[:-1]
+        raw = self.matrix.dense_cells(rows, chosen)
+        cells = np.empty((len(raw), raw.shape[1] + 1), order="C" if raw.shape[1] > 32 else "F")
+        cells[:, :-1], cells[:, -1] = raw, 1
+        if self.constant:  # else there is no centre either
+            cells -= np.append(self.scaler.centre[chosen], 0)
+        return _times_each(cells.T, roots, overwrite=True)
 
-class ConvertedDesign(ImplicitDesign):
-    """A large dense matrix that BLAS cannot take as float64: it is converted a block at a time."""
-
-    matrix: Dense
-
-    def _in_bands(self, work: Callable[[slice, Array], Array]) -> Array:
-        """The sum of `work(rows, centred cells)` over all the rows."""
-
-        def run(band: slice) -> Array:
-            X, total = self.matrix.X, np.zeros(1)
-            for cut in row_blocks(band.stop - band.start, self.width):
-                rows = slice(band.start + cut.start, min(band.start + cut.stop, band.stop))
-                cells = X[rows].astype(float)
-                cells -= self.scaler.centre
-                total = work(rows, cells) + total
-            return total
-
-        return np.add.reduce(in_threads(run, self.matrix.bands()))
-
-    def forward(self, params: Array) -> Array:
-        weights, scores = params[:, :-1] * self.scaler.factor, np.empty((len(params), self.n_rows))
-
-        def write(rows: slice, cells: Array) -> Array:
-            scores[:, rows] = weights @ cells.T
-            return np.zeros(1)
-
-        self._in_bands(write)
-        scores += self.constant * params[:, -1:]
-        return scores.T
-
-    def backward(self, slopes: Array) -> Array:
-        products = self._in_bands(lambda rows, cells: slopes[rows].T @ cells)
-        return self._standardised(products, slopes, np.zeros(1))
+    def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
+        factor = np.append(self.scaler.factor, self.constant)[ALL if columns is None else columns]
+        factor, gram = np.tile(factor, roots.shape[1]), super().gram(rows, roots, columns)
+        gram *= factor
+        gram *= factor[:, None]
+        return gram
 
 
 class SparseDesign(ImplicitDesign):
@@ -214,6 +211,12 @@ class SparseDesign(ImplicitDesign):
             matrix, centre[far] = Sparse(matrix.X - sp.csr_array(parts, matrix.shape)), 0
             scaler = Scaler(centre, scaler.factor)
         super().__init__(matrix, scaler, constant)
+
+    def _raw_scores(self, weights: Array) -> Array:
+        return self.matrix.dot(weights)
+
+    def _raw_gradient(self, slopes: Array) -> Array:
+        return self.matrix.transposed_dot(slopes)
 
     def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
         chosen = ALL if columns is None else columns[:-1]
@@ -262,6 +265,12 @@ class SparseDesign(ImplicitDesign):
         return self._standardised(products, sizes, -np.abs(self.scaler.centre))
 
 
+def _times_each(cells: Array, roots: Array, overwrite: bool) -> Array:
+    if roots.shape[1] > 1:
+        return (roots.T[:, None, :] * cells).reshape(-1, len(roots))
+    return np.multiply(cells, roots[:, 0], out=cells if overwrite else None)
+
+
 def _same_columns(array: Array) -> bool:
     return bool((array[:64] == array[:64, :1]).all() and (array == array[:, :1]).all())
 
@@ -269,7 +278,5 @@ def _same_columns(array: Array) -> bool:
 def make_design(matrix: Matrix, scaler: Scaler, constant: float) -> Design:
     if isinstance(matrix, Sparse):
         return SparseDesign(matrix, scaler, constant)
-    if matrix.stored <= STORED_CELLS:
-        return StoredDesign(matrix, scaler, constant)
-    ready = matrix.direct and matrix.dtype == float
-    return (ImplicitDesign if ready else ConvertedDesign)(matrix, scaler, constant)
+    small = matrix.stored <= STORED_CELLS
+    return (StoredDesign if small else ImplicitDesign)(matrix, scaler, constant)

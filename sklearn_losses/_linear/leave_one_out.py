@@ -18,6 +18,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotri
 
 from .._data.matrix import row_blocks
+from .._threads import blas_threads_for
 from .._typing import Array
 from ..losses._calculus import Curvature
 from .design import GRAM_CELLS, Design
@@ -202,11 +203,12 @@ def _quadratic_forms(
 ) -> Iterator[Array]:
     """x' inverse[a, b] x for each pair of the k outputs, a few rows at a time."""
     side = len(inverse) // k
-    for rows in row_blocks(design.n_rows, len(inverse), GRAM_CELLS // 4, least=256):
+    for rows in row_blocks(design.n_rows, len(inverse), GRAM_CELLS // 2, least=256):
         cells = design.cells(rows, columns)
         forms = np.empty((k, k, cells.shape[1]))
         for a in range(k):
-            products = inverse[a * side :, a * side : (a + 1) * side] @ cells
+            with blas_threads_for((k - a) * side * cells.size):
+                products = inverse[a * side :, a * side : (a + 1) * side] @ cells
             forms[a, a:] = np.einsum("bji,ji->bi", products.reshape(k - a, side, -1), cells)
             forms[a:, a] = forms[a, a:]
         yield forms.T

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf
 
+from .._threads import blas_threads_for
 from .._typing import Array
 
 MAX_SIDE = 4096  # of a Hessian: factoring it takes about half a second
@@ -26,11 +27,13 @@ def affordable(count: int, side: int) -> bool:
 
 def cholesky(matrix: Array, added: Array | float = 0.0) -> Array:
     """The factor of a positive semi-definite matrix with `added` on its diagonal."""
-    diagonal = matrix.diagonal() + added + TINY
     for jitter in JITTERS:
         work = matrix.copy()
-        work.ravel()[:: len(work) + 1] = diagonal * (1 + jitter)
-        factor, failed = dpotrf(work.T, 1, 0, 1)  # lower, not cleaned, in place
+        diagonal = work.ravel()[:: len(work) + 1]
+        diagonal += added + TINY
+        diagonal *= 1 + jitter
+        with blas_threads_for(len(work) ** 3 / 6):
+            factor, failed = dpotrf(work.T, 1, 0, 1)  # lower, not cleaned, in place
         if not failed:
             return factor
     return np.eye(len(matrix))  # it holds NaN or infinity, which the objective will show
@@ -40,7 +43,8 @@ def block_diagonal(blocks: Array, around: Array | None = None) -> Array:
     """These matrices along the diagonal of one, which is otherwise zero or `around`."""
     count, side = blocks.shape[:2]
     whole = np.zeros((count * side,) * 2) if around is None else around
-    np.einsum("iaib->iab", whole.reshape(count, side, count, side))[...] = blocks
+    for i in range(count):
+        whole[i * side : (i + 1) * side, i * side : (i + 1) * side] = blocks[i]
     return whole
 
 
@@ -82,6 +86,8 @@ class NewtonSystem:
 
     def solve(self, rhs: Array, elsewhere: Array | None = None) -> Array:
         """The step. Weights outside the system take that of `elsewhere`, or none."""
+        if len(self.factors) == 1 and isinstance(self.places[0], slice):  # it has every weight
+            return solve_factored(self.factors[0], rhs.ravel()).reshape(rhs.shape)
         step, flat = np.zeros(rhs.size) if elsewhere is None else elsewhere.flatten(), rhs.ravel()
         for place, factor in zip(self.places, self.factors):
             step[place] = solve_factored(factor, flat[place])

@@ -59,12 +59,13 @@ class Objective:
         convex, so up to a step of 1 it lies below its chord, which stands in for it.
         """
         problem, unsent = self.problem, [direction]
-        chord = np.zeros(problem.n_blocks) if rest is None else rest
-        slopes = problem.dot(self.gradient, direction) + chord
+        slopes = problem.dot(self.gradient, direction)
         # A quadratic penalty along a line is a parabola.
         start = self.values - self.losses
-        rate = problem.dot(self.penalty_slopes, direction) + chord
+        rate = problem.dot(self.penalty_slopes, direction)
         bend = problem.dot(direction * problem.penalty.l2, direction)
+        if rest is not None:
+            slopes, rate = slopes + rest, rate + rest
         losses = self.losses
 
         def probe(steps: Array) -> Array:

@@ -35,7 +35,9 @@ class Penalty:
         """From a penalty on weights to the same on weights / factor, with none on an intercept."""
 
         def extended(values: Array, last: float = 0.0) -> Array:
-            return np.concatenate([values, np.full((*values.shape[:-1], 1), last)], axis=-1)
+            whole = np.empty((*values.shape[:-1], len(factor) + 1))
+            whole[..., :-1], whole[..., -1] = values, last
+            return whole
 
         l1, bounds = None if self.l1 is None else extended(self.l1 * factor), None
         if self.bounds is not None:
@@ -54,9 +56,8 @@ class Penalty:
 
     def value(self, x: Array) -> Array:
         """The sum for each output."""
-        # Not by BLAS, whose idle threads would spin on the cores that a row solver needs.
-        smooth = np.einsum("...j,...j,...j", x, x, self.l2) / 2
-        return smooth if self.l1 is None else smooth + np.einsum("ij,j->i", np.abs(x), self.l1)
+        smooth = np.vecdot(x * self.l2, x) / 2
+        return smooth if self.l1 is None else smooth + np.abs(x) @ self.l1
 
     def within_bounds(self, x: Array) -> Array:
         return x if self.bounds is None else np.clip(x, *self.bounds)
@@ -104,7 +105,7 @@ class Penalty:
         """
         if self.smooth:
             errors = slopes - self.l2 * x
-            return np.einsum("...j,...j,...j", errors, errors, self._compliance) / 2
+            return np.vecdot(errors * self._compliance, errors) / 2
         l1 = 0.0 if self.l1 is None else self.l1
         excess = slopes - np.minimum(np.maximum(slopes, -l1), l1)
         best = excess * self._compliance

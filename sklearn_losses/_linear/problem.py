@@ -12,6 +12,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from .._arrays import all_true
 from .._data.matrix import as_matrix
 from .._data.moments import Moments, Scaler
 from .._data.samples import Dataset, Samples, Shards
@@ -22,6 +23,7 @@ from ..losses._calculus import ExactCalculus
 from .penalty import Penalty
 from .shard import Features, LinearShard
 
+EPSILON = float(np.finfo(float).eps)
 # A column's scale counts its penalty this many times beside its variance. That is their ratio on
 # the Hessian's diagonal for a typical curvature of the loss, 1/4.
 PENALTY_SHARE = 4.0
@@ -65,6 +67,24 @@ class Problem:
         """On the parameters."""
         return self.raw_penalty.on_parameters(self.model.scaler.factor)
 
+    @cached_property
+    def stiffness(self) -> Array:
+        """The second derivative of the penalty's L2 part, of the shape of the parameters."""
+        return self.penalty.l2 + np.zeros(self.shape)
+
+    @cached_property
+    def takes_any_slopes(self) -> bool:
+        """Whether the penalty has a tangent of every slope that the loss can give a weight."""
+        return all_true((self.penalty.l2[..., :-1] > 0) | (self.model.scaler.factor == 0))
+
+    @cached_property
+    def rounding_matters(self) -> bool:
+        """Whether some column's penalty is all but nothing beside that column's scale, so that
+        rounding in X' u could show in the duality gap."""
+        scaler = self.model.scaler
+        squares = self.mean_squares[:-1] + (scaler.centre * scaler.factor) ** 2
+        return np.count_nonzero(self.penalty.strength[..., :-1] < EPSILON * squares) > 0
+
     @property
     def penalised(self) -> bool:
         return bool(self.raw_penalty.strength.any())
@@ -97,12 +117,12 @@ class Problem:
         """A stand-in with this many weights for each output, to estimate costs. Not to solve."""
         return replace(self, raw_penalty=Penalty(np.ones(width - 1)))
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         """Of the parameters."""
         return self.n_outputs, self.raw_penalty.l2.shape[-1] + 1
 
-    @property
+    @cached_property
     def n_blocks(self) -> int:
         return 1 if self.calculus.coupled else self.n_outputs
 
@@ -147,7 +167,7 @@ class Problem:
 
     def dot(self, first: Array, second: Array) -> Array:
         """The inner product in each block."""
-        return self.by_block(np.vecdot(first, second))
+        return self.calculus.by_block(np.vecdot(first, second))
 
     def centred(self, params: Array) -> Array:
         """Where adding one vector to every class's weights changes no loss, the optimum has none

@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._arrays import all_true
 from .._data.samples import LocalShard
 from .._solvers.result import Status
 from .._typing import Array
-from .certificate import EPSILON, Tolerance
-from .problem import Problem
+from .certificate import Tolerance
+from .problem import EPSILON, Problem
 from .solvers.base import Solver
 
 # After a gap that was too large, the next is computed once the solver's guess has fallen in
@@ -85,7 +86,7 @@ class Run:
         self.curve.append(solver.values)
         self.goal = np.minimum(self.tolerance.allowed(solver.values), self.threshold)
         self.goal[self.proved] = np.inf
-        if not math.isfinite(solver.values.sum()):
+        if not math.isfinite(sum(solver.values.tolist())):
             self._leave_stage()
         elif len(self.curve) >= self.max_iter:
             self.end(Status.EXHAUSTED)
@@ -96,7 +97,7 @@ class Run:
             self._leave_stage()
         elif len(self.curve) >= self.next_review:
             self._review(solver)
-        elif (solver.expected_gap <= self.goal).all():
+        elif all_true(solver.expected_gap <= self.goal):
             self._judge(solver)
 
     def _begin_stage(self) -> Solver:
@@ -121,16 +122,16 @@ class Run:
         # A solution that proves itself is taken, even if an earlier one was lower by rounding.
         lower = ~self.proved & ((objective <= self.objective) | (gaps <= allowed))
         higher = ~self.proved & ((objective - gaps > self.bound) | (not convex))
-        self.best = params if lower.all() else np.where(lower[:, None], params, self.best)
+        self.best = params if all_true(lower) else np.where(lower[:, None], params, self.best)
         self.objective = np.where(lower, objective, self.objective)
         self.allowed = np.where(lower, allowed, self.allowed)
         self.bound = np.where(higher, objective - gaps, self.bound)
         if convex and isinstance(solver.shards, LocalShard):
             duals = solver.shards.local.state.duals
-            self.duals = duals if higher.all() else np.where(higher, duals, self.duals)
+            self.duals = duals if all_true(higher) else np.where(higher, duals, self.duals)
 
         self.proved = self.gap <= self.allowed
-        if self.tolerance.tol and self.proved.all():
+        if self.tolerance.tol and all_true(self.proved):
             self._close(Status.CONVERGED)
             return
         # Not proved. Take the gap to fall as the solver's guess does, and try again when it should

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._arrays import all_true
 from .._data.matrix import row_blocks
 from .._data.samples import Samples, ShardState
 from .._models.linear import LinearModel
@@ -76,7 +77,7 @@ class LinearShard:
         self.targets, self.weights, self.offset = samples.targets, samples.weights, samples.offset
         self.shape = len(self.weights), n_outputs
         self.blocks = row_blocks(*self.shape, CACHED_SCORES, least=256)
-        self.ignored = None if self.weights.all() else np.flatnonzero(self.weights == 0)
+        self.ignored = None if all_true(self.weights) else np.flatnonzero(self.weights == 0)
         self.state = RowState(nothing := np.empty((0, n_outputs)), nothing)
 
     def forward(self, params: Array) -> Array:
@@ -135,7 +136,6 @@ class LinearShard:
         state, sums = self.state, np.zeros((2, 1 if self.calculus.coupled else self.shape[1]))
         if direction is not None:
             state.changes = self.forward(direction)
-
         whole = set(steps.tolist()) == {1}
 
         def slopes_of(rows: slice) -> Array:

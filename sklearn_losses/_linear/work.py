@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .._data.products import STREAMED
+from .design import GATHERED, gram_work
 from .problem import Problem
 
-STREAMED = 6.0  # a cell of X that is read from memory for a product with one vector
-GATHERED = 25.0  # a cell of X that is picked out and scaled for a Hessian
 SCORED = 250.0  # the loss, its slope and the line search, for one score
 CALLS = 2e6  # Python's own time in one iteration
 # A Hessian is a good preconditioner from a few rows for each weight, and gains little from many.
@@ -39,7 +39,7 @@ class Work:
         return CALLS + self.n_rows * passes + self.n_outputs * per_output
 
     def _per_row(self, count: int, side: int) -> float:
-        return count * side * (side / 2 + GATHERED)
+        return count * gram_work(side)
 
     def sample_size(self, count: int, side: int, factor: float = 1) -> int | None:
         """The rows for `count` Hessians of this side, at a quarter of an iteration; None is all."""

@@ -19,9 +19,10 @@ from .._linear.run import Run, run_all
 from .._linear.shard import LinearShard
 from .._linear.solvers.sgd import ProximalSGD, Together, Visits
 from .._models.linear import Layers, LinearModel, rounded_inwards
-from .._runtime import one_blas_thread, require_memory
+from .._runtime import keep_freed_memory, require_memory
 from .._solvers.epochs import Cycles, run_epochs
 from .._solvers.result import Result, Status
+from .._threads import one_blas_thread
 from .._typing import Array
 from ..losses._calculus import ExactCalculus, PerOutput
 from .task import Monitor, Task, Trained, watching
@@ -29,8 +30,6 @@ from .task import Monitor, Task, Trained, watching
 TOL, SGD_TOL = 1e-4, 5e-3
 MAX_ITER = 10_000
 SGD_VISITS = 2**17  # in the first cycle, within 2 to 50 epochs
-# Cells of X times outputs, below which BLAS's threads cost more than they save.
-THREADED_WORK = 2**23
 # Rounding a model to float32 may move a typical score by this much. Beyond it, float64 is kept.
 FLOAT32_ERROR = 1e-3
 
@@ -71,13 +70,14 @@ def train_linear(task: LinearTask, monitor: Monitor | None) -> Trained:
 
 def resources_for(task: LinearTask) -> AbstractContextManager[None]:
     """Check that there is memory for the task, and return a context with the threads it wants."""
-    (n, d), k = task.data.shape, task.n_outputs
+    d, k = task.data.shape[1], task.n_outputs
     require_memory(
         8.0 * (5 if task.stochastic or task.solver in ("sdca", "cd") else 32) * k * d,
         f"Training {k:,} x {d:,} weights with solver={task.solver!r}",
         "Use fewer features or classes.",
     )
-    return one_blas_thread(n * d * task.data.density * k < THREADED_WORK)
+    keep_freed_memory()
+    return one_blas_thread()
 
 
 def parts_of(task: LinearTask, whole: Problem | None = None) -> list[Part]:

@@ -18,12 +18,13 @@ from .._models.network import Network, Passes
 from .._models.predictor import Predictor
 from .._objective.full_batch import NetworkShard
 from .._objective.minibatch import TargetBatches
-from .._runtime import one_blas_thread, require_memory
+from .._runtime import require_memory
 from .._solvers.epochs import Cycles, run_epochs
 from .._solvers.lbfgs import minimise
 from .._solvers.minibatch import MinibatchDescent
 from .._solvers.result import Status
 from .._solvers.tuning import TunedDescent
+from .._threads import one_blas_thread
 from .._typing import Array
 from .input_scale import input_scaler, nonzero_weights, without_leverage
 from .stream import OLD_ROWS, Optimiser, Stream

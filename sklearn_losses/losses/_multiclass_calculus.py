@@ -15,6 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .._arrays import clip
 from .._typing import Array
 from ._calculus import Curvature, ExactCalculus
 from ._checks import guarded, require_match
@@ -162,7 +163,7 @@ class MulticlassCalculus(ExactCalculus):
 
     def nearest_slopes(self, targets: Array, slopes: Array) -> Array:
         if self.linked:
-            t = np.maximum(self.link_terms(targets)[:, : self.n_classes], 0)
+            t = clip(self.link_terms(targets)[:, : self.n_classes], low=0)
             slopes = np.maximum(slopes, -t)
             room = slopes + t
         elif self.shift_invariant:
@@ -176,7 +177,7 @@ class MulticlassCalculus(ExactCalculus):
         if self.softmax_link:  # the Kullback-Leibler divergence of q from softmax(scores)
             values, own = self.value_and_slope(targets, scores)
             probabilities, logs = softmax(scores)
-            q = np.maximum(slopes - own + probabilities, 1e-300)
+            q = clip(slopes - own + probabilities, low=1e-300)
             return values, self.by_block(q * (np.log(q) - logs))
         values = self.value(targets, scores)
         if self.max_link:  # how far, on average under q, a piece lies below the maximum

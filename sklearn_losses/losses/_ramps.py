@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._arrays import clip
 from .._typing import Array
 
 MOST_PIECES = 7  # each ramp adds a variable for each row; past this a loss counts as curved
@@ -59,7 +60,7 @@ class Ramps:
             after = argument - (position + compliance * high)
             stretches += before <= 0
             stretches += after > 0
-            np.minimum(distances, np.maximum(np.maximum(before, after), 0), out=distances)
+            np.minimum(distances, clip(np.maximum(before, after), 0), out=distances)
         return stretches, distances
 
     def envelope(self, argument: Array, smoothing: Array | float) -> tuple[Array, Array]:
@@ -67,8 +68,10 @@ class Ramps:
         terms = []
         for position, compliance, low, high, base in self.parts:
             distance, give = argument - (position + smoothing * base), compliance + smoothing
-            slope = np.minimum(np.maximum(distance / give, low), high)
-            terms.append((slope * (distance - give / 2 * slope), slope))
+            slope = clip(distance * (1 / give), low, high)
+            distance -= give / 2 * slope
+            distance *= slope
+            terms.append((distance, slope))
         values, slopes = terms[0] if len(terms) == 1 else np.sum(terms, axis=0)
         return (values + self.least if self.least else values), slopes
 
@@ -78,20 +81,24 @@ class Ramps:
         terms, damped = [], np.count_nonzero(damping)
         for position, compliance, low, high, base in self.parts:
             give = compliance + smoothing + 1e-300
-            distance = argument - (position + smoothing * base)
-            beyond = np.maximum(distance - give * high, give * low - distance)
+            # The slope that the argument would have if the ramp had no ends, and how far past them.
+            excess = (argument - (position + smoothing * base)) * (1 / give)
+            excess -= clip(excess, low, high)
             if not damped:
-                terms.append((beyond <= 0) / give)
+                terms.append((excess == 0) * (1 / give))
                 continue
             rise = np.minimum(high - low, 1 / (1 + give))  # about the slope that it would reach
-            terms.append(1 / (give + np.maximum(beyond, 0) / (damping * rise + 1e-290)))
+            np.abs(excess, out=excess)
+            excess *= 1 / (damping * rise + 1e-290)
+            excess += 1
+            terms.append(np.divide(1 / give, excess, out=excess))
         return sum(terms[1:], terms[0])
 
     def conjugate_gap(self, values: Array, argument: Array, slopes: Array) -> Array:
         """loss(a) + conjugate(u) - u * a, given the `values` of the loss, for u within range."""
         gaps = values - self.least
         for position, compliance, low, high, base in self.parts:
-            own = np.minimum(np.maximum(slopes - base, low), high) if self.parts[1:] else slopes
+            own = clip(slopes - base, low, high) if self.parts[1:] else slopes
             gaps += own * (position - argument + compliance / 2 * own)
         return gaps
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
+from .._arrays import clip
 from .._typing import Array
 from ._calculus import Calculus, Curvature, ExactCalculus, PerOutput
 from ._checks import guarded, require_match, require_minimum, require_no_overflow
@@ -195,15 +197,14 @@ class ScalarCalculus(ExactCalculus):
             curvature -= kinks.curvature(argument, smoothing, 0.0)
         return Curvature(curvature)
 
-    @property
+    @cached_property
     def slope_range(self) -> tuple[float, float]:
         if self.ramps:
             return self.ramps.slope_range
         return min(self.table.slopes[0], 0.0), max(self.table.slopes[-1], 0.0)
 
     def nearest_slopes(self, targets: Array, slopes: Array) -> Array:
-        low, high = self.slope_range
-        return self.turned(targets, np.minimum(np.maximum(self.turned(targets, slopes), low), high))
+        return self.turned(targets, clip(self.turned(targets, slopes), *self.slope_range))
 
     def conjugate_gap(self, targets: Array, scores: Array, slopes: Array) -> tuple[Array, Array]:
         argument, slopes = self.argument(targets, scores), self.turned(targets, slopes)
@@ -229,7 +230,7 @@ class ScalarCalculus(ExactCalculus):
         if not (self.residual and self.table.grows_linearly):
             return values
         far = self.value_at(np.array([[-FAR_RESIDUAL, FAR_RESIDUAL]]))
-        return np.minimum(values, far.min() or far.max() or np.inf)
+        return clip(values, high=far.min() or far.max() or np.inf)
 
 
 def calculus_in_units(loss: Loss, units: Array) -> tuple[Calculus, Array | float]:

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from .._arrays import clip
 from .._typing import Array
 from .base import MarginLoss
 from .multiclass import CrossEntropy
@@ -22,7 +23,7 @@ class Hinge(MarginLoss):
 
     @staticmethod
     def value(margin: Array) -> Array:
-        return np.maximum(1 - margin, 0)
+        return clip(1 - margin, low=0)
 
     @staticmethod
     def derivative(margin: Array) -> Array:
@@ -54,11 +55,11 @@ class ModifiedHuber(MarginLoss):
 
     @staticmethod
     def value(margin: Array) -> Array:
-        return np.where(margin >= -1, SquaredHinge.value(np.maximum(margin, -1)), -4 * margin)
+        return np.where(margin >= -1, SquaredHinge.value(clip(margin, low=-1)), -4 * margin)
 
     @staticmethod
     def derivative(margin: Array) -> Array:
-        return SquaredHinge.derivative(np.maximum(margin, -1))
+        return SquaredHinge.derivative(clip(margin, low=-1))
 
     @staticmethod
     def curvature(margin: Array) -> Array:
@@ -67,7 +68,7 @@ class ModifiedHuber(MarginLoss):
 
 def _miss_probability(margin: Array) -> Array:
     """sigmoid(-m). The cap keeps exp finite in float32."""
-    return 1 / (1 + np.exp(np.minimum(margin, 80)))
+    return 1 / (1 + np.exp(clip(margin, high=80)))
 
 
 class Logistic(MarginLoss):
@@ -79,7 +80,7 @@ class Logistic(MarginLoss):
     @staticmethod
     def value(margin: Array) -> Array:
         # Equal to logaddexp(0, -m), which NumPy does not vectorise.
-        return np.log1p(np.exp(-np.abs(margin))) - np.minimum(margin, 0)
+        return np.log1p(np.exp(-np.abs(margin))) - clip(margin, high=0)
 
     @staticmethod
     def derivative(margin: Array) -> Array:
@@ -92,7 +93,7 @@ class Logistic(MarginLoss):
 
     @staticmethod
     def conjugate(slope: Array) -> Array:
-        miss = np.minimum(np.maximum(-slope, 1e-300), 1 - 1e-16)
+        miss = clip(-slope, 1e-300, 1 - 1e-16)
         return miss * np.log(miss) + (1 - miss) * np.log1p(-miss)
 
 

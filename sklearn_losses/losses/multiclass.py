@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import xlogy
 
+from .._arrays import clip
 from .._typing import Array
 from .base import MulticlassLoss
 
@@ -15,9 +16,10 @@ def softmax(scores: Array) -> tuple[Array, Array]:
     """Each row's probabilities and their logarithms."""
     logs = scores - scores.max(axis=1, keepdims=True)
     # The floor keeps denormal numbers, which are slow, out of everything downstream.
-    probabilities = np.exp(np.maximum(logs, -60 if logs.dtype == np.float32 else -600))
+    probabilities = clip(logs, low=-60 if logs.dtype == np.float32 else -600)
+    np.exp(probabilities, out=probabilities)
     total = probabilities.sum(axis=1, keepdims=True)
-    probabilities /= total
+    probabilities *= 1 / total
     logs -= np.log(total)
     return probabilities, logs
 

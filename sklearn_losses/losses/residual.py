@@ -7,13 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from .._arrays import clip
 from .._typing import Array
 from .base import ResidualLoss
-
-
-def _clip(values: Array, low: float, high: float) -> Array:
-    """`np.clip` without its fixed cost, which small fits notice."""
-    return np.minimum(np.maximum(values, low), high)
 
 
 class SquaredError(ResidualLoss):
@@ -45,7 +41,7 @@ class AbsoluteError(ResidualLoss):
 
     @staticmethod
     def prox(residual: Array, step: float) -> Array:
-        return residual - _clip(residual, -step, step)
+        return residual - clip(residual, -step, step)
 
 
 class Huber(ResidualLoss):
@@ -76,7 +72,7 @@ class Huber(ResidualLoss):
 
     @staticmethod
     def derivative(residual: Array, delta: float) -> Array:
-        return _clip(residual, -delta, delta)
+        return clip(residual, -delta, delta)
 
     @staticmethod
     def curvature(residual: Array, delta: float) -> Array:
@@ -174,7 +170,7 @@ class Quantile(ResidualLoss):
 
     @staticmethod
     def prox(residual: Array, step: float, quantile: float) -> Array:
-        return residual - _clip(residual, (quantile - 1) * step, quantile * step)
+        return residual - clip(residual, (quantile - 1) * step, quantile * step)
 
 
 class EpsilonInsensitive(ResidualLoss):
@@ -195,7 +191,7 @@ class EpsilonInsensitive(ResidualLoss):
 
     @staticmethod
     def value(residual: Array, epsilon: float) -> Array:
-        return np.maximum(np.abs(residual) - epsilon, 0)
+        return clip(np.abs(residual) - epsilon, low=0)
 
     @staticmethod
     def derivative(residual: Array, epsilon: float) -> Array:
@@ -203,7 +199,7 @@ class EpsilonInsensitive(ResidualLoss):
 
     @staticmethod
     def prox(residual: Array, step: float, epsilon: float) -> Array:
-        return residual - _clip(residual - _clip(residual, -epsilon, epsilon), -step, step)
+        return residual - clip(residual - clip(residual, -epsilon, epsilon), -step, step)
 
 
 class SquaredEpsilonInsensitive(ResidualLoss):
@@ -228,7 +224,7 @@ class SquaredEpsilonInsensitive(ResidualLoss):
 
     @staticmethod
     def derivative(residual: Array, epsilon: float) -> Array:
-        return 2 * (residual - _clip(residual, -epsilon, epsilon))
+        return 2 * (residual - clip(residual, -epsilon, epsilon))
 
     @staticmethod
     def curvature(residual: Array, epsilon: float) -> Array:

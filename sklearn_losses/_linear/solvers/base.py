@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -62,7 +63,7 @@ class DescentSolver(Solver):
     def restart(self) -> None:
         """Forget what was learnt of an objective that has since changed."""
         self.decrement = self.expected_gap = np.full(self.problem.n_blocks, np.inf)
-        self._lowest, self._idle = np.full((2, self.problem.n_blocks), np.inf), 0
+        self._lowest, self._idle = [math.inf] * (2 * self.problem.n_blocks), 0
 
     def params(self) -> Array:
         return self.objective.penalty.nearest_point(self.objective.x)
@@ -70,8 +71,10 @@ class DescentSolver(Solver):
     def _progressing(self, error: Array) -> bool:
         """Whether some block's value, or the `error` in its gradient, has of late reached a new
         low. Once values are equal to rounding, that error can still fall, and with it the gap."""
-        now = np.array([self.values + 1e-14 * np.abs(self.values), 1.5 * error])
-        lower = now < self._lowest
-        self._lowest = np.where(lower, (self.values, error), self._lowest)
-        self._idle = 0 if lower.any() else self._idle + 1
+        values, errors = self.values.tolist(), error.tolist()
+        margins = [1e-14 * abs(value) for value in values] + [each / 2 for each in errors]
+        self._idle += 1
+        for i, (now, margin) in enumerate(zip(values + errors, margins)):
+            if now + margin < self._lowest[i]:
+                self._lowest[i], self._idle = now, 0
         return self._idle < PATIENCE

@@ -7,7 +7,7 @@ change dz of the term's argument:
     du = shift + curvature * dz,        ds / s + dm / m = aim - 1,
 
 where `aim` is what each product s * m should become, as a multiple of itself. Arguments have shape
-(outputs, length); slacks and multipliers have (outputs, inequalities, length).
+(outputs, length); slacks and multipliers have (inequalities, outputs, length).
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._arrays import clip
 from ..._typing import Array
 from ...losses._calculus import Curvature
 
@@ -52,13 +53,20 @@ class Term(ABC):
 
     def total(self, products: Array) -> Array:
         """The weighted sum for each output."""
-        return (products @ self.weights).sum(axis=1)
+        return np.add.reduce(products @ self.weights)
 
-    def advance(self, move: Move, steps: Array) -> None:
-        """By a step for each output, of shape (outputs, 1)."""
-        self.slopes = self.slopes + steps * move.slopes
-        self.slacks = self.slacks * (1 + steps[:, :, None] * move.slacks)
-        self.multipliers = self.multipliers * (1 + steps[:, :, None] * move.multipliers)
+    def _move(self, slopes: Array, aim: Array | None) -> Move:
+        slacks = slopes / self.slacks
+        return Move(slopes, slacks, (-1 if aim is None else aim - 1) - slacks)
+
+    def advance(self, move: Move, steps: Array, keep: float) -> None:
+        """By a step for each output, of shape (outputs, 1). A slack or multiplier that would fall
+        below `keep` times itself stops there."""
+        self._advance_slopes(steps * move.slopes, keep)
+        self.multipliers = self.multipliers * clip(1 + steps * move.multipliers, low=keep)
+
+    @abstractmethod
+    def _advance_slopes(self, changes: Array, keep: float) -> None: ...
 
 
 class RampTerm(Term):
@@ -85,31 +93,36 @@ class RampTerm(Term):
         bottom = np.where(low < -1e50, -FIRST_RANGE, low)
         top = np.where(high > 1e50, FIRST_RANGE, high)
         push = (arguments - position) * ((top - bottom) / (2 * product))
-        near = (top - bottom) / (1 + np.abs(push) + np.hypot(push, 1))
+        near = (top - bottom) / (1 + np.abs(push) + np.sqrt(push * push + 1))
         above = np.where(push > 0, top - bottom - near, near)
         below = np.where(push > 0, near, top - bottom - near)
         self.slopes = np.where(push > 0, top - near, bottom + near)
-        self.slacks = np.stack([above + (bottom - low), (top - high) - below], axis=1)
-        self.multipliers = product[:, None] / self.slacks
+        self.slacks = np.array([above + (bottom - low), (top - high) - below])
+        self.multipliers = product / self.slacks
 
     def linearise(self, arguments: Array) -> Curvature:
         ratios = self.multipliers / self.slacks
-        self.curvature = 1 / (ratios[:, 0] + ratios[:, 1] + self.compliance)
+        self.curvature = ratios[0] + ratios[1]
         self.excess = arguments - self.position
         if self.bends:
+            self.curvature += self.compliance
             self.excess -= self.compliance * self.slopes
+        np.reciprocal(self.curvature, out=self.curvature)
         return Curvature(self.curvature.T)
 
     def shift(self, aim: Array | None) -> Array:
         if aim is None:
             return self.curvature * self.excess
         pulls = aim * self.multipliers
-        return self.curvature * (self.excess + pulls[:, 0] + pulls[:, 1])
+        return self.curvature * (self.excess + pulls[0] + pulls[1])
 
     def move(self, shift: Array, changes: Array, aim: Array | None) -> Move:
-        slopes = shift + self.curvature * changes
-        slacks = slopes[:, None] / self.slacks
-        return Move(slopes, slacks, (-1 if aim is None else aim - 1) - slacks)
+        return self._move(shift + self.curvature * changes, aim)
+
+    def _advance_slopes(self, changes: Array, keep: float) -> None:
+        room = (keep - 1) * self.slacks
+        changes = np.minimum(np.maximum(changes, room[0]), room[1])
+        self.slopes, self.slacks = self.slopes + changes, self.slacks + changes
 
 
 class MaximumTerm(Term):
@@ -123,12 +136,12 @@ class MaximumTerm(Term):
     ) -> None:
         self.t, self.offsets, self.weights = t, offsets, weights
         pieces = arguments + offsets
-        self.multipliers = (pieces.max(axis=0) - pieces + product)[:, None]
-        self.slacks = 1 / (self.multipliers * (1 / self.multipliers).sum(axis=0))
-        self.slopes = self.slacks[:, 0] - t
+        self.multipliers = (pieces.max(axis=0) - pieces + product)[None]
+        self.slacks = 1 / (self.multipliers * (1 / self.multipliers[0]).sum(axis=0))
+        self.slopes = self.slacks[0] - t
 
     def linearise(self, arguments: Array) -> Curvature:
-        self.stiffness = self.slacks[:, 0] / self.multipliers[:, 0]
+        self.stiffness = self.slacks[0] / self.multipliers[0]
         self.stiffest = self.stiffness.argmax(axis=0), np.arange(len(self.weights))
         self.shares = self.stiffness / self.stiffness.sum(axis=0)
         self.pull = self._levelled(arguments + self.offsets)
@@ -145,9 +158,13 @@ class MaximumTerm(Term):
     def shift(self, aim: Array | None) -> Array:
         if aim is None:
             return self.pull
-        return self.pull + self._summing_to_zero((aim * self.slacks)[:, 0])
+        return self.pull + self._summing_to_zero(aim[0] * self.slacks[0])
 
     def move(self, shift: Array, changes: Array, aim: Array | None) -> Move:
-        slopes = shift + self._levelled(changes)
-        slacks = slopes[:, None] / self.slacks
-        return Move(slopes, slacks, (-1 if aim is None else aim - 1) - slacks)
+        return self._move(shift + self._levelled(changes), aim)
+
+    def _advance_slopes(self, changes: Array, keep: float) -> None:
+        (q,) = self.slacks
+        changes = np.maximum(changes, (keep - 1) * q)
+        changes -= (q + changes) * (total := changes.sum(axis=0)) / (1 + total)  # q sums to 1
+        self.slopes, self.slacks = self.slopes + changes, self.slacks + changes

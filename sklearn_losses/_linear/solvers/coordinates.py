@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._runtime import in_threads
+from ..._threads import in_threads
 from ..._typing import Array
 from ..certificate import Certificate, Tolerance
 from ..newton_system import affordable

@@ -1,7 +1,8 @@
-"""Linear SGD for a few classes on short dense rows, with a class in each lane of a SIMD vector.
+"""Row loops with a class in each lane of a SIMD vector: SGD on short dense rows, and dual ascent on
+sparse ones.
 
-The steps are those of `row_kernels.sweep_dense`. On a short row, that spends its time on starting a
-loop for each class, and on branches that no CPU can foresee. Here there are neither.
+The steps are those of `row_kernels`. On a short row, its loops spend their time on starting once
+for each class, and on branches that no CPU can foresee. Here there are neither.
 """
 
 from __future__ import annotations
@@ -18,10 +19,12 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from ..._runtime import JIT_OPTIONS, kernel
 from ..._typing import Array
+from .row_kernels import AHEAD, LEAST_CHANGE, OVER_RELAXATION, STEP, entries_of, prefetch
 
 LANES = 16
 GROUP = 32  # rows that are fetched together, and after which the penalty is applied
 LEAST_LOG = -30.0  # a class this far behind the likeliest has probability 0
+SPARE_SCORE = -1e100  # of a lane that holds no class
 Vector = Any  # LANES float64 numbers in registers. It exists only in compiled code
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
 helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True)
@@ -162,15 +165,29 @@ def _exp(logs: Vector) -> Vector:
 
 
 @helper
-def _softmax_slopes(targets: Vector, scores: Vector, reach: float) -> Vector:
-    """One Newton step on the implicit equation, bounded where the curvature is about to grow."""
-    odds = _exp(scores - _max(scores))
-    probabilities = odds * (1 / _sum(odds))
-    slopes = probabilities - targets
-    mean, squares = _sum(probabilities * slopes), slopes * slopes
-    curvature = (_sum(probabilities * squares) - mean * mean) / (_sum(squares) + 1e-300)
-    least = _max(_if_below(slopes, 0.0, slopes * -1.0, slopes)) / 2
-    return slopes * (1 / (1 + reach * (curvature if curvature > least else least)))
+def _softmax_slopes(scores: Array, targets: Array, at: int, reach: float) -> tuple[float, float]:
+    """Replace the vectors of one row's `scores` by softmax(scores) - targets[at:].
+
+    Returns the share of that which is a step, and log(sum(exp(scores))). The step is one of
+    Newton's on the implicit equation, bounded where the curvature is about to grow.
+    """
+    top, total = -np.inf, 0.0
+    for b in range(len(scores)):
+        top = max(top, _max(_load(scores, b)))
+    for b in range(len(scores)):
+        odds = _exp(_load(scores, b) - top)
+        total += _sum(odds)
+        _store(scores, b, odds)
+    mean, square, length, least = 0.0, 0.0, 1e-300, 0.0
+    for b in range(len(scores)):
+        probabilities = _load(scores, b) * (1 / total)
+        slopes = probabilities - _load(targets, at + b)
+        mean += _sum(probabilities * slopes)
+        square += _sum(probabilities * slopes * slopes)
+        length += _sum(slopes * slopes)
+        least = max(least, _max(_if_below(slopes, 0.0, slopes * -1.0, slopes)) / 2)
+        _store(scores, b, slopes)
+    return 1 / (1 + reach * max((square - mean * mean) / length, least)), top + np.log(total)
 
 
 @helper
@@ -198,7 +215,7 @@ def sweep_lanes(
     """`sweep_dense` for a margin loss, or with no `table` for the softmax."""
     n_outputs, d = len(params), X.shape[1]
     weights, inputs = _vectors(d + 1), np.zeros((GROUP, d + 1))
-    wanted, offsets, met = _vectors(GROUP), _vectors(GROUP), _vectors(GROUP)
+    wanted, offsets, met, slopes = _vectors(GROUP), _vectors(GROUP), _vectors(GROUP), _vectors(1)
     for k in range(n_outputs):
         for j in range(d + 1):
             weights[j, k] = params[k, j]
@@ -206,7 +223,7 @@ def sweep_lanes(
     for i in range(GROUP):
         inputs[i, d] = constant
         for k in range(n_outputs, LANES):
-            offsets[i, k] = -1e100
+            offsets[i, k] = SPARE_SCORE
     for start in range(0, len(rows), GROUP):
         count, pending = min(GROUP, len(rows) - start), 0.0
         for i in range(count):
@@ -222,7 +239,9 @@ def sweep_lanes(
                 length += inputs[i, j] * inputs[i, j]
             _store(met, i, score)
             if table is None:
-                move = _softmax_slopes(_load(wanted, i), score, step * length) * step
+                _store(slopes, 0, score)
+                share = _softmax_slopes(slopes, wanted, i, step * length)[0]
+                move = _load(slopes, 0) * (share * step)
             else:
                 move = _margin_slopes(table, _load(wanted, i), score, step * length) * step
             for j in range(d + 1):
@@ -235,3 +254,108 @@ def sweep_lanes(
     for k in range(n_outputs):
         for j in range(d + 1):
             params[k, j] = weights[j, k]
+
+
+# Dual ascent. Its arguments are those of `row_kernels.ascend_sparse`. A row's targets and then its
+# slopes lie together in `labels`, and the last vectors of `weights` are the biases.
+
+
+@helper
+def _prefetch_labels(labels: Array, order: Array, i: int, count: int) -> None:
+    if i + AHEAD < len(order):
+        for j in range(0, count * LANES, 8):
+            prefetch(labels, order[i + AHEAD] * count * LANES + j)
+
+
+@helper
+def _product(
+    values: Array, columns: Array, first: Any, last: Any, weights: Array, stride: int, start: Vector
+) -> tuple[Vector, float]:
+    """`start` plus a row times weights[::stride], and the row's squared length."""
+    total, length = start, 0.0
+    for e in range(first, last):
+        value = np.float64(values[e])
+        total = total + _load(weights, np.intp(columns[e]) * stride) * value
+        length += value * value
+    return total, length
+
+
+@helper
+def _descend(
+    values: Array, columns: Array, first: Any, last: Any, weights: Array, stride: int, move: Vector
+) -> None:
+    for e in range(first, last):
+        at = np.intp(columns[e]) * stride
+        _store(weights, at, _load(weights, at) - move * np.float64(values[e]))
+
+
+@helper
+def _ramps_envelope(ramps: Array, points: Vector, smoothing: float) -> tuple[Vector, Vector]:
+    """`Ramps.envelope`, less the loss's least value."""
+    values = slopes = points * 0.0
+    for j in range(len(ramps)):
+        distances, give = points - (ramps[j, 0] + smoothing * ramps[j, 4]), ramps[j, 1] + smoothing
+        climbs = _clip(distances * (1 / (give + 1e-200)), ramps[j, 2], ramps[j, 3])
+        values, slopes = values + climbs * (distances - climbs * (give / 2)), slopes + climbs
+    return values, slopes
+
+
+@kernel
+def ascend_ramps(
+    values: Array, columns: Array, records: Array, order: Array, residual: bool, ramps: Array,
+    labels: Array, weights: Array, constant: float, pull: float, changes: Array, sums: Array,
+) -> None:  # fmt: skip
+    """For up to LANES outputs under a loss of ramps. `sums` gains step * loss, and step * change^2.
+    A spare lane's target is 0, and so is its step."""
+    bias = _load(weights, len(weights) - 1)
+    losses, squares, used = _load(sums, 0), _load(sums, 1), _load(sums, 2)
+    for i in range(len(order)):
+        first, last = entries_of(values, columns, records, order, i)
+        _prefetch_labels(labels, order, i, 2)
+        row, step = order[i], records[np.uintp(order[i]), STEP]
+        scores, length = _product(values, columns, first, last, weights, 1, bias * constant)
+        targets, old = _load(labels, 2 * row), _load(labels, 2 * row + 1)
+        signs = used * -1.0 if residual else targets
+        arguments = signs * scores + targets if residual else signs * scores
+        reach = step * (length + constant * pull) / OVER_RELAXATION
+        losses = losses + _ramps_envelope(ramps, arguments, 0.0)[0] * step
+        change = signs * _ramps_envelope(ramps, arguments + signs * old * reach, reach)[1] - old
+        if _max(change * change) * (1 + reach) ** 2 > LEAST_CHANGE**2:
+            move = change * step
+            _store(labels, 2 * row + 1, old + change)
+            changes[i], squares = _sum(move * change), squares + move * change
+            bias = bias - move * pull
+            _descend(values, columns, first, last, weights, 1, move)
+    _store(weights, len(weights) - 1, bias)
+    _store(sums, 0, losses)
+    _store(sums, 1, squares)
+
+
+@kernel
+def ascend_softmax(
+    values: Array, columns: Array, records: Array, order: Array, spare: Array, labels: Array,
+    weights: Array, constant: float, pull: float, changes: Array,
+) -> float:  # fmt: skip
+    """For any number of classes. `spare` is added to the scores, and has a row for each vector.
+    Returns the sum of step * (log(sum(exp(scores))) - t * scores)."""
+    count, losses = len(spare), 0.0
+    slopes, aims, biases = _vectors(count), _vectors(count), len(weights) - count
+    for i in range(len(order)):
+        first, last = entries_of(values, columns, records, order, i)
+        _prefetch_labels(labels, order, i, 2 * count)
+        at, step, length = 2 * count * order[i], records[np.uintp(order[i]), STEP], 0.0
+        for b in range(count):
+            bias, targets = _load(weights, biases + b) * constant, _load(labels, at + b)
+            scores, length = _product(values, columns, first, last, weights[b:], count, bias)
+            losses -= step * _sum(targets * scores)
+            _store(slopes, b, scores + _load(spare, b))
+            _store(aims, b, targets + _load(labels, at + count + b))
+        share, log_total = _softmax_slopes(slopes, aims, 0, step * (length + constant * pull))
+        losses += step * log_total
+        for b in range(count):
+            change = _load(slopes, b) * share
+            changes[i] += step * _sum(change * change)
+            _store(labels, at + count + b, _load(labels, at + count + b) + change)
+            _store(weights, biases + b, _load(weights, biases + b) - change * (step * pull))
+            _descend(values, columns, first, last, weights[b:], count, change * step)
+    return losses

@@ -27,6 +27,11 @@ MARGIN, RESIDUAL, SOFTMAX, MAXIMUM, GIVEN, PARABOLA = range(6)
 # in successive over-relaxation the ascent takes fewer sweeps: a quarter fewer on text.
 OVER_RELAXATION = 1.4
 AHEAD = 4  # rows between a prefetch and its use
+# What dual ascent keeps of a sparse row, in one cache line: where its entries begin and end, its
+# step, and for one output its target, offset, slope and the score that it last met.
+FIRST, LAST, STEP, TARGET, OFFSET, DUAL, SCORE = range(7)
+RECORD = 8
+LEAST_CHANGE = 1e-12  # of a slope or a score: any less is rounding
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
 helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True)
 
@@ -82,7 +87,7 @@ def _dot_code(_: Any, left: Any, at: Any, right: Any, n: Any) -> Any:
     return numba.float64(left, at, right, n), generate
 
 
-_prefetch: Any = intrinsic(_prefetch_code)
+prefetch: Any = intrinsic(_prefetch_code)
 _dot_of_eights: Any = intrinsic(_dot_code)
 _vector: Any = intrinsic(prefer_literal=True)(_vector_code)
 
@@ -111,17 +116,26 @@ def _add_scaled(target: Array, at: int, scale: float, source: Array, start: int,
 
 
 @helper
+def _passed(table: Array, knot: Any, point: float, reach: float) -> bool:
+    return table[knot, 0] + reach * table[knot, 1] <= point
+
+
+@helper
 def _table_slope(table: Array, point: float, reach: float) -> float:
     """The slope at the p that solves p + reach * slope(p) = point."""
-    low, span = 0, len(table) - 1
-    while span > 1:
-        half = span >> 1
-        low += half * (table[low + half, 0] + reach * table[low + half, 1] <= point)
-        span -= half
-    rise = table[low + 1, 1] - table[low, 1]
-    run = table[low + 1, 0] - table[low, 0] + reach * rise
+    one = np.uintp(1)  # unsigned indices spare Numba its check for negative ones
+    low, span = np.uintp(0), np.uintp(len(table) - 1)
+    while span > 4:  # the three comparisons of a round run side by side
+        quarter, first = span // np.uintp(4), low
+        for j in range(one, np.uintp(4)):
+            low += quarter * np.uintp(_passed(table, first + j * quarter, point, reach))
+        span -= np.uintp(3) * quarter
+    for knot in range(low + one, low + span):
+        low += np.uintp(_passed(table, knot, point, reach))
+    rise = table[low + one, 1] - table[low, 1]
+    run = table[low + one, 0] - table[low, 0] + reach * rise
     # From the end with the smaller slope: under a weak penalty, a tiny one needs all its digits.
-    low += abs(table[low + 1, 1]) < abs(table[low, 1])
+    low += np.uintp(abs(table[low + one, 1]) < abs(table[low, 1]))
     slope = table[low, 1]
     return slope + rise * (point - table[low, 0] - reach * slope) / run if run > 0 else slope
 
@@ -204,7 +218,7 @@ def _slopes(
 @helper
 def _matters(change: float, reach: float) -> bool:
     """Whether a change of slope is more than rounding, in itself or in the score that it moves."""
-    return abs(change) * (1 + reach) > 1e-12
+    return abs(change) * (1 + reach) > LEAST_CHANGE
 
 
 @helper
@@ -234,7 +248,7 @@ def sweep_dense(
     for i in range(len(rows)):
         if i + AHEAD < len(rows):
             for j in range(0, d + 7 if d < 128 else 128, 8):
-                _prefetch(X, rows[i + AHEAD] * d + j)
+                prefetch(X, rows[i + AHEAD] * d + j)
         source = rows[i]
         for j in range(d):
             row[j] = (X[source, j] - scaling[0, j]) * scaling[1, j]
@@ -321,12 +335,12 @@ def sweep_sparse(
         _settle(flat, penalty, 0.0, lag, lean)
     for i in range(len(rows)):
         if i + AHEAD < len(rows):
-            _prefetch(starts, rows[i + AHEAD])
+            prefetch(starts, rows[i + AHEAD])
             ahead = np.intp(starts[rows[i + 2]])
             for j in range(ahead, min(np.intp(starts[rows[i + 2] + 1]), ahead + 256), 16):
-                _prefetch(values, j)
-                _prefetch(values, j + 8)
-                _prefetch(columns, j)
+                prefetch(values, j)
+                prefetch(values, j + 8)
+                prefetch(columns, j)
         first, last = starts[rows[i]], starts[rows[i] + 1]
         entries, where = values[first:last], columns[first:last]
         length, score = 0.0, 0.0
@@ -382,35 +396,64 @@ def sweep_sparse(
                 pending, seen = -ahead_by, 0
 
 
+@helper
+def entries_of(values: Array, columns: Array, records: Array, order: Array, i: int) -> Any:
+    """Where the entries of the i-th row in this order begin and end. It prefetches later rows."""
+    if i + 2 * AHEAD < len(order):
+        prefetch(records, order[i + 2 * AHEAD] * RECORD)
+        later = np.uintp(order[i + AHEAD])
+        first, last = np.intp(records[later, FIRST]), np.intp(records[later, LAST])
+        for j in range(first, first + 32, 8):  # most short rows end here, with no branch to miss
+            prefetch(values, j)
+            prefetch(columns, j)
+        for j in range(first + 32, min(last + 8, first + 256), 8):
+            prefetch(values, j)
+            prefetch(columns, j)
+    row = np.uintp(order[i])
+    return np.uintp(records[row, FIRST]), np.uintp(records[row, LAST])
+
+
+@helper
+def _ramp_slope(ramps: Array, point: float, reach: float) -> float:
+    """`_table_slope` with no search, as `Ramps.envelope` has it."""
+    slope = 0.0
+    for j in range(len(ramps)):
+        climb = (point - ramps[j, 0] - reach * ramps[j, 4]) * (1 / (ramps[j, 1] + reach + 1e-300))
+        slope += min(max(climb, ramps[j, 2]), ramps[j, 3])
+    return slope
+
+
 @kernel
 def ascend_sparse(
-    values: Array, columns: Array, starts: Array, pull: float, rows: Array, steps: Array,
-    rule: int, table: Array, targets: Array, scores: Array, duals: Array, params: Array,
-    constant: float,
+    values: Array, columns: Array, records: Array, order: Array, rule: int, table: Array,
+    ramps: Array, weights: Array, constant: float, pull: float, changes: Array,
 ) -> None:  # fmt: skip
-    """`sweep_sparse` for dual ascent on one output. With no loops over outputs and no slices, it
-    takes half as long on short rows."""
-    weights, bias = params.reshape(params.size), params[-1, 0]
-    for i in range(len(rows)):
-        if i + 2 * AHEAD < len(rows):
-            _prefetch(starts, rows[i + 2 * AHEAD])
-            ahead, end = np.intp(starts[rows[i + AHEAD]]), np.intp(starts[rows[i + AHEAD] + 1])
-            for j in range(ahead, min(end, ahead + 256) + 8, 8):
-                _prefetch(values, j)
-                _prefetch(columns, j)
-        first, last = starts[rows[i]], starts[rows[i] + 1]
-        length, score = 0.0, 0.0
-        for e in range(first, last):
-            value = np.float64(values[e])
-            length += value * value
-            score += value * weights[columns[e]]
-        score += constant * bias + scores[i, 0]
-        scores[i, 0], old = score, duals[i, 0]
-        reach = steps[i] * (length + constant * pull) / OVER_RELAXATION
-        change = _scalar_slope(rule, table, targets[i, 0], score + reach * old, reach) - old
+    """`sweep_sparse` for dual ascent on one output, in half the time on short rows. It takes the
+    loss's `ramps` if it has any. Each visit's step * (change of the slope)^2 goes to `changes`."""
+    one, bias = np.uintp(1), weights[-1]
+    for i in range(len(order)):
+        first, last = entries_of(values, columns, records, order, i)
+        row, length, even, odd, e = np.uintp(order[i]), 0.0, 0.0, 0.0, first
+        while e + one < last:  # by hand, since a vectorised gather is slower on short rows
+            this, following = np.float64(values[e]), np.float64(values[e + one])
+            length += this * this + following * following
+            even += this * weights[columns[e]]
+            odd += following * weights[columns[e + one]]
+            e += one + one
+        if first < last:
+            this = np.float64(values[last - one]) * (e < last)
+            length, even = length + this * this, even + this * weights[columns[last - one]]
+        score = records[row, SCORE] = even + odd + records[row, OFFSET] + constant * bias
+        step, target, old = records[row, STEP], records[row, TARGET], records[row, DUAL]
+        reach = step * (length + constant * pull) / OVER_RELAXATION
+        sign, origin = (target, 0.0) if rule == MARGIN else (-1.0, target)
+        point = origin + sign * (score + reach * old)
+        new = _ramp_slope(ramps, point, reach) if len(ramps) else _table_slope(table, point, reach)
+        change = sign * new - old
         if _matters(change, reach):
-            duals[i, 0], move = old + change, change * steps[i]
+            records[row, DUAL], move = old + change, change * step
+            changes[i] = move * change
             bias -= move * pull
             for e in range(first, last):
                 weights[columns[e]] -= move * values[e]
-    params[-1, 0] = bias
+    weights[-1] = bias

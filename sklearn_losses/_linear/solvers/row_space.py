@@ -12,6 +12,7 @@ from scipy.linalg.lapack import dpstrf
 
 from ..._data.matrix import Dense
 from ..._data.wild import ColumnMoments
+from ..._threads import blas_threads_for
 from ..._typing import Array
 from ..certificate import Certificate, Tolerance, certify
 from ..design import ALL
@@ -52,7 +53,8 @@ class RowSpace(Solver):
         lengths = np.sqrt(np.abs(gram.diagonal()))
         inverse = np.divide(1, lengths, np.zeros(len(gram)), where=weighs & (lengths > 0))
         gram = np.nan_to_num(gram * inverse * inverse[:, None], copy=False)
-        factor, pivots, rank, _ = dpstrf(gram.T, RANK_TOLERANCE, lower=1, overwrite_a=1)
+        with blas_threads_for(len(gram) ** 3 / 6):
+            factor, pivots, rank, _ = dpstrf(gram.T, RANK_TOLERANCE, lower=1, overwrite_a=1)
         lower = np.tril(factor[:, :rank]) * (lengths * (inverse > 0))[pivots - 1, None]
         self.spanning, self.triangle = pivots[:rank] - 1, lower[:rank]
         return lower[np.argsort(pivots)]

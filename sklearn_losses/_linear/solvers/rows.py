@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ from .rivals import Rivals
 
 _NO_TABLE = np.zeros((2, 2))
 THREADED_WORK = 2**20  # stored cells times outputs, below which a thread costs more than it saves
+GROUP = 16  # outputs, at most, that one thread trains at a time: as many as a vector has lanes
 # The rows whose slopes, or parabolas, NumPy gives at a time. A parabola stays true for longer.
 SLOPES, PARABOLAS = 32, 256
 STEEP_SLOPE, ORDINARY_SCORE = 1e4, 4.0  # a row with such a slope gets the parabola at such a score
@@ -119,14 +121,18 @@ class RowLoop:
         """Between (outputs, d + 1) and the kernel's layout, as a view."""
         return params.T if self.sparse else params
 
-    def output_blocks(self, start: Array, seed: int, apart: bool = False) -> list[OutputBlock]:
-        """Groups of outputs for threads to train: one each if `apart`, or else an even number of
-        groups of up to 16. They depend on the problem alone, so the threads do not show."""
-        k, calculus, blocks = self.n_outputs, self.calculus, []
-        size = 1 if apart else -(-k // (2 * -(-k // 32)))
-        if calculus.coupled or self.in_lanes or self.samples.matrix.stored * k < THREADED_WORK:
-            size = k
-        for outputs in row_blocks(k, 1, size, least=1):
+    def output_groups(self) -> list[slice]:
+        """Outputs for threads to train: an even number of groups of up to GROUP. They depend on the
+        problem alone, so the threads do not show."""
+        k = self.n_outputs
+        light = self.samples.matrix.stored * k < THREADED_WORK and k <= GROUP
+        if self.calculus.coupled or self.in_lanes or light:
+            return [slice(0, k)]
+        return row_blocks(k, 1, math.ceil(k / (2 * math.ceil(k / (2 * GROUP)))), least=1)
+
+    def output_blocks(self, start: Array, seed: int) -> list[OutputBlock]:
+        calculus, blocks = self.calculus, []
+        for outputs in self.output_groups():
             targets = self.samples.targets if calculus.coupled else self.samples.targets[:, outputs]
             terms = targets = np.ascontiguousarray(targets)
             if isinstance(calculus, MulticlassCalculus) and calculus.linked:
@@ -200,9 +206,7 @@ class RowLoop:
     ) -> None:
         rest = (steps, self.rule, self.table, targets, scores, duals, params, self.constant)
         model = (self.overlaps if self.sparse else self.scaling, self.strengths)
-        if self.sparse and duals is not None and duals.shape[1] == 1:
-            self.kernels.ascend_sparse(*self.parts, self.pull, rows, *rest)
-        elif self.sparse:
+        if self.sparse:
             self.kernels.sweep_sparse(*self.parts, self.pull, rows, *rest, *model)
         elif self.in_lanes:
             from .lane_kernels import sweep_lanes

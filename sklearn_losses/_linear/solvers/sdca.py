@@ -7,42 +7,35 @@ slope the best for the others'. So the certificate needs only the slopes as they
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..._data.distinct import grouped_rows, merged
-from ..._data.matrix import Sparse, as_matrix, row_blocks
+from ..._data.matrix import Sparse, as_matrix
 from ..._data.moments import Scaler
 from ..._models.linear import LinearModel
-from ..._runtime import in_threads
+from ..._threads import in_threads
 from ..._typing import Array
 from ...losses._multiclass_calculus import MulticlassCalculus
 from ...losses._pointwise_calculus import PointwiseCalculus
 from ..certificate import Certificate, Tolerance, certify
 from ..problem import Problem
 from .base import Solver
-from .rivals import RIVALS, Rivals
-from .rows import OutputBlock, RowLoop
+from .dual_sweeps import GatheredSweeps, Sweeps, Swept, sweeps_for
+from .rivals import RIVALS
+from .rows import RowLoop
 
 # A free bias would carry every row's step into every other row's score. So it is held to a centre,
 # as a weight would be on a column whose square is this share of a typical row's squared length.
 # The centre follows it after each sweep, which is a proximal point method.
 INTERCEPT_SCALING = 0.03
-GAP_PER_CHANGE = 0.05  # the duality gap over the mean squared change of the slopes in one sweep
-SHORT_SWEEPS = 6  # times the work of a full sweep may go into the rows whose slopes still move
+# The duality gap is about this times the mean squared change of the slopes in one sweep. At a kink
+# it is of the first order in that change: about the second number times the root.
+GAP_PER_CHANGE, GAP_PER_ROOT = 0.12, 0.012
+# Between full sweeps, short ones go over at most this share of the rows: those whose slopes moved
+# most. They end once they have cut the changes by FALL, or cost SHORT_SWEEPS full ones.
+BUSIEST, FALL, SHORT_SWEEPS = 0.45, 0.02, 6
 SETTLED = 1e-3  # of a full sweep's changes: sweeps of rivals are so cheap that they go on to here
-
-
-@dataclass
-class DualBlock:
-    """Some outputs with their slopes, and what their last full sweep met."""
-
-    outputs: OutputBlock
-    duals: Array
-    losses: Array
-    changes: Array
-    rivals: Rivals | None = None
 
 
 class DualAscent(Solver):
@@ -85,20 +78,10 @@ class DualAscent(Solver):
             # The intercept's place takes back most of what that column's weight moves.
             self.column = (j := int(np.abs(levels).argmax())), float(levels[j])
             self.loop.constant, self.loop.pull = 1.0, self.scaling - levels[j] ** 2
-        # Rows whose slopes stay put are skipped, and few do so for many outputs at once.
-        groups = self.loop.output_blocks(0 * start, seed, apart=problem.calculus.goes_flat)
-        self.blocks = [
-            DualBlock(
-                own,
-                np.zeros((len(self.rows), own.count)),
-                *problem.by_block(np.full((2, own.count), np.inf)),
-            )
-            for own in groups
-        ]
+        self.blocks = sweeps_for(self.loop, self.rows, self.steps, seed)
         self.values = np.full(problem.n_blocks, np.inf)
-        maximum = problem.calculus.coupled and problem.calculus.kinked
-        if maximum and problem.n_outputs > 2 * RIVALS and not self.loop.sparse:
-            self.blocks[0].rivals = Rivals.blank(len(self.rows))
+        # What the last full sweep of each block met: the loss, and the slopes' squared changes.
+        self.met = [problem.by_block(np.full((2, len(own.params)), np.inf)) for own in self.blocks]
 
     def _intercept_scaling(self, centre: Array) -> float:
         """From the typical row, which a few long ones must not outweigh, without its constant
@@ -112,7 +95,7 @@ class DualAscent(Solver):
         return 2.0 ** round(max(typical, math.log2(50 * self.alpha)))
 
     def _raw_params(self) -> Array:
-        params = np.concatenate([self.loop.flip(block.outputs.params) for block in self.blocks])
+        params = np.concatenate([block.params for block in self.blocks])
         if self.column:
             params[:, self.column[0]] += params[:, -1] / self.column[1]
             params[:, -1] = 0
@@ -122,41 +105,53 @@ class DualAscent(Solver):
         return self.problem.model.load(self.model.export(self._raw_params()))
 
     def step(self, goal: Array) -> bool:
-        goals = np.split(goal, np.cumsum([len(block.changes) for block in self.blocks[:-1]]))
-        going = [
-            b for b, own in zip(self.blocks, goals) if not (GAP_PER_CHANGE * b.changes < own).all()
-        ]
-        in_threads(self._sweeps, going or self.blocks)
-        weights = self._raw_params()[:, :-1]
-        penalties = self.problem.by_block(self.alpha / 2 * np.einsum("ij,ij->i", weights, weights))
-        self.values = np.concatenate([block.losses for block in self.blocks]) + penalties
-        self.expected_gap = GAP_PER_CHANGE * np.concatenate(
-            [block.changes for block in self.blocks]
-        )
-        return bool(self.expected_gap.any())
+        goals = np.split(goal, np.cumsum([met.shape[1] for met in self.met[:-1]]))
+        going = [i for i, own in enumerate(goals) if not (self._gap(self.met[i][1]) < own).all()]
+        in_threads(self._sweeps, going or range(len(self.blocks)))
+        losses, changes, squares = *np.hstack(self.met), map(self._squared_weights, self.blocks)
+        self.values = losses + self.problem.by_block(self.alpha / 2 * np.concatenate([*squares]))
+        self.expected_gap = self._gap(changes)
+        return bool(changes.any())
 
-    def _sweeps(self, block: DualBlock) -> None:
+    def _gap(self, changes: Array) -> Array:
+        kinked = self.problem.calculus.kinked
+        return GAP_PER_ROOT * np.sqrt(changes) if kinked else GAP_PER_CHANGE * changes
+
+    def _squared_weights(self, block: Sweeps) -> Array:
+        weights = block.params[:, :-1]
+        squares = np.einsum("ij,ij->i", weights, weights)
+        if self.column:
+            own, part = weights[:, self.column[0]], block.params[:, -1] / self.column[1]
+            squares += part * (2 * own + part)
+        return squares
+
+    def _sweeps(self, index: int) -> None:
         """One sweep over all the rows, then short ones over those whose slopes moved."""
-        n = len(self.rows)
-        visits, block.losses, block.changes = self._sweep(block, np.arange(n), measure=True)
-        if block.rivals:
-            self._sweeps_of_rivals(block, visits)
+        n, block = len(self.rows), self.blocks[index]
+        order, swept = self._sweep(block, np.arange(n))
+        self.met[index] = self.alpha * np.array([swept.losses, swept.changes])
+        changes = recent = swept.by_visit.sum()
+        if isinstance(block, GatheredSweeps) and block.rivals:
+            self._sweeps_of_rivals(block, order[swept.by_visit > 0], changes)
             return
-        budget, recent = SHORT_SWEEPS * n, block.changes
-        while (
-            0 < len(visits) < 0.7 * n and budget > 0 and recent.sum() > 0.02 * block.changes.sum()
-        ):
+        rank = int((1 - BUSIEST) * n)
+        busy = swept.by_visit > np.partition(swept.by_visit, rank)[rank]
+        # Once these rows change little more than those left out did, a full sweep gains more.
+        enough = max(2 * (changes - swept.by_visit @ busy), FALL * changes)
+        visits, budget = order[busy], SHORT_SWEEPS * n
+        while len(visits) and budget > 0 and recent > enough:
             budget -= len(visits) + 300  # a call costs as much as that many rows
-            visits, _, recent = self._sweep(block, visits, measure=False)
+            order, swept = self._sweep(block, visits)
+            visits, recent = order[swept.by_visit > 0], swept.by_visit.sum()
 
-    def _sweeps_of_rivals(self, block: DualBlock, visits: Array) -> None:
+    def _sweeps_of_rivals(self, block: GatheredSweeps, visits: Array, changes: float) -> None:
         assert block.rivals
         visits = visits[np.count_nonzero(block.duals[visits], axis=1) < RIVALS]
         rivals, outputs, drift = block.rivals.take(visits), block.outputs, self._drift(block)
         places = visits[:, None], rivals.classes
         duals = block.duals[places]
         for _ in range(SHORT_SWEEPS * outputs.count // RIVALS):
-            order = outputs.shuffler.order(len(visits))
+            order = block.shuffler.order(len(visits))
             own, after, piece = rivals.take(order), duals[order], visits[order]
             self.loop.sweep_rivals(outputs, self.rows[piece], self.steps[piece], after, own)
             moves, duals[order] = after - duals[order], after
@@ -164,45 +159,22 @@ class DualAscent(Solver):
                 pulls = self.scaling * self.steps[piece, None] * moves
                 drift -= np.bincount(own.classes.ravel(), pulls.ravel(), outputs.count)
                 outputs.params[:, -1] += drift / self.loop.constant
-            if np.einsum("i,ij,ij", self.weights[piece], moves, moves) < SETTLED * block.changes[0]:
+            if np.einsum("i,ij,ij", self.steps[piece], moves, moves) < SETTLED * changes:
                 break
         block.duals[places] = duals
 
-    def _sweep(self, block: DualBlock, visits: Array, measure: bool) -> tuple[Array, Array, Array]:
-        """The visits whose slopes moved, the loss met, and the weighted squares of the moves."""
-        outputs, moved = block.outputs, []
-        losses, changes = np.zeros(len(block.losses)), np.zeros(outputs.count)
-        order = visits[outputs.shuffler.order(len(visits))]
-        for cut in row_blocks(len(order), 1, self.loop.piece):
-            piece = order[cut]
-            rows, weights, before = (
-                self.rows[piece],
-                self.weights[piece],
-                block.duals.take(piece, axis=0),
-            )
-            after = before.copy()
-            scores = self.loop.sweep(outputs, rows, self.steps[piece], after)
-            block.duals[piece] = after
-            if block.rivals:
-                offset = None if outputs.offset is None else outputs.offset[rows]
-                found = Rivals.of(outputs.terms[rows], scores, after, offset)
-                block.rivals.classes[piece], block.rivals.terms[piece] = found
-            before -= after
-            before *= before
-            changes += np.einsum("i,ij->j", weights, before)
-            moved.append(piece[np.einsum("ij->i", before) > 0])
-            if measure:
-                losses += self.loop.loss_met(outputs, rows, scores, weights)
+    def _sweep(self, block: Sweeps, visits: Array) -> tuple[Array, Swept]:
+        swept = block.sweep(order := visits[block.shuffler.order(len(visits))])
         if self.loop.constant:
-            self.loop.flip(outputs.params)[:, -1] += self._drift(block) / self.loop.constant
-        return np.concatenate(moved), losses, self.problem.by_block(changes)
+            block.params[:, -1] += self._drift(block) / self.loop.constant
+        return order, swept
 
-    def _drift(self, block: DualBlock) -> Array:
+    def _drift(self, block: Sweeps) -> Array:
         """How far the bias's centre has to move: zero at the optimum."""
         if not self.column:
-            return -self.scaling * np.einsum("i,ij->j", self.steps, block.duals)
+            return -self.scaling * (self.steps @ block.duals)
         share = self.scaling / self.column[1] ** 2
-        return -share * (1 - share) * self.loop.flip(block.outputs.params)[:, -1]
+        return -share * (1 - share) * block.params[:, -1]
 
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
         shard = self.shards.local

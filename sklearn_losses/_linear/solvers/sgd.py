@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._data.moments import Moments
 from ..._data.wild import ColumnMoments
-from ..._runtime import in_threads
+from ..._threads import in_threads
 from ..._typing import Array
 from ..certificate import Tolerance
 from ..objective import Objective

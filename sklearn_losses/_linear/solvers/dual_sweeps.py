@@ -1,0 +1,209 @@
+"""One sweep of dual ascent over some rows, for some outputs: in general, and by quicker kernels for
+the usual losses on a sparse X. Rows are numbered by their place among the distinct ones."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._data.matrix import row_blocks
+from ..._solvers.epochs import Shuffler
+from ..._typing import Array
+from ...losses._multiclass_calculus import MulticlassCalculus
+from ...losses._scalar_calculus import ScalarCalculus
+from .rivals import RIVALS, Rivals
+from .rows import GROUP, OutputBlock, RowLoop
+
+MOST_SPARE_WEIGHTS = 2**22  # in lanes that hold no output, if those outnumber the others: 34 MB
+
+
+class Swept(NamedTuple):
+    """The sums have an entry for each block, and count each row by its step."""
+
+    by_visit: Array  # the `changes` that each visit made
+    losses: Array  # as the rows were met. Only a sweep of all the rows need give them
+    changes: Array  # of the slopes, squared
+
+
+class Sweeps(ABC):
+    """
+    Attributes
+    ----------
+    params : (outputs, width), a view of the kernel's own.
+    duals : (rows, outputs), likewise.
+    """
+
+    params: Array
+    duals: Array
+
+    def __init__(self, loop: RowLoop, steps: Array, seed: int) -> None:
+        self.loop, self.steps, self.shuffler = loop, steps, Shuffler(seed)
+
+    def sweep(self, order: Array) -> Swept:
+        """Step on these rows in turn."""
+        cuts = row_blocks(len(order), 1, self.loop.piece)
+        whole = len(order) == len(self.steps)
+        by_visit, losses, changes = zip(*(self._piece(order[cut], whole) for cut in cuts))
+        return Swept(np.concatenate(by_visit), np.add.reduce(losses), np.add.reduce(changes))
+
+    @abstractmethod
+    def _piece(self, order: Array, measure: bool) -> Swept: ...
+
+
+class GatheredSweeps(Sweeps):
+    """For any loss and X: the loop of SGD, on copies of what it needs of each row."""
+
+    def __init__(self, loop: RowLoop, rows: Array, steps: Array, outputs: OutputBlock) -> None:
+        super().__init__(loop, steps, outputs.shuffler.state)
+        self.rows, self.outputs, self.rivals = rows, outputs, None
+        self.params, self.duals = loop.flip(outputs.params), np.zeros((len(rows), outputs.count))
+        maximum = loop.calculus.coupled and loop.calculus.kinked
+        if maximum and outputs.count > 2 * RIVALS and not loop.sparse:
+            self.rivals = Rivals.blank(len(rows))
+
+    def _piece(self, order: Array, measure: bool) -> Swept:
+        outputs, rows, steps = self.outputs, self.rows[order], self.steps[order]
+        before = self.duals.take(order, axis=0)
+        after = before.copy()
+        scores = self.loop.sweep(outputs, rows, steps, after)
+        self.duals[order] = after
+        if self.rivals:
+            offset = None if outputs.offset is None else outputs.offset[rows]
+            found = Rivals.of(outputs.terms[rows], scores, after, offset)
+            self.rivals.classes[order], self.rivals.terms[order] = found
+        before -= after
+        before *= before
+        changes = self.loop.calculus.by_block(steps @ before)
+        losses = self.loop.loss_met(outputs, rows, scores, steps) if measure else 0 * changes
+        return Swept(steps * np.einsum("ij->i", before), losses, changes)
+
+
+class OneOutputSweeps(Sweeps):
+    """For a margin or residual loss on a sparse X."""
+
+    def __init__(self, loop: RowLoop, rows: Array, steps: Array, seed: int) -> None:
+        super().__init__(loop, steps, seed)
+        kernels, samples = loop.kernels, loop.samples
+        self.records, self.ramps = _records(loop, rows, steps), _ramps(loop)
+        self.records[:, kernels.TARGET] = self.targets = samples.targets[:, 0].take(rows)
+        if samples.offset is not None:
+            self.records[:, kernels.OFFSET] = samples.offset[:, 0].take(rows)
+        self.params = np.zeros((1, samples.shape[1] + 1))
+        self.duals = self.records[:, kernels.DUAL, None]
+
+    def sweep(self, order: Array) -> Swept:
+        swept = super().sweep(order)
+        if len(order) < len(self.steps):
+            return swept
+        scores = self.records[:, self.loop.kernels.SCORE, None]
+        losses = self.steps @ self.loop.calculus.value(self.targets[:, None], scores)
+        return swept._replace(losses=losses)
+
+    def _piece(self, order: Array, measure: bool) -> Swept:
+        loop, changes = self.loop, np.zeros(len(order))
+        loop.kernels.ascend_sparse(
+            *loop.parts[:2], self.records, order, loop.rule, loop.table, self.ramps,
+            self.params[0], loop.constant, loop.pull, changes,
+        )  # fmt: skip
+        return Swept(changes, np.zeros(1), changes.sum(keepdims=True))
+
+
+class LaneSweeps(Sweeps):
+    """For several outputs on a sparse X, which lie in the lanes of SIMD vectors."""
+
+    def __init__(
+        self, loop: RowLoop, records: Array, steps: Array, seed: int, targets: Array
+    ) -> None:
+        super().__init__(loop, steps, seed)
+        from . import lane_kernels
+
+        (n, k), width = targets.shape, loop.samples.shape[1] + 1
+        self.kernels, self.records, count = lane_kernels, records, math.ceil(k / GROUP)
+        self.labels = _aligned_zeros(2 * count * n, GROUP)
+        self.weights = _aligned_zeros(count * width, GROUP)
+        by_row = self.labels.reshape(n, 2, -1)
+        by_row[:, 0, :k] = targets
+        self.duals, self.params = by_row[:, 1, :k], self.weights.reshape(width, -1)[:, :k].T
+        self.used = (np.arange(count * GROUP) < k).reshape(count, GROUP)
+
+
+class RampSweeps(LaneSweeps):
+    def _piece(self, order: Array, measure: bool) -> Swept:
+        loop, changes, k = self.loop, np.zeros(len(order)), len(self.params)
+        assert isinstance(loop.calculus, ScalarCalculus) and loop.calculus.ramps
+        sums = np.vstack([np.zeros((2, GROUP)), self.used])
+        self.kernels.ascend_ramps(
+            *loop.parts[:2], self.records, order, loop.calculus.residual, _ramps(loop),
+            self.labels, self.weights, loop.constant, loop.pull, changes, sums,
+        )  # fmt: skip
+        if least := loop.calculus.ramps.least:
+            sums[0] += least * self.steps[order].sum()
+        return Swept(changes, sums[0, :k], sums[1, :k])
+
+
+class SoftmaxSweeps(LaneSweeps):
+    constant = 0.0  # what the loss adds to the kernel's, such as the targets' entropy, for a sweep
+
+    def sweep(self, order: Array) -> Swept:
+        swept = super().sweep(order)
+        return swept._replace(losses=swept.losses + self.constant)
+
+    def _piece(self, order: Array, measure: bool) -> Swept:
+        loop, changes = self.loop, np.zeros(len(order))
+        losses = self.kernels.ascend_softmax(
+            *loop.parts[:2], self.records, order, self.kernels.SPARE_SCORE * ~self.used,
+            self.labels, self.weights, loop.constant, loop.pull, changes,
+        )  # fmt: skip
+        return Swept(changes, np.array([losses]), changes.sum(keepdims=True))
+
+
+def sweeps_for(loop: RowLoop, rows: Array, steps: Array, seed: int) -> list[Sweeps]:
+    """One for each group of outputs. `rows` are the distinct rows of X."""
+    calculus, samples, k = loop.calculus, loop.samples, loop.n_outputs
+    if loop.sparse and k == 1:
+        return [OneOutputSweeps(loop, rows, steps, seed)]
+    groups = loop.output_groups()
+    if loop.sparse and samples.offset is None and _fills_lanes(groups[0], samples.shape[1]):
+        if isinstance(calculus, ScalarCalculus) and calculus.ramps:
+            records = _records(loop, rows, steps)
+            targets = (samples.targets.T[own].take(rows, axis=1).T for own in groups)
+            return [RampSweeps(loop, records, steps, seed, own) for own in targets]
+        if isinstance(calculus, MulticlassCalculus) and calculus.softmax_link:
+            terms = calculus.link_terms(samples.targets).T.take(rows, axis=1).T
+            sweeps = SoftmaxSweeps(loop, _records(loop, rows, steps), steps, seed, terms)
+            some = samples.targets[rows[:256]]  # at random. Only the curve shows any error
+            at_zero = calculus.value(some, np.zeros((len(some), k))).mean()
+            sweeps.constant = steps.sum() * (at_zero - math.log(k))
+            return [sweeps]
+    blocks = loop.output_blocks(np.zeros((k, samples.shape[1] + 1)), seed)
+    return [GatheredSweeps(loop, rows, steps, own) for own in blocks]
+
+
+def _fills_lanes(group: slice, n_columns: int) -> bool:
+    used = group.stop - group.start
+    spare = -used % GROUP
+    return spare <= used or spare * n_columns <= MOST_SPARE_WEIGHTS
+
+
+def _aligned_zeros(n: int, width: int) -> Array:
+    """They begin on a cache line, since a load across two is slower."""
+    memory = np.zeros(n * width + 8)
+    first = -memory.ctypes.data // 8 % 8
+    return memory[first : first + n * width].reshape(n, width)
+
+
+def _records(loop: RowLoop, rows: Array, steps: Array) -> Array:
+    kernels, starts = loop.kernels, loop.parts[2]
+    records = _aligned_zeros(len(rows), kernels.RECORD)
+    records[:, kernels.FIRST], records[:, kernels.LAST] = starts.take(rows), starts.take(rows + 1)
+    records[:, kernels.STEP] = steps
+    return records
+
+
+def _ramps(loop: RowLoop) -> Array:
+    """A row for each of the loss's ramps, if it has any."""
+    assert isinstance(loop.calculus, ScalarCalculus)
+    return np.array(loop.calculus.ramps.parts if loop.calculus.ramps else np.zeros((0, 5)), float)
