@@ -39,11 +39,13 @@ def _blas() -> list[LibController]:
 
 class _OneBlasThread:
     """BLAS's limit belongs to the whole process, so fits in several threads share one hold on it:
-    the first lowers it, and the last puts it back."""
+    the first lowers it, and the last puts it back. The package's own threads last as long, so none
+    outlives a fit, and forking is safe."""
 
     def __init__(self) -> None:
         self.lock, self.holders = threading.Lock(), 0
         self.limits: list[int] = []  # each library's, before the hold
+        self.pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> None:
         with self.lock:
@@ -52,11 +54,21 @@ class _OneBlasThread:
                 self._set_limits(held=True)
             self.holders += 1
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
         with self.lock:
             self.holders -= 1
-            if not self.holders:
-                self._set_limits(held=False)
+            if self.holders:
+                return
+            self._set_limits(held=False)
+            pool, self.pool = self.pool, None
+        if pool:
+            pool.shutdown(wait=not error)  # Ctrl-C does not wait for the work in hand
+
+    def helpers(self, count: int) -> ThreadPoolExecutor:
+        """For a holder. The threads start as they are needed."""
+        with self.lock:
+            self.pool = self.pool or ThreadPoolExecutor(count)
+            return self.pool
 
     @contextmanager
     def lifted(self) -> Iterator[None]:
@@ -108,10 +120,10 @@ def bands(length: int, work: float) -> list[slice]:
 
 
 def in_threads(function: Callable[[Any], T], items: Sequence[Any], work: float = 1e300) -> list[T]:
-    """Map a function that releases the GIL. No thread outlives the call, so forking is safe.
+    """Map a function that releases the GIL.
 
     The caller takes part, and each thread takes the next item when it is free. So on a busy
-    machine, little waits for a thread that has not been given a core.
+    machine, nothing waits for a thread that has not been given a core.
     """
     if len(items) < 2 or (threads := min(len(items), threads_for(work))) == 1:
         return [function(item) for item in items]
@@ -123,16 +135,14 @@ def in_threads(function: Callable[[Any], T], items: Sequence[Any], work: float =
         while task := task or next(waiting, None):
             results[task[0]], task = function(task[1]), None
 
-    pool, first = ThreadPoolExecutor(threads - 1), next(waiting)
-    with one_blas_thread():
+    with _HOLD:
+        pool, first = _HOLD.helpers(thread_limit() - 1), next(waiting)
         try:  # the context holds NumPy's handling of errors too
             helpers = [pool.submit(copy_context().run, take_items) for _ in range(threads - 1)]
             copy_context().run(take_items, first)
-            for helper in helpers:
+        finally:
+            deque(waiting, maxlen=0)  # after an error, no more is begun
+        for helper in helpers:
+            if not helper.cancel():
                 helper.result()
-        except BaseException:  # Ctrl-C does not wait for the work in hand
-            deque(waiting, maxlen=0)
-            pool.shutdown(wait=False)
-            raise
-    pool.shutdown()
     return [results[i] for i in range(len(items))]
