@@ -94,8 +94,14 @@ def sparse_transposed_dot(
     values: Array, columns: Array, starts: Array, low: int, high: int, slopes: Array, out: Array
 ) -> None:
     """out += X.T @ slopes.T. Slopes of zero cost nothing."""
-    own = np.zeros(len(slopes))
+    own, flat = np.zeros(len(slopes)), out.reshape(out.size)
     for i in range(low, high):
+        if len(own) == 1:
+            slope = slopes[0, i]
+            if slope != 0:
+                for entry in range(starts[i], starts[i + 1]):
+                    flat[columns[entry]] += values[entry] * slope
+            continue
         count = 0
         for k in range(len(own)):
             own[k] = slopes[k, i]
@@ -117,13 +123,31 @@ def sparse_transposed_dot(
 def sparse_gram(
     values: Array, columns: Array, starts: Array, low: int, high: int, weights: Array, out: Array
 ) -> None:
-    """out + out.T += X' diag(weights) X: each pair of entries is added on one side only."""
+    """out + out.T += X' diag(weights) X, for X with a last column of ones. Each pair of entries is
+    added on one side only."""
+    ones = out[-1]
     for i in range(low, high):
+        if weights[i] == 0:
+            continue
+        ones[-1] += weights[i] / 2
         for entry in range(starts[i], starts[i + 1]):
             line, scaled = out[columns[entry]], weights[i] * values[entry]
             line[columns[entry]] += scaled * values[entry] / 2
+            ones[columns[entry]] += scaled
             for other in range(starts[i], entry):
                 line[columns[other]] += scaled * values[other]
+
+
+@kernel
+def standardise_gram(gram: Array, centre: Array, factor: Array) -> None:
+    """From the half that `sparse_gram` gives to the whole Gram matrix of (x - centre) * factor."""
+    sums = gram[-1] + gram[:, -1]
+    sums -= sums[-1] / 2 * centre
+    for first in range(0, len(gram), 8):  # eight rows at a time meet whole cache lines of columns
+        for j in range(min(first + 8, len(gram))):
+            for i in range(max(first, j), min(first + 8, len(gram))):
+                centred = gram[i, j] + gram[j, i] - centre[i] * sums[j] - centre[j] * sums[i]
+                gram[i, j] = gram[j, i] = centred * factor[i] * factor[j]
 
 
 @kernel

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import clip
+from .._arrays import all_true, clip
 from .._threads import bands, in_threads, threads_for
 from .._typing import Array
 from .moments import Moments
@@ -94,12 +94,11 @@ class Dense:
         return sp.csc_array((lines.ravel(), rows, starts), (n, len(chosen))), 0 * centre
 
     def moments(self, weights: Array) -> Moments:
-        if not (
-            self.stored > BLOCK and self.direct and self.dtype == float and np.ptp(weights) == 0
-        ):
+        plain = self.stored > BLOCK // 2 and self.direct and self.dtype == float
+        if not (plain and all_true(weights == weights[0])):
             return self._careful_moments(weights)
         X, total = self.X, weights.sum()
-        squares = np.add.reduce(in_threads(self._column_squares, self.bands()))
+        squares = sum(in_threads(self._column_squares, self.bands()), np.zeros(1))
         sums = combined_rows(weights[None], X)[0]
         moments = Moments.from_sums(total, 0.0, sums, total / len(X) * squares)
         # The mean square less the squared mean has no digits left where an offset is large.
@@ -123,6 +122,9 @@ class Dense:
         # Deviations from one row keep their digits beside a large offset, and are exactly zero
         # in a constant column.
         origin = self.X[weights.argmax()].astype(float)
+        if self.stored <= BLOCK:  # one tile
+            tile = self.X - origin
+            return Moments.from_sums(weights.sum(), origin, weights @ tile, weights @ (tile * tile))
 
         def sums(band: slice) -> Array:
             first, second = both = np.zeros((2, self.shape[1]))
@@ -251,7 +253,7 @@ class Sparse:
         entries = slice(*self.X.indptr[(row := weights.argmax()) : row + 2])
         origin[self.X.indices[entries]] = self.X.data[entries]
         weights, total = np.require(weights, float, ["C", "W"]), weights.sum()
-        sums = self.by_bands("column_sums", weights, origin, sums=(len(origin), 3), per_cell=3)
+        sums = self.by_bands("column_sums", weights, origin, sums=(len(origin), 3), per_cell=2)
         first, second, present = sums.T
         absent = (total - present) * (total - present > 1e-11 * total)
         return Moments.from_sums(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._arrays import all_true
 from .._typing import Array
 from .samples import Dataset, Samples
 
@@ -28,13 +29,14 @@ def weighted_medians(data: Dataset, select: Select) -> Array:
 
 
 def _median(values: Array, weights: Array) -> float:
-    kept = weights > 0
-    values, weights = values[kept], weights[kept]
+    if not all_true(kept := weights > 0):
+        values, weights = values[kept], weights[kept]
     if not len(values):
         return 0.0
     if weights.min() == weights.max():  # no sort is needed
-        middle = [(len(values) - 1) // 2, len(values) // 2]
-        return float(np.partition(values, middle)[middle].mean())
+        # NumPy's vectorised selection takes only one rank.
+        parted = np.partition(values, upper := len(values) // 2)
+        return float(parted[upper] + parted[: len(values) - upper].max()) / 2
     return float(np.quantile(values, MIDDLE, weights=weights, method="inverted_cdf").mean())
 
 

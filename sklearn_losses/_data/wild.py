@@ -44,7 +44,7 @@ def column_moments(samples: Samples) -> ColumnMoments:
 
 def _suspects(matrix: Matrix, weights: Array, variance: Array) -> Array:
     """The columns in which most pairs of cells differ by far less than the variance implies."""
-    rows = np.flatnonzero(weights)
+    rows = (weights > 0).nonzero()[0]
     half = len(rows) // 2
     step = -(-half // PAIRS) or 1
     squares = matrix.take(rows[:half:step]).astype(float) - matrix.take(
@@ -56,7 +56,7 @@ def _suspects(matrix: Matrix, weights: Array, variance: Array) -> Array:
         votes = np.sign(limits[squares.indices] - squares.data**2) * (squares.data != 0)
         return np.flatnonzero(np.bincount(squares.indices, votes, len(limits)) > 0)
     squares *= squares
-    return np.flatnonzero((np.sign(limits - squares) * (squares > 0)).sum(axis=0) > 0)
+    return (np.vecdot(np.sign(limits - squares), np.sign(squares), axis=0) > 0).nonzero()[0]
 
 
 def _tame_moments(cells: Array, weights: Array) -> tuple[float, float]:
@@ -65,7 +65,8 @@ def _tame_moments(cells: Array, weights: Array) -> tuple[float, float]:
     if not differs.any():
         return 0.0, 0.0
     # Among a few distinct cells, the bulk would take in even the furthest one.
-    bulk = np.clip(1 - 1.5 / len(np.unique(distances[differs])), 0.5, BULK)
+    ordered = np.sort(distances[differs])
+    bulk = min(max(1 - 1.5 / (1 + np.count_nonzero(ordered[1:] != ordered[:-1])), 0.5), BULK)
     tame = distances <= FENCE * _quantile(distances[differs], weights[differs], bulk)
     cells, weights = cells[tame], weights[tame] / weights[tame].sum()
     mean = float(weights @ cells)

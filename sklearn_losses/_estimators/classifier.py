@@ -45,9 +45,10 @@ from ..losses._calculus import Calculus
 from ..losses._label_calculus import calculus_of_labels
 from ..losses._multiclass_calculus import MulticlassCalculus
 from ..losses._names import choices, resolve
+from ..losses._scalar_calculus import ScalarCalculus
 from ..losses.base import is_general
 from .base import Attributes
-from .known_calculus import scalar_calculus
+from .known_calculus import known
 from .supervised import SupervisedEstimator, Targets, can_stream
 
 FAMILIES = (MarginLoss, MulticlassLoss, ResidualLoss, PointwiseLoss)
@@ -164,20 +165,20 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         return self._class_targets(classes, totals, ndim, dtype, resumed)
 
     def _batch_targets(self, batch: Samples, stream: Stream, classes: Any) -> Targets:
-        y, known = flattened(batch.targets), hasattr(self, "classes_")
+        y, resumed = flattened(batch.targets), hasattr(self, "classes_")
         if y.ndim == 2:
             classes = np.arange(y.shape[1])
         elif classes is not None:
             classes = list(classes) if isinstance(classes, Set) else classes
             classes = factorise(np.asarray(classes).ravel())[0]
-        elif known:
+        elif resumed:
             classes = self.classes_
         else:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         if (count := len(classes) * len(y)) > 2**22:
             purpose = f"Scoring {len(classes):,} classes on {len(y):,} rows"
             require_memory(SCORE_BYTES * count, purpose, "Use smaller batches.")
-        return self._class_targets(classes, None, y.ndim, y.dtype, known)
+        return self._class_targets(classes, None, y.ndim, y.dtype, resumed)
 
     def _fitted_targets(self) -> Targets:
         return _coded_targets(self.loss_, self.classes_, self.multilabel_, None, {})
@@ -411,9 +412,9 @@ def _coded_targets(
     )
     calculus: Calculus
     if isinstance(loss, MulticlassLoss):
-        calculus = MulticlassCalculus(loss, len(classes))
+        calculus = known(MulticlassCalculus, loss, len(classes))
     else:
-        calculus = calculus_of_labels(loss) if is_general(loss) else scalar_calculus(loss)
+        calculus = calculus_of_labels(loss) if is_general(loss) else known(ScalarCalculus, loss)
     units = Units(loss_scale=calculus.height)
     weighted: Calculus = calculus
     if factors and factors.by_label:  # `encode` can put only the other kind on whole rows

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arrays import all_true
 from .._data.samples import Samples
 from .._typing import Array
 from ..losses import Loss, MulticlassLoss
@@ -32,9 +33,10 @@ def factorise(y: Array) -> tuple[Array, Array]:
                 "but this estimator needs class labels. Use a regressor, or bin the values."
             )
     if kind in "biuf" and len(y) and int(y.max()) - (low := int(y.min())) < 2**16 > abs(low):
-        offsets = y.astype(np.intp) - low
+        offsets = np.subtract(y, low, dtype=np.intp, casting="unsafe")
         present = np.bincount(offsets) > 0
-        return (np.flatnonzero(present) + low).astype(y.dtype), (np.cumsum(present) - 1)[offsets]
+        codes = offsets if all_true(present) else (np.cumsum(present) - 1)[offsets]
+        return (present.nonzero()[0] + low).astype(y.dtype), codes
     return np.unique(y, return_inverse=True)
 
 
@@ -219,8 +221,9 @@ class LabelCoding:
 
     def _codes(self, y: Array, weights: Array) -> Array:
         if y.dtype == self.classes.dtype and y.dtype.kind != "O":  # objects may not be comparable
-            codes = self.classes.searchsorted(y)
-            if (self.classes.take(codes, mode="clip") == y).all():
+            binary = len(self.classes) == 2  # a search would miss a branch in every other row
+            codes = 1 * (y == self.classes[1]) if binary else self.classes.searchsorted(y)
+            if all_true(self.classes.take(codes, mode="clip") == y):
                 return codes
         (labels, codes), known = factorise(y), self.classes.tolist()
         index = {label: i for i, label in enumerate(known)}

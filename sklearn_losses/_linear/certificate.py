@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import all_true
+from .._arrays import all_true, clip
 from .._data.samples import Shards
 from .._typing import Array
 from .newton_system import NewtonSystem
@@ -26,7 +26,8 @@ from .shard import LinearShard
 # A sum is taken to be exact to this share of the sum of its terms' sizes. The gap is then that of
 # an X which differs from the given one in the last digit or two.
 ROUNDING = 16 * EPSILON
-CORRECTIONS = 6  # of the slopes in one attempt; each costs up to four passes over X
+CORRECTIONS = 6  # of the slopes in one attempt; each costs two passes or more over X
+MOST_LOST = 0.6  # of a correction, that the next makes up for
 # Where the optimum is near 0, `tol` refers to this share of the loss at zero scores instead.
 FLOOR = 1e-7
 
@@ -89,22 +90,29 @@ def certify(
     negligible, best, remaining = tolerance.allowed(values) / 4, None, np.full(1, np.inf)
     shards.sum(_start_duals, step := -system.solve(residual))
     for attempts_left in reversed(range(CORRECTIONS)):
-        point, judged = _dual_point(problem, shards, params), False
-        # The loss's part of the gap costs a pass, so wait until the penalty's part is small.
+        pulls, judged = shards.sum(_correlations, None), False
+        point = _tangent(problem, shards, params, pulls, None)
+        # The rest of the gap costs two passes, so wait until the penalty's part is small.
         if all_true((point.gaps <= negligible) & (point.shrinkage <= tolerance.tol / 4)):
+            point = _balanced_point(problem, shards, params, pulls, point)
             best, judged = _lower(best, _certificate(problem, shards, params, point)), True
-            if all_true(tolerance.met(best)) or point.shrinkage.max() <= ROUNDING:
+            exact = point.shrinkage.max() <= ROUNDING and all_true(point.gaps <= negligible)
+            if exact or all_true(tolerance.met(best)):
                 break
         slopes = problem.penalty.nearest_slopes(slopes + system.stiffness * step)
-        pulls = -point.slopes if point.balance is None else shards.sum(_correlations, None)
-        step = -system.solve(residual := slopes + pulls)
+        residual, earlier = slopes + pulls, residual
+        # The share of the last step that came to nothing, as its rows' slopes were moved back.
+        lost = problem.dot(step, residual) / (problem.dot(step, earlier) - 1e-300)
+        step = -system.solve(residual)
         # Go on only while each correction removes most of the error that is left.
         before, remaining = remaining, -problem.dot(step, residual)
         if not (attempts_left and (remaining < before / 4).any()):
             break
+        step /= 1 - clip(lost, 0, MOST_LOST)[:, None]  # the secant method
         shards.sum(_correct_duals, step)
     if best is not None and judged:
         return best
+    point = _balanced_point(problem, shards, params, pulls, point)
     return _lower(best, _certificate(problem, shards, params, point))
 
 
@@ -117,7 +125,6 @@ class DualPoint(NamedTuple):
     always allowed: a loss with a lower bound has a tangent of slope zero."""
 
     balance: Array | None  # the share of each group of rows, for the intercept
-    slopes: Array  # v, after that
     share: Array  # of each block's slopes, for the other weights
     gaps: Array  # the penalty's height above its tangent
     shrinkage: Array  # the most that any slope was shrunk by, as a share of it
@@ -125,8 +132,31 @@ class DualPoint(NamedTuple):
 
 def _dual_point(problem: Problem, shards: Shards[LinearShard], params: Array) -> DualPoint:
     balance = _balance(problem, shards.sum(_group_sums)) if problem.model.constant else None
-    slopes = -shards.sum(_correlations, balance)
-    slopes[:, -1] = 0  # the intercept's, which the balance has left at the level of rounding
+    return _tangent(problem, shards, params, shards.sum(_correlations, balance), balance)
+
+
+def _balanced_point(
+    problem: Problem, shards: Shards[LinearShard], params: Array, pulls: Array, point: DualPoint
+) -> DualPoint:
+    """`point`, which has no balance, if its slopes sum to zero as they are."""
+    if not problem.model.constant:
+        return point
+    sizes = problem.by_block(shards.sum(_total_sizes)) * (problem.n_blocks / problem.n_outputs)
+    if all_true(np.abs(pulls[:, -1]) <= ROUNDING * problem.model.constant * sizes):
+        return point
+    return _dual_point(problem, shards, params)
+
+
+def _tangent(
+    problem: Problem,
+    shards: Shards[LinearShard],
+    params: Array,
+    pulls: Array,
+    balance: Array | None,
+) -> DualPoint:
+    """For `pulls` = X' u, after the `balance`. It proves nothing unless the slopes sum to zero."""
+    slopes = -pulls
+    slopes[:, -1] = 0  # the intercept's
     share, gaps = penalty_gap(problem, params, slopes)
     if problem.rounding_matters:
         errors = _rounding_errors(problem, shards)
@@ -135,7 +165,7 @@ def _dual_point(problem: Problem, shards: Shards[LinearShard], params: Array) ->
             problem, params, np.clip(wanted, slopes - errors, slopes + errors)
         )
     least = share if balance is None else share * balance.min(axis=0)
-    return DualPoint(balance, slopes, share, gaps, 1 - least)
+    return DualPoint(balance, share, gaps, 1 - least)
 
 
 def _certificate(
@@ -214,7 +244,9 @@ def _start_duals(shard: LinearShard, step: Array | None) -> int:
 
 def _correct_duals(shard: LinearShard, step: Array) -> int:
     assert shard.state.curvature is not None
-    return _set_duals(shard, shard.state.duals + shard.state.curvature.times(shard.forward(step)))
+    changes = shard.state.curvature.times(shard.forward(step))
+    changes += shard.state.duals
+    return _set_duals(shard, changes)
 
 
 def _group_sums(shard: LinearShard) -> Array:
@@ -222,28 +254,32 @@ def _group_sums(shard: LinearShard) -> Array:
     down or, where outputs are coupled, the rows that pull each class up the most."""
     duals = shard.state.duals
     if not shard.calculus.coupled:
-        return np.array(
-            [shard.weights @ np.minimum(duals, 0), shard.weights @ np.maximum(duals, 0)]
-        )
+        return np.array([shard.weights @ clip(duals, high=0), shard.weights @ clip(duals, low=0)])
     groups, k = duals.argmin(axis=1), duals.shape[1]
     return np.array([np.bincount(groups, own * shard.weights, k) for own in duals.T]).T
 
 
-def _balanced(shard: LinearShard, balance: Array | None, rows: slice = slice(None)) -> Array:
+def _balanced(shard: LinearShard, balance: Array | None, rows: slice) -> Array:
     duals = shard.state.duals[rows]
     if balance is None:
         return duals
     if shard.calculus.coupled:
         return duals * balance[duals.argmin(axis=1), None]
-    return duals * np.where(duals < 0, *balance)
+    return balance[0] * clip(duals, high=0) + balance[1] * clip(duals, low=0)
 
 
 def _correlations(shard: LinearShard, balance: Array | None) -> Array:
-    return shard.backward(_balanced(shard, balance))
+    if balance is None:
+        return shard.backward(shard.state.duals)
+    return shard.backward(shard.joined(lambda rows: _balanced(shard, balance, rows)))
+
+
+def _total_sizes(shard: LinearShard) -> Array:
+    return shard.total(lambda rows: np.abs(shard.state.duals[rows]))
 
 
 def _sizes(shard: LinearShard) -> tuple[Array, Array]:
-    sizes = np.abs(_balanced(shard, None)) * shard.weights[:, None]
+    sizes = np.abs(shard.state.duals) * shard.weights[:, None]
     return shard.features.design.magnitudes(sizes), sizes.sum(axis=0)
 
 

@@ -15,26 +15,29 @@ from ..losses._scalar_calculus import ScalarCalculus
 from .problem import Problem
 from .run import Stage
 from .solvers.working_columns import WorkingColumns
-from .solvers.working_rows import WorkingRows, first_rows
+from .solvers.working_rows import WorkingRows, first_rows, would_suffice
 from .stages import as_second_order_sees, in_row_space, refusal, stage
 from .work import CALLS, Work
 
 # Under L1, a working set pays from this many columns.
 MANY_SPARSE_COLUMNS, MANY_DENSE_COLUMNS = 200, 500
 # The iterations that each second-order solver usually takes.
-NEWTON_ITERATIONS, INTERIOR_ITERATIONS = 5, 15
+NEWTON_ITERATIONS, INTERIOR_ITERATIONS = 5, 11
 # It runs at once if all its Hessians cost fewer iterations of L-BFGS than this, which takes several
 # times as many with a kink.
-CHEAP, CHEAP_WITH_A_KINK = 10, 60
-# With more rows than this for each weight, an interior point's steps get short.
-TALL = 40
+CHEAP, CHEAP_WITH_A_KINK = 10, 180
+# With more rows than this for each weight, and than this in all, samples and working sets of rows
+# save more than an interior point's sure steps do.
+TALL, MANY_ROWS = 60, 2500
+# Under a loss that goes flat, a row has curvature for about this many outputs.
+CURVED_OUTPUTS = 2.5
 # Dual ascent needs about as many epochs as one row's step can move its own score. They are short
 # where most rows have no slope, and shortest where most classes have none either.
 MOST_REACH, MOST_REACH_IF_FLAT, MOST_REACH_IF_COUPLED = 12, 300, 5000
 MOST_EPOCHS = 300  # that it gets
-# L-BFGS gets at least these. It needs about 25 where a whole class lies on a hinge's kink, as when
+# L-BFGS gets at least these. It needs about 35 where a whole class lies on a hinge's kink, as when
 # a rare class cannot be told apart, and working rows are then far too few.
-FEWEST_ITERATIONS = 30
+FEWEST_ITERATIONS = 45
 
 
 def plan(problem: Problem, solver: str, tol: float, seed: int, follows_start: bool) -> list[Stage]:
@@ -56,14 +59,17 @@ def plan(problem: Problem, solver: str, tol: float, seed: int, follows_start: bo
     sure, cost = _second_order(problem), _second_order_cost(problem)
     if sure and _is_cheap(problem, cost):
         return [*sure, lbfgs]
+    overtaken = None
     if _has_few_deciding_rows(problem) and sure:
         rows = Stage(sure[-1].name, partial(WorkingRows, _second_order, tol))
         sure, cost = [rows, *sure], _working_rows_cost(problem)
+        if problem.calculus.kinked and cost < CHEAP_WITH_A_KINK:
+            overtaken = partial(would_suffice, problem)
     if _suits_dual_ascent(problem):
         patience = min(max(cost / 2, 20), MOST_EPOCHS) if sure else MOST_EPOCHS
         return [stage("sdca", problem, patience, seed), *sure, lbfgs]
-    patience = max(cost / 4, FEWEST_ITERATIONS)
-    return [stage("lbfgs", problem, patience), *sure, lbfgs] if sure else [lbfgs]
+    first = lbfgs._replace(patience=max(cost / 4, FEWEST_ITERATIONS), overtaken=overtaken)
+    return [first, *sure, lbfgs] if sure else [lbfgs]
 
 
 def _second_order(problem: Problem) -> list[Stage]:
@@ -84,7 +90,9 @@ def _second_order_cost(problem: Problem) -> float:
     count = small.n_blocks
     if calculus.quadratic:  # one step, with one Hessian for all the outputs
         iterations = count = 1
-    cost = iterations * Work.of(small, n).hessians(count, small.block_size, None)
+    flat = calculus.goes_flat and not calculus.kinked and count > CURVED_OUTPUTS
+    rows = int(n * CURVED_OUTPUTS / count) + 1 if flat else None
+    cost = iterations * Work.of(small, n).hessians(count, small.block_size, rows)
     if small is not problem:
         cost += n * n * d * problem.data.density**2 / 2
     return cost / Work.of(problem, n).iteration
@@ -93,7 +101,7 @@ def _second_order_cost(problem: Problem) -> float:
 def _is_cheap(problem: Problem, cost: float) -> bool:
     if not problem.calculus.kinked:
         return cost < CHEAP or not problem.penalty.smooth  # L-BFGS could only smooth the penalty
-    tall = problem.data.shape[0] > max(TALL * problem.block_size, 1024)
+    tall = problem.data.shape[0] > max(TALL * problem.block_size, MANY_ROWS)
     return cost < CHEAP_WITH_A_KINK and not tall
 
 

@@ -12,9 +12,10 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from .._arrays import all_true
 from .._data.matrix import Matrix, Sparse, row_blocks
 from .._data.moments import Scaler
-from .._data.products import combined_columns, combined_rows
+from .._data.products import blas_takes, combined_columns, combined_rows
 from .._threads import bands, blas_threads_for, in_threads
 from .._typing import Array
 
@@ -23,6 +24,7 @@ ALL = slice(None)
 STORED_CELLS = 2**19  # up to here, a standardised copy costs less than standardising on the way
 GRAM_CELLS = 2**17  # of a block of rows that goes into a Gram matrix: it stays in the cache
 GATHERED = 25.0  # the work of picking out a cell and scaling it
+FAR_CENTRE = 3.0  # in scales. Taking a further one off a product would lose digits
 LARGE_SIDE = 1024  # of a Gram matrix, of which each thread cannot have a copy
 SPARSE_GRAM = 0.15  # the share of stored cells below which a loop over them beats BLAS
 
@@ -54,8 +56,9 @@ class Design(ABC):
         shape = len(raw) + 1, raw.shape[1]
         # Follow X's order in memory, unless its rows are too short to loop along.
         block = np.empty(shape, order="F" if len(raw) > 32 and raw.flags.f_contiguous else "C")
-        np.subtract(raw, self.scaler.centre[chosen, None], out=block[:-1])
-        block[:-1] *= self.scaler.factor[chosen, None]
+        if self.constant:  # else there is no centre either
+            raw = np.subtract(raw, self.scaler.centre[chosen, None], out=block[:-1])
+        np.multiply(raw, self.scaler.factor[chosen, None], out=block[:-1])
         block[-1] = self.constant
         return block
 
@@ -138,8 +141,6 @@ class StoredDesign(Design):
     def grams(self, weights: Array, columns: Array | None = None) -> Array:
         if columns is not None or self.stored.size * weights.shape[1] > GRAM_CELLS:
             return super().grams(weights, columns)
-        if self.width <= 24:  # BLAS's symmetric product is slower than the general one here
-            return (weights.T[:, None, :] * self.stored) @ self.stored.T
         scaled = np.sqrt(weights.T)[:, None, :] * self.stored  # all at once, in the fewest calls
         return scaled @ scaled.mT
 
@@ -188,9 +189,30 @@ class ImplicitDesign(Design):
 
     def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
         factor = np.append(self.scaler.factor, self.constant)[ALL if columns is None else columns]
-        factor, gram = np.tile(factor, roots.shape[1]), super().gram(rows, roots, columns)
+        if isinstance(rows, slice) and columns is None and self._needs_no_copy(roots):
+            gram = self._unweighted_gram() * roots[0, 0] ** 2
+        else:
+            factor, gram = np.tile(factor, roots.shape[1]), super().gram(rows, roots, columns)
         gram *= factor
         gram *= factor[:, None]
+        return gram
+
+    def _needs_no_copy(self, roots: Array) -> bool:
+        """As under the squared error, or at zero scores."""
+        X, scaler = self.matrix.X, self.scaler
+        ready = isinstance(X, np.ndarray) and X.dtype == float and blas_takes(X)
+        near = np.abs(scaler.centre * scaler.factor).max() < FAR_CENTRE
+        even = roots.shape[1] == 1 and all_true(roots == roots[0, 0])
+        return ready and near and even and self.width <= LARGE_SIDE
+
+    def _unweighted_gram(self) -> Array:
+        X, centre, gram = self.matrix.X, self.scaler.centre, np.empty((self.width,) * 2)
+        cuts = bands(len(X), X.size * self.width / 2)
+        gram[:-1, :-1] = np.add.reduce(in_threads(lambda rows: X[rows].T @ X[rows], cuts))
+        sums = combined_rows(np.ones((1, len(X))), X)[0]
+        cross = np.outer(sums - len(X) / 2 * centre, centre)
+        gram[:-1, :-1] -= cross + cross.T
+        gram[-1] = gram[:, -1] = np.append(sums - len(X) * centre, len(X))
         return gram
 
 
@@ -204,7 +226,7 @@ class SparseDesign(ImplicitDesign):
     matrix: Sparse
 
     def __init__(self, matrix: Matrix, scaler: Scaler, constant: float) -> None:
-        far = np.flatnonzero(np.abs(scaler.centre * scaler.factor) > 3)
+        far = np.flatnonzero(np.abs(scaler.centre * scaler.factor) > FAR_CENTRE)
         if len(far) or matrix.dtype != float:
             n, centre = matrix.shape[0], scaler.centre.copy()
             parts = np.tile(centre[far], n), np.tile(far, n), np.arange(n + 1) * len(far)
@@ -219,21 +241,20 @@ class SparseDesign(ImplicitDesign):
         return self.matrix.transposed_dot(slopes)
 
     def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
+        from .._data.kernels import standardise_gram
+
         chosen = ALL if columns is None else columns[:-1]
-        X = self.matrix.sparse_cells(rows, chosen)
-        if roots.shape[1] > 1 or X.nnz >= SPARSE_GRAM * X.shape[0] * X.shape[1]:
+        matrix, weights = self.matrix, np.zeros(self.n_rows)
+        weights[rows] = roots[:, 0] ** 2
+        if columns is not None:
+            matrix, weights = Sparse(matrix.sparse_cells(rows, chosen)), weights[rows]
+        n, d = matrix.shape
+        if roots.shape[1] > 1 or matrix.stored >= SPARSE_GRAM * n * d:
             return super().gram(rows, roots, columns)
-        factor, weights = self.scaler.factor[chosen], roots[:, 0] ** 2
-        X = sp.csr_array((X.data * factor[X.indices], X.indices, X.indptr), X.shape)
-        gram = np.zeros((len(factor) + 1,) * 2)
-        shape, length = (len(factor),) * 2, X.nnz / max(X.shape[0], 1)
-        half = Sparse(X).by_bands("sparse_gram", weights, sums=shape, per_cell=length)
-        np.add(half, half.T, out=gram[:-1, :-1])
-        # Each row is x + shift, with the sums of x and of 1 known: a change of rank two.
-        shift = np.append(-self.scaler.centre[chosen] * factor, self.constant)
-        if self.constant:
-            pair = np.array([shift, np.append(weights @ X, 0) + weights.sum() / 2 * shift])
-            gram += pair.T @ pair[::-1]
+        pairs = matrix.stored * len(roots) / max(n, 1) ** 2  # for each entry, over the sample
+        gram = matrix.by_bands("sparse_gram", weights, sums=(d + 1, d + 1), per_cell=pairs)
+        centre, factor = self.scaler.centre[chosen], self.scaler.factor[chosen]
+        standardise_gram(gram, np.append(centre, 0), np.append(factor, self.constant))
         return gram
 
     def row_gram(self, scales: Array) -> Array:
@@ -267,7 +288,8 @@ class SparseDesign(ImplicitDesign):
 
 def _times_each(cells: Array, roots: Array, overwrite: bool) -> Array:
     if roots.shape[1] > 1:
-        return (roots.T[:, None, :] * cells).reshape(-1, len(roots))
+        shares, cells = np.ascontiguousarray(roots.T), np.ascontiguousarray(cells)
+        return (shares[:, None, :] * cells).reshape(-1, len(roots))
     return np.multiply(cells, roots[:, 0], out=cells if overwrite else None)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,12 @@ def affordable(count: int, side: int) -> bool:
     return side <= MAX_SIDE and count * side**2 <= MAX_ENTRIES
 
 
+def threads_to_factor(side: int) -> AbstractContextManager[None]:
+    """SciPy has a BLAS of its own, whose threads compete with those of NumPy's. So it takes many
+    times the work of a product to repay them."""
+    return blas_threads_for(side**3 / 6 / 16)
+
+
 def cholesky(matrix: Array, added: Array | float = 0.0) -> Array:
     """The factor of a positive semi-definite matrix with `added` on its diagonal."""
     for jitter in JITTERS:
@@ -32,7 +39,7 @@ def cholesky(matrix: Array, added: Array | float = 0.0) -> Array:
         diagonal = work.ravel()[:: len(work) + 1]
         diagonal += added + TINY
         diagonal *= 1 + jitter
-        with blas_threads_for(len(work) ** 3 / 6):
+        with threads_to_factor(len(work)):
             factor, failed = dpotrf(work.T, 1, 0, 1)  # lower, not cleaned, in place
         if not failed:
             return factor

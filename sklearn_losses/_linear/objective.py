@@ -18,6 +18,7 @@ FIRST_DAMPING = 0.03  # with a kink; a smooth loss starts with none
 # A step this short turns on the least damping. A loss that is curved everywhere needs it only where
 # scores are so far out that it has lost its curvature.
 SHORT_STEP, LOST_STEP, LEAST_DAMPING = 0.3, 1e-3, 1e-4
+NEGLIGIBLE = 4.0  # times the penalty's curvature: see `hessians`
 MOST_DAMPING = 0.1  # of the objective: the damping is like a barrier, which must stay below that
 
 
@@ -96,8 +97,16 @@ class Objective:
         most = np.minimum(MOST_DAMPING * np.abs(self.values), 1.0)
         self.damping = np.minimum(damping * np.where(steps > 0, factors, 1), most)
 
+    def hessians(self, request: HessianRequest) -> Array:
+        """Damping gives every row some curvature, and so makes every row cost. Most have so little
+        that the penalty damps as much as all of them."""
+        problem, calculus = self.problem, self.problem.calculus
+        if calculus.goes_flat and not calculus.coupled and np.count_nonzero(request.damping):
+            request = request._replace(negligible=NEGLIGIBLE * problem.typical_l2)
+        return self.shards.sum(LinearShard.hessians, request)
+
     def newton_system(self, request: HessianRequest, free: Array | None = None) -> NewtonSystem:
-        hessians = self.shards.sum(LinearShard.hessians, request)
+        hessians = self.hessians(request)
         stiffness = self.penalty.curvature(self.x, np.reshape(request.damping, (-1, 1)))
         return NewtonSystem.of(hessians, stiffness, request.columns, free)
 

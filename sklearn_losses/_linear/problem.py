@@ -73,6 +73,12 @@ class Problem:
         return self.penalty.l2 + np.zeros(self.shape)
 
     @cached_property
+    def typical_l2(self) -> float:
+        """The median column's, as the curvature of a row that would match it."""
+        ratios = self.penalty.l2 / (self.mean_squares + 1e-300)
+        return float(np.sort(ratios, axis=None)[(ratios.size - 1) // 2])
+
+    @cached_property
     def takes_any_slopes(self) -> bool:
         """Whether the penalty has a tangent of every slope that the loss can give a weight."""
         return all_true((self.penalty.l2[..., :-1] > 0) | (self.model.scaler.factor == 0))
@@ -83,7 +89,7 @@ class Problem:
         rounding in X' u could show in the duality gap."""
         scaler = self.model.scaler
         squares = self.mean_squares[:-1] + (scaler.centre * scaler.factor) ** 2
-        return np.count_nonzero(self.penalty.strength[..., :-1] < EPSILON * squares) > 0
+        return not all_true(self.penalty.strength[..., :-1] >= EPSILON * squares)
 
     @property
     def penalised(self) -> bool:
@@ -96,7 +102,7 @@ class Problem:
         squares = (overall.variance + (overall.mean - scaler.centre) ** 2) * scaler.factor**2
         return np.concatenate([squares, [self.model.constant**2]])
 
-    def dominant_columns(self, most: int) -> Array:
+    def dominant_columns(self, most: int, dominance: float = DOMINANCE) -> Array:
         """The columns that the penalty holds far less than the others, for their scale in X: such
         as timestamps beside one-hot columns. They are sorted, and the constant comes last."""
         factor = self.model.scaler.factor
@@ -106,7 +112,7 @@ class Problem:
             squares = np.where(squares > 0, squares / strength, 0)
         held = squares[(squares > 0) & (squares < np.inf)]
         usual = np.median(held) if len(held) else 0.0
-        found = np.flatnonzero(squares > DOMINANCE * usual)
+        found = np.flatnonzero(squares > dominance * usual)
         largest = found[np.argsort(-squares[found], kind="stable")[:most]]
         return np.append(np.sort(largest), len(factor))
 

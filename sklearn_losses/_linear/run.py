@@ -39,6 +39,8 @@ class Stage(NamedTuple):
     name: str
     make: Make
     patience: float = math.inf  # the iterations that it gets
+    # From its iterations so far and its parameters, whether the next stage had better begin now.
+    overtaken: Callable[[int, Callable[[], Array]], bool] | None = None
 
 
 class Run:
@@ -84,15 +86,14 @@ class Run:
         solver = self.solver or self._begin_stage()
         progressing = solver.step(self.goal)
         self.curve.append(solver.values)
-        self.goal = np.minimum(self.tolerance.allowed(solver.values), self.threshold)
-        self.goal[self.proved] = np.inf
+        self._set_goal(solver)
         if not math.isfinite(sum(solver.values.tolist())):
             self._leave_stage()
         elif len(self.curve) >= self.max_iter:
             self.end(Status.EXHAUSTED)
         elif not self.tolerance.tol:  # the first solver then runs for all the iterations
             return
-        elif not progressing or len(self.curve) >= self.deadline:
+        elif not progressing or self._has_had_its_turn(solver):
             self._judge(solver, stalled=not progressing)
             self._leave_stage()
         elif len(self.curve) >= self.next_review:
@@ -102,13 +103,21 @@ class Run:
 
     def _begin_stage(self) -> Solver:
         stage, done = self.plan.pop(0), len(self.curve)
-        self.name, self.deadline = stage.name, done + (stage.patience if self.plan else math.inf)
+        self.stage, self.name, self.begun = stage, stage.name, done
         self.next_review: float = done + FIRST_REVIEW
         self.reviews: list[tuple[Array, Array]] = []
         self.threshold = np.full(self.problem.n_blocks, np.inf)  # lowers `goal` after a failure
         self.goal = np.where(self.proved, np.inf, 0.0)
         self.solver = stage.make(self.problem, self.best)
         return self.solver
+
+    def _has_had_its_turn(self, solver: Solver) -> bool:
+        stage, taken = self.stage, len(self.curve) - self.begun
+        if not self.plan:
+            return False
+        return taken >= stage.patience or bool(
+            stage.overtaken and stage.overtaken(taken, solver.params)
+        )
 
     def _judge(self, solver: Solver, stalled: bool = False) -> None:
         """Compute the gap, keep what is best, and end the run if every block is proved."""
@@ -139,6 +148,11 @@ class Run:
         fall = np.minimum(np.maximum(1.4 * allowed / (gaps + 1e-300), MOST_FALL), LEAST_FALL)
         due = solver.expected_gap <= self.goal
         self.threshold = np.where(due, solver.expected_gap * fall, self.threshold)
+        self._set_goal(solver)
+
+    def _set_goal(self, solver: Solver) -> None:
+        self.goal = np.minimum(self.tolerance.allowed(solver.values), self.threshold)
+        self.goal[self.proved] = np.inf
 
     def _review(self, solver: Solver) -> None:
         self._judge(solver)

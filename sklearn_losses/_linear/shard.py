@@ -62,6 +62,7 @@ class HessianRequest(NamedTuple):
     columns: Array | None = None  # None for all
     sample_size: int | None = None  # over all partitions; None for every row
     damping: Array | float = 0.0
+    negligible: float = 0.0  # a row with no slope, and less curvature than this, is left out
 
 
 class LinearShard:
@@ -201,6 +202,9 @@ class LinearShard:
         design, joint = self.features.design, request.joint and curvature.coupling is not None
         if not joint:
             curvature = Curvature(curvature.diagonal)
+        if request.negligible:
+            counts = (curvature.diagonal > request.negligible) | (self.state.slopes != 0)
+            curvature = Curvature(curvature.diagonal * counts)
         if request.sample_size is not None:
             curvature = curvature.scaled(self._counts(curvature, request.sample_size, joint))
         self.state.curvature = curvature

@@ -10,10 +10,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._data.products import STREAMED
-from .design import GATHERED, gram_work
+from .design import SPARSE_GRAM, gram_work
 from .problem import Problem
 
 SCORED = 250.0  # the loss, its slope and the line search, for one score
+SPARSE_PAIR, SPARSE_GATHERED = 30.0, 150.0  # a sparse Hessian's product, and its copy of an entry
+FACTORED = 150.0  # the copies of one entry of a Hessian, on its way to being factored
 CALLS = 2e6  # Python's own time in one iteration
 # A Hessian is a good preconditioner from a few rows for each weight, and gains little from many.
 FEWEST_ROWS, MOST_ROWS = 10, 60
@@ -32,13 +34,25 @@ class Work:
         return cls(max(n_rows, FEW_ROWS), *problem.shape, problem.data.density)
 
     @property
+    def _two_passes(self) -> float:
+        """For each row."""
+        return 2 * self.width * self.density * (STREAMED + self.n_outputs)
+
+    @property
+    def probes_are_cheap(self) -> bool:
+        """Beside the passes over X that an iteration takes."""
+        return self._two_passes > 2 * self.n_outputs * SCORED
+
+    @property
     def iteration(self) -> float:
         """Two passes over X, a line search, and the recursion of L-BFGS."""
-        passes = 2 * self.width * self.density * (STREAMED + self.n_outputs)
         per_output = self.n_rows * SCORED + 40 * STREAMED * self.width
-        return CALLS + self.n_rows * passes + self.n_outputs * per_output
+        return CALLS + self.n_rows * self._two_passes + self.n_outputs * per_output
 
     def _per_row(self, count: int, side: int) -> float:
+        if self.density < 4 * SPARSE_GRAM and side == self.width:
+            entries = self.density * side / 4
+            return count * entries * (SPARSE_PAIR * entries / 2 + SPARSE_GATHERED)
         return count * gram_work(side)
 
     def sample_size(self, count: int, side: int, factor: float = 1) -> int | None:
@@ -51,5 +65,5 @@ class Work:
         """To form and factor them."""
         rows = (sample_size or self.n_rows) * self._per_row(count, side)
         return (
-            rows + count * side**2 * (side / 6 + GATHERED) + self.n_rows * self.n_outputs * SCORED
+            rows + count * side**2 * (side / 6 + FACTORED) + self.n_rows * self.n_outputs * SCORED
         )

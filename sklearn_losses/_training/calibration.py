@@ -193,7 +193,7 @@ class _Regression:
         if self.exclusive:
             odds -= odds.max(axis=0)
         # The limits keep away overflow, and denormal numbers, which are slow.
-        np.exp(np.maximum(np.minimum(odds, 30, out=odds), -60, out=odds), out=odds)
+        np.exp(odds.clip(-60, 30, out=odds), out=odds)
         odds /= odds.sum(axis=0) if self.exclusive else 1 + odds
         errors, curvature = odds - self.targets, odds * (1 + DAMPING - odds)
         gradient = [np.vecdot(errors, self.weighted_scores), np.vecdot(errors, self.weights)]

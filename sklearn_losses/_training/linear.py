@@ -156,7 +156,7 @@ def trained_by(task: LinearTask, parts: list[Part], runs: list[Run]) -> Trained:
     worst = next((run for run in runs if run.status is not Status.CONVERGED), runs[0])
     assert worst.status is not None
     result = Result(params, worst.status, curve)
-    dtype, gaps = _dtype(task, model.export(result.params)), [run.gap for run in runs]
+    dtype, gaps = _dtype(task, model, params), [run.gap for run in runs]
     if dtype == np.float32:
         rounded = model.load(_through_float32(task, model.export(result.params)))
         raised = [run.gap + _rise(run, rounded[part.outputs]) for run, part in zip(runs, parts)]
@@ -184,7 +184,7 @@ def _through_float32(task: LinearTask, layers: Layers) -> Layers:
     return task.units.standardised([(weights.astype(float), intercept.astype(float))])
 
 
-def _dtype(task: LinearTask, layers: Layers) -> np.dtype:
+def _dtype(task: LinearTask, model: LinearModel, params: Array) -> np.dtype:
     """X's own, unless it is float32 and scores are small differences of large terms, as beside a
     column of dates."""
     if task.data.dtype != np.float32:
@@ -192,7 +192,7 @@ def _dtype(task: LinearTask, layers: Layers) -> np.dtype:
     if task.bounds and np.greater(*rounded_inwards(*task.bounds, task.data.dtype)).any():
         return np.dtype(float)  # no float32 lies between some column's bounds
     moments = task.columns.typical
-    terms = np.abs(layers[0][0]) @ (np.abs(moments.mean) + np.sqrt(moments.variance))
+    terms = np.abs(model.export(params)[0][0]) @ (np.abs(moments.mean) + np.sqrt(moments.variance))
     return np.dtype(np.float32 if terms.max() * np.finfo(np.float32).eps < FLOAT32_ERROR else float)
 
 
@@ -217,5 +217,5 @@ def _stochastic(task: LinearTask, parts: list[Part], monitor: Monitor | None) ->
         monitor.begin("sgd", max_iter)
     result = run_epochs(together, Cycles(first, 2), tol, max_iter, watching(monitor, model))
     params = np.concatenate([stepper.final_solution(tol) for stepper in steppers])
-    dtype = _dtype(task, model.export(params))
+    dtype = _dtype(task, model, params)
     return Trained.of(replace(result, params=params), model, dtype, "sgd")

@@ -37,19 +37,27 @@ def sampled(data: Dataset, n_outputs: int) -> Dataset:
 def _sample(samples: Samples, share: float) -> Samples:
     if share > 0.5 and samples.weights.all():
         return samples
-    rows = np.flatnonzero(samples.weights)
-    if share > 0.5 or not len(rows):
-        return samples.take(rows)
-    strata = _strata(samples.targets)[rows]
-    counts = np.bincount(strata)
-    groups = np.split(rows[np.argsort(strata, kind="stable")], np.cumsum(counts)[:-1])
-    picks, factors = [], []
-    for group in filter(len, groups):
+    if share > 0.5 or not samples.weights.any():
+        return samples.take(np.flatnonzero(samples.weights))
+    groups = [group for group in _groups(samples) if len(group)]
+    n_rows, picks, factors = sum(map(len, groups)), [], []
+    for group in groups:
         # Half the sample is dealt out in proportion, and half in equal parts.
-        quota = share / 2 * (len(group) + len(rows) / np.count_nonzero(counts))
+        quota = share / 2 * (len(group) + n_rows / len(groups))
         picks.append(picked := group[:: max(int(len(group) / quota), 1)])
-        factors.append(samples.weights[group].sum() / samples.weights[picked].sum())
+        factors.append(samples.weights.take(group).sum() / samples.weights[picked].sum())
     return samples.take(np.concatenate(picks)).reweighted(np.repeat(factors, [*map(len, picks)]))
+
+
+def _groups(samples: Samples) -> list[Array]:
+    """The rows of each stratum that weigh something."""
+    weighs, targets = samples.weights > 0, samples.targets
+    if targets.shape[1:] == (1,):
+        positive = targets[:, 0] > 0
+        return [np.flatnonzero(weighs & ~positive), np.flatnonzero(weighs & positive)]
+    rows = np.flatnonzero(weighs)
+    strata = _strata(targets)[rows]
+    return np.split(rows[np.argsort(strata, kind="stable")], np.cumsum(np.bincount(strata))[:-1])
 
 
 def _strata(targets: Array) -> Array:

@@ -16,11 +16,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from .._data.moments import Moments
 from .._data.samples import Dataset, Samples
 from .._input.labels import ClassWeights
+from .._threads import blas_threads_for
 from .._typing import Array
 from ..losses._calculus import Calculus
 from .scored_rows import ScoredRows, positives
@@ -178,10 +179,13 @@ def _n_entries(moments: Moments, n_rows: float) -> Array | None:
 def _exact_leverages(X: Array, curvature: Array, copies: Array, l2: float) -> Array:
     """Of one copy of each row, if these are all the rows that have curvature, by Woodbury's
     identity. `curvature` is that of all a row's copies. NaN if rounding defeats it."""
-    factor, failed = dpotrf(X @ X.T / l2 + np.diag(1 / curvature))
+    with blas_threads_for(len(X) * X.size / 2):
+        gram = X @ X.T
+    factor, failed = dpotrf(gram / l2 + np.diag(1 / curvature))
     if failed or not len(X):
         return np.full(len(X), np.nan)
-    unfitted = dpotri(factor)[0].diagonal() / curvature  # 1 - the hat matrix's diagonal
+    inverse = dtrtri(factor)[0]
+    unfitted = np.vecdot(inverse, inverse) / curvature  # 1 - the hat matrix's diagonal
     hat = np.maximum(1 - unfitted, 0)
     return hat / curvature / (1 - hat / np.maximum(copies, 1))
 

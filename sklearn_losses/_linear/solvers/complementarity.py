@@ -17,7 +17,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import clip
 from ..._typing import Array
 from ...losses._calculus import Curvature
 
@@ -59,14 +58,14 @@ class Term(ABC):
         slacks = slopes / self.slacks
         return Move(slopes, slacks, (-1 if aim is None else aim - 1) - slacks)
 
-    def advance(self, move: Move, steps: Array, keep: float) -> None:
+    def advance(self, move: Move, steps: Array, keep: Array) -> None:
         """By a step for each output, of shape (outputs, 1). A slack or multiplier that would fall
         below `keep` times itself stops there."""
         self._advance_slopes(steps * move.slopes, keep)
-        self.multipliers = self.multipliers * clip(1 + steps * move.multipliers, low=keep)
+        self.multipliers = self.multipliers * np.maximum(1 + steps * move.multipliers, keep)
 
     @abstractmethod
-    def _advance_slopes(self, changes: Array, keep: float) -> None: ...
+    def _advance_slopes(self, changes: Array, keep: Array) -> None: ...
 
 
 class RampTerm(Term):
@@ -119,7 +118,7 @@ class RampTerm(Term):
     def move(self, shift: Array, changes: Array, aim: Array | None) -> Move:
         return self._move(shift + self.curvature * changes, aim)
 
-    def _advance_slopes(self, changes: Array, keep: float) -> None:
+    def _advance_slopes(self, changes: Array, keep: Array) -> None:
         room = (keep - 1) * self.slacks
         changes = np.minimum(np.maximum(changes, room[0]), room[1])
         self.slopes, self.slacks = self.slopes + changes, self.slacks + changes
@@ -163,7 +162,7 @@ class MaximumTerm(Term):
     def move(self, shift: Array, changes: Array, aim: Array | None) -> Move:
         return self._move(shift + self._levelled(changes), aim)
 
-    def _advance_slopes(self, changes: Array, keep: float) -> None:
+    def _advance_slopes(self, changes: Array, keep: Array) -> None:
         (q,) = self.slacks
         changes = np.maximum(changes, (keep - 1) * q)
         changes -= (q + changes) * (total := changes.sum(axis=0)) / (1 + total)  # q sums to 1

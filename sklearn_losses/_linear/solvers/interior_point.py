@@ -30,7 +30,7 @@ TO_BOUNDARY = 0.98  # the share of the way to the nearest zero slack or multipli
 # Among many rows, a few would cut every step short. So the first steps go BOLDNESS times as far,
 # and those few stop at KEPT times their value. That saves a quarter of the iterations. Later steps
 # are the textbook's, which are known to converge.
-BOLDNESS, KEPT, BOLD_STEPS = 3.0, 0.2, 30
+BOLDNESS, KEPT, BOLD_STEPS = 2.5, 0.2, 30
 PATIENCE = 12  # iterations without halving the expected gap, after which it has stalled
 
 
@@ -80,9 +80,14 @@ class InteriorPoint(Solver):
         problem = self.problem
         self.products = [term.slacks * term.multipliers for term in self.terms]
         self.complementarity = self._total(self.products)
-        losses = self.weights @ problem.calculus.value(self.targets, self.scores.T)
-        self.values = losses + problem.by_block(problem.penalty.value(self.x))
-        self.expected_gap = self.complementarity + self.unmet * np.abs(self.values)
+        first, *others = (term.slopes for term in self.row_terms)
+        slopes = sum(others, first).T
+        losses, gaps = problem.calculus.conjugate_gap(self.targets, self.scores.T, slopes)
+        self.values = self.weights @ losses + problem.by_block(problem.penalty.value(self.x))
+        # The rows' gap is known. The products would overrate it, and miss what a bold step broke.
+        self.expected_gap = np.abs(self.weights @ gaps) + self.unmet * np.abs(self.values)
+        for (_, term), products in zip(self.weight_terms, self.products[len(self.row_terms) :]):
+            self.expected_gap += problem.by_block(term.total(products))
 
     def _total(self, products: list[Array]) -> Array:
         totals = [term.total(own) for term, own in zip(self.terms, products)]
@@ -102,8 +107,8 @@ class InteriorPoint(Solver):
         steps = np.minimum(boldness * longest, 1)
         steps *= self.expected_gap > np.maximum(goal / 100, EPSILON * np.abs(self.values) + 1e-30)
         # Near the end, all of them fall towards zero together, and none needs stopping early.
-        keep = min(max(1 - min(longest.tolist()), 1 - TO_BOUNDARY), KEPT)
-        self._advance(direction, changes, moves, steps, keep if boldness > 1 else 1 - TO_BOUNDARY)
+        keep = clip(1 - longest, 1 - TO_BOUNDARY, KEPT if boldness > 1 else 1 - TO_BOUNDARY)
+        self._advance(direction, changes, moves, steps, keep[:, None])
 
         size = sum(math.log2(abs(gap) + 1e-300) for gap in self.expected_gap.tolist())
         self.idle += 1
@@ -123,7 +128,7 @@ class InteriorPoint(Solver):
         return [centre / own - error for own, error in zip(self.products, errors)]
 
     def _advance(
-        self, direction: Array, changes: Array, moves: list[Move], steps: Array, keep: float
+        self, direction: Array, changes: Array, moves: list[Move], steps: Array, keep: Array
     ) -> None:
         self.unmet, self.n_steps, steps = self.unmet * (1 - steps), self.n_steps + 1, steps[:, None]
         self.x = self.x + steps * direction

@@ -11,13 +11,16 @@ from ..objective import Objective
 from .base import DescentSolver
 from .preconditioner import Preconditioner
 
-CURVATURE_CONSTANT = 0.5  # of the line search: an iteration costs only a few probes
+# Wolfe's curvature constant: where an iteration costs only a few probes, and where it costs more.
+LOOSE_SEARCH, CLOSE_SEARCH = 0.5, 0.2
 
 
 class LBFGS(DescentSolver):
     def __init__(self, objective: Objective) -> None:
         self.preconditioner, self.history = Preconditioner(objective), History()
         self.work = self.preconditioner.work
+        close = self.work.probes_are_cheap or self.preconditioner.ages_quickly
+        self.curvature_constant = CLOSE_SEARCH if close else LOOSE_SEARCH
         super().__init__(objective)
 
     def restart(self) -> None:
@@ -34,7 +37,7 @@ class LBFGS(DescentSolver):
                 self.history.pairs.clear()
         direction = self._direction() if self.direction is None else self.direction
         gradient, before = objective.gradient, objective.values
-        steps = objective.search(direction, CURVATURE_CONSTANT)
+        steps = objective.search(direction, self.curvature_constant)
         preconditioner.count_iteration(steps)
         self.history.remember(
             *map(self._by_block, (steps[:, None] * direction, objective.gradient - gradient))

@@ -77,8 +77,11 @@ class Newton(ProximalSolver):
 
     def step(self, goal: Array) -> bool:
         objective, problem = self.objective, self.problem
-        hessians = self.shards.sum(LinearShard.hessians, self._request(objective.damping))
-        stiffness, self.damped = objective.penalty.curvature(objective.x), objective.damping.any()
+        hessians = objective.hessians(self._request(objective.damping))
+        stiffness, self.damped = (
+            objective.penalty.curvature(objective.x),
+            np.count_nonzero(objective.damping) > 0,
+        )
         if problem.penalty.smooth:
             self.system = NewtonSystem.of(hessians, stiffness)
             steps = objective.search(

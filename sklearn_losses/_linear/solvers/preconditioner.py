@@ -47,6 +47,8 @@ class Preconditioner:
         if not self.kinds or self._cost(self.kinds[0]) > self.credit:
             self.kinds.insert(0, self._diagonal_kind())
         self.kind, self.since_refresh = self.kinds[0], np.inf
+        # Where curvature ends abruptly, as under the squared hinge, one step outdates a Hessian.
+        self.ages_quickly = problem.calculus.goes_flat and not problem.calculus.kinked
 
     def _diagonal_kind(self) -> Kind:
         problem = self.objective.problem
@@ -103,9 +105,10 @@ class Preconditioner:
 
     def refresh_if_due(self) -> bool:
         better = self.kinds[self.kinds.index(self.kind) + 1 :]
+        payback = 1 if self.ages_quickly and self.has_hessian else PAYBACK
         if paid := [kind for kind in better if self._cost(kind) <= self.credit]:
             self.kind = paid[-1]
-        elif self.since_refresh + self.work.iteration < PAYBACK * self._cost(self.kind):
+        elif self.since_refresh + self.work.iteration < payback * self._cost(self.kind):
             return False
         objective, self.damping = self.objective, self.objective.damping
         self.system, self.since_refresh = self._system(self.damping), 0.0

@@ -28,9 +28,9 @@ MARGIN, RESIDUAL, SOFTMAX, MAXIMUM, GIVEN, PARABOLA = range(6)
 OVER_RELAXATION = 1.4
 AHEAD = 4  # rows between a prefetch and its use
 # What dual ascent keeps of a sparse row, in one cache line: where its entries begin and end, its
-# step, and for one output its target, offset, slope and the score that it last met.
-FIRST, LAST, STEP, TARGET, OFFSET, DUAL, SCORE = range(7)
+# step, and for one output its target, offset, slope, last score and squared length, once known.
 RECORD = 8
+FIRST, LAST, STEP, TARGET, OFFSET, DUAL, SCORE, LENGTH = range(RECORD)
 LEAST_CHANGE = 1e-12  # of a slope or a score: any less is rounding
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
 helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True)
@@ -116,8 +116,8 @@ def _add_scaled(target: Array, at: int, scale: float, source: Array, start: int,
 
 
 @helper
-def _passed(table: Array, knot: Any, point: float, reach: float) -> bool:
-    return table[knot, 0] + reach * table[knot, 1] <= point
+def _passed(table: Array, knot: Any, point: float, reach: float) -> Any:
+    return np.uintp(table[knot, 0] + reach * table[knot, 1] <= point)
 
 
 @helper
@@ -125,13 +125,16 @@ def _table_slope(table: Array, point: float, reach: float) -> float:
     """The slope at the p that solves p + reach * slope(p) = point."""
     one = np.uintp(1)  # unsigned indices spare Numba its check for negative ones
     low, span = np.uintp(0), np.uintp(len(table) - 1)
-    while span > 4:  # the three comparisons of a round run side by side
-        quarter, first = span // np.uintp(4), low
-        for j in range(one, np.uintp(4)):
-            low += quarter * np.uintp(_passed(table, first + j * quarter, point, reach))
+    while span > 3:  # the three comparisons of a round run side by side
+        quarter = span >> np.uintp(2)
+        first, second, third = low + quarter, low + quarter + quarter, low + np.uintp(3) * quarter
+        passed = _passed(table, first, point, reach) + _passed(table, second, point, reach)
+        low += quarter * (passed + _passed(table, third, point, reach))
         span -= np.uintp(3) * quarter
-    for knot in range(low + one, low + span):
-        low += np.uintp(_passed(table, knot, point, reach))
+    while span > 1:
+        half = span >> one
+        low += half * _passed(table, low + half, point, reach)
+        span -= half
     rise = table[low + one, 1] - table[low, 1]
     run = table[low + one, 0] - table[low, 0] + reach * rise
     # From the end with the smaller slope: under a weak penalty, a tiny one needs all its digits.
@@ -433,16 +436,18 @@ def ascend_sparse(
     one, bias = np.uintp(1), weights[-1]
     for i in range(len(order)):
         first, last = entries_of(values, columns, records, order, i)
-        row, length, even, odd, e = np.uintp(order[i]), 0.0, 0.0, 0.0, first
-        while e + one < last:  # by hand, since a vectorised gather is slower on short rows
-            this, following = np.float64(values[e]), np.float64(values[e + one])
-            length += this * this + following * following
-            even += this * weights[columns[e]]
-            odd += following * weights[columns[e + one]]
+        row, even, odd, e = np.uintp(order[i]), 0.0, 0.0, first
+        while e + one < last:  # by hand, since a vectorised gather is slower
+            even += values[e] * weights[columns[e]]
+            odd += values[e + one] * weights[columns[e + one]]
             e += one + one
         if first < last:
-            this = np.float64(values[last - one]) * (e < last)
-            length, even = length + this * this, even + this * weights[columns[last - one]]
+            even += values[last - one] * weights[columns[last - one]] * (e < last)
+        length = records[row, LENGTH]
+        if length == 0:
+            for e in range(first, last):
+                length += np.float64(values[e]) ** 2
+            records[row, LENGTH] = length
         score = records[row, SCORE] = even + odd + records[row, OFFSET] + constant * bias
         step, target, old = records[row, STEP], records[row, TARGET], records[row, DUAL]
         reach = step * (length + constant * pull) / OVER_RELAXATION

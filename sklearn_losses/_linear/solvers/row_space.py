@@ -12,14 +12,15 @@ from scipy.linalg.lapack import dpstrf
 
 from ..._data.matrix import Dense
 from ..._data.wild import ColumnMoments
-from ..._threads import blas_threads_for
 from ..._typing import Array
 from ..certificate import Certificate, Tolerance, certify
 from ..design import ALL
+from ..newton_system import threads_to_factor
 from ..penalty import Penalty
 from ..problem import Problem, standardising
 from .base import Solver
 
+SWAMPING = 1e5  # times the usual mean square: such a column would take five digits from the others
 RANK_TOLERANCE = 1e-13  # a row that is this near the span of others, squared, adds no column
 
 
@@ -30,7 +31,7 @@ class RowSpace(Solver):
         self.problem, self.shards = problem, problem.shards()
         self.design, samples = self.shards.local.features.design, problem.samples
         # A dominant column would swamp the rows' inner products, so it stays a column of its own.
-        self.dominant = dominant = problem.dominant_columns(samples.shape[0])
+        self.dominant = dominant = problem.dominant_columns(samples.shape[0], SWAMPING)
         l2 = problem.penalty.l2
         # Scaled like this, the other columns all have a penalty of 1, or else none.
         self.scales = np.divide(
@@ -53,7 +54,7 @@ class RowSpace(Solver):
         lengths = np.sqrt(np.abs(gram.diagonal()))
         inverse = np.divide(1, lengths, np.zeros(len(gram)), where=weighs & (lengths > 0))
         gram = np.nan_to_num(gram * inverse * inverse[:, None], copy=False)
-        with blas_threads_for(len(gram) ** 3 / 6):
+        with threads_to_factor(len(gram)):
             factor, pivots, rank, _ = dpstrf(gram.T, RANK_TOLERANCE, lower=1, overwrite_a=1)
         lower = np.tril(factor[:, :rank]) * (lengths * (inverse > 0))[pivots - 1, None]
         self.spanning, self.triangle = pivots[:rank] - 1, lower[:rank]

@@ -26,12 +26,29 @@ from ..run import Run, Stage
 from .base import Solver
 
 INNER_ITERATIONS = 100
+# After this many iterations, L-BFGS has most scores right to about this much.
+ROUGH_ITERATIONS, ROUGH_ERROR = 9, 0.04
+MOST_CROWDED = 0.15  # the share of the outputs that may need several rounds all the same
 KEPT = -1  # in the place of a row's piece
 
 
 def first_rows(n_rows: int, width: int) -> int:
     """About as many rows lie on a kink as there are weights. A rough start leaves more in doubt."""
     return int(max(3 * width, math.sqrt(n_rows * width) / 2))
+
+
+def would_suffice(problem: Problem, iterations: int, params: Callable[[], Array]) -> bool:
+    """Whether a gradient method has come near enough for the first rows to hold nearly all that
+    decide the fit. They do not where a whole class lies on the kink, as when it cannot be told
+    apart. It looks once."""
+    if iterations != ROUGH_ITERATIONS:
+        return False
+    calculus, shard = problem.calculus, problem.shards().local
+    assert isinstance(calculus, ScalarCalculus) and calculus.ramps
+    distances = calculus.ramps.place(calculus.argument(shard.targets, shard.scores(params())))[1]
+    n, width = shard.shape[0], problem.shape[1]
+    crowded = shard.weights @ (distances < ROUGH_ERROR) > first_rows(n, width) / n
+    return bool(crowded.mean() <= MOST_CROWDED)
 
 
 @dataclass
