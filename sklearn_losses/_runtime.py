@@ -27,7 +27,7 @@ def keep_freed_memory() -> None:
     """glibc returns a freed array to the system if it is the largest so far, and the next one then
     faults its pages in anew. That can be a quarter of a small fit. Freeing one larger array, which
     is never touched, ends it (see M_MMAP_THRESHOLD in mallopt(3))."""
-    np.empty(2**23, np.uint8)
+    np.empty(2**25 - 2**16, np.uint8)  # it heeds none above 2**25 bytes
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

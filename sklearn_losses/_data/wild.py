@@ -56,7 +56,7 @@ def _suspects(matrix: Matrix, weights: Array, variance: Array) -> Array:
         votes = np.sign(limits[squares.indices] - squares.data**2) * (squares.data != 0)
         return np.flatnonzero(np.bincount(squares.indices, votes, len(limits)) > 0)
     squares *= squares
-    return (np.vecdot(np.sign(limits - squares), np.sign(squares), axis=0) > 0).nonzero()[0]
+    return (np.vecdot(np.sign(limits - squares).T, np.sign(squares).T) > 0).nonzero()[0]
 
 
 def _tame_moments(cells: Array, weights: Array) -> tuple[float, float]:

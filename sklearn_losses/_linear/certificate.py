@@ -96,8 +96,11 @@ def certify(
         if all_true((point.gaps <= negligible) & (point.shrinkage <= tolerance.tol / 4)):
             point = _balanced_point(problem, shards, params, pulls, point)
             best, judged = _lower(best, _certificate(problem, shards, params, point)), True
-            exact = point.shrinkage.max() <= ROUNDING and all_true(point.gaps <= negligible)
-            if exact or all_true(tolerance.met(best)):
+            # Further corrections only take away the penalty's part, and what shrinking has cost.
+            order = 1 if problem.calculus.goes_flat else 2
+            removable = point.gaps + point.shrinkage**order * np.abs(best.objective)
+            excess = best.gap - tolerance.allowed(best.counted)
+            if all_true((excess <= 0) | (excess > removable)):
                 break
         slopes = problem.penalty.nearest_slopes(slopes + system.stiffness * step)
         residual, earlier = slopes + pulls, residual
@@ -255,8 +258,8 @@ def _group_sums(shard: LinearShard) -> Array:
     duals = shard.state.duals
     if not shard.calculus.coupled:
         return np.array([shard.weights @ clip(duals, high=0), shard.weights @ clip(duals, low=0)])
-    groups, k = duals.argmin(axis=1), duals.shape[1]
-    return np.array([np.bincount(groups, own * shard.weights, k) for own in duals.T]).T
+    shard.state.groups, k = duals.argmin(axis=1), duals.shape[1]
+    return np.array([np.bincount(shard.state.groups, own * shard.weights, k) for own in duals.T]).T
 
 
 def _balanced(shard: LinearShard, balance: Array | None, rows: slice) -> Array:
@@ -264,7 +267,7 @@ def _balanced(shard: LinearShard, balance: Array | None, rows: slice) -> Array:
     if balance is None:
         return duals
     if shard.calculus.coupled:
-        return duals * balance[duals.argmin(axis=1), None]
+        return duals * balance.take(shard.state.groups[rows])[:, None]
     return balance[0] * clip(duals, high=0) + balance[1] * clip(duals, low=0)
 
 

@@ -39,6 +39,12 @@ class Features:
         return make_design(self.samples.matrix, self.model.scaler, self.model.constant)
 
     @cached_property
+    def weighs_afterwards(self) -> bool:
+        """Whether a gradient can take the rows' one weight, and is smaller than their slopes."""
+        weights, (n, d) = self.samples.weights, self.samples.shape
+        return n > d and all_true(weights == weights[0]) and weights[0] > 0
+
+    @cached_property
     def sampler(self) -> RowSampler:
         return RowSampler.of(self.design, self.samples.weights)
 
@@ -54,6 +60,7 @@ class RowState(ShardState):
     multipliers: Array | None = None
     curvature: Curvature | None = None  # as it counted in the last Hessian
     duals: Array = field(default_factory=lambda: np.zeros(0))  # the certificate's slopes
+    groups: Array = field(default_factory=lambda: np.zeros(0))  # of rows, by which it balances
     sampler: RowSampler | None = None
 
 
@@ -94,6 +101,8 @@ class LinearShard:
         return self.forward(params) if self.offset is None else self.forward(params) + self.offset
 
     def backward(self, slopes: Array) -> Array:
+        if self.features.weighs_afterwards:
+            return self.features.design.backward(slopes) * self.weights[0]
         return self.features.design.backward(slopes * self.weights[:, None])
 
     def total(self, terms: Callable[[slice], Array]) -> Array:

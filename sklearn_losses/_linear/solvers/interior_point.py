@@ -26,7 +26,7 @@ from .base import Solver
 from .complementarity import MaximumTerm, Move, RampTerm, Term
 from .newton import Newton
 
-TO_BOUNDARY = 0.98  # the share of the way to the nearest zero slack or multiplier that a step goes
+TO_BOUNDARY = 0.99  # the share of the way to the nearest zero slack or multiplier that a step goes
 # Among many rows, a few would cut every step short. So the first steps go BOLDNESS times as far,
 # and those few stop at KEPT times their value. That saves a quarter of the iterations. Later steps
 # are the textbook's, which are known to converge.
@@ -84,8 +84,9 @@ class InteriorPoint(Solver):
         slopes = sum(others, first).T
         losses, gaps = problem.calculus.conjugate_gap(self.targets, self.scores.T, slopes)
         self.values = self.weights @ losses + problem.by_block(problem.penalty.value(self.x))
-        # The rows' gap is known. The products would overrate it, and miss what a bold step broke.
-        self.expected_gap = np.abs(self.weights @ gaps) + self.unmet * np.abs(self.values)
+        # The rows' part of the gap is known, and is doubled for the rest. Their products would
+        # overrate it, and miss what a bold step broke.
+        self.expected_gap = 2 * np.abs(self.weights @ gaps) + self.unmet * np.abs(self.values)
         for (_, term), products in zip(self.weight_terms, self.products[len(self.row_terms) :]):
             self.expected_gap += problem.by_block(term.total(products))
 
@@ -104,7 +105,7 @@ class InteriorPoint(Solver):
         longest = self._longest(moves)
         if not math.isfinite(longest @ longest + np.vdot(direction, direction)):
             return self._give_up()
-        steps = np.minimum(boldness * longest, 1)
+        steps = np.minimum(boldness * longest, TO_BOUNDARY)
         steps *= self.expected_gap > np.maximum(goal / 100, EPSILON * np.abs(self.values) + 1e-30)
         # Near the end, all of them fall towards zero together, and none needs stopping early.
         keep = clip(1 - longest, 1 - TO_BOUNDARY, KEPT if boldness > 1 else 1 - TO_BOUNDARY)

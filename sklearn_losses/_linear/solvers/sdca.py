@@ -34,7 +34,8 @@ INTERCEPT_SCALING = 0.03
 GAP_PER_CHANGE, GAP_PER_ROOT = 0.12, 0.012
 # Between full sweeps, short ones go over at most this share of the rows: those whose slopes moved
 # most. They end once they have cut the changes by FALL, or cost SHORT_SWEEPS full ones.
-BUSIEST, FALL, SHORT_SWEEPS = 0.45, 0.02, 6
+BUSIEST, BUSIEST_AT_A_KINK, FALL, SHORT_SWEEPS = 0.45, 0.7, 0.02, 6
+AT_REST = 0.003  # of the mean squared change: a row with less leaves the short sweeps
 SETTLED = 1e-3  # of a full sweep's changes: sweeps of rivals are so cheap that they go on to here
 
 
@@ -134,7 +135,7 @@ class DualAscent(Solver):
         if isinstance(block, GatheredSweeps) and block.rivals:
             self._sweeps_of_rivals(block, order[swept.by_visit > 0], changes)
             return
-        rank = int((1 - BUSIEST) * n)
+        rank = int((1 - (BUSIEST_AT_A_KINK if self.problem.calculus.kinked else BUSIEST)) * n)
         busy = swept.by_visit > np.partition(swept.by_visit, rank)[rank]
         # Once these rows change little more than those left out did, a full sweep gains more.
         enough = max(2 * (changes - swept.by_visit @ busy), FALL * changes)
@@ -142,7 +143,8 @@ class DualAscent(Solver):
         while len(visits) and budget > 0 and recent > enough:
             budget -= len(visits) + 300  # a call costs as much as that many rows
             order, swept = self._sweep(block, visits)
-            visits, recent = order[swept.by_visit > 0], swept.by_visit.sum()
+            recent = swept.by_visit.sum()
+            visits = order[swept.by_visit > AT_REST * recent / len(order)]
 
     def _sweeps_of_rivals(self, block: GatheredSweeps, visits: Array, changes: float) -> None:
         assert block.rivals
