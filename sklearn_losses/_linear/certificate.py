@@ -12,6 +12,8 @@ a proof, but cannot forge one. docs/mathematics.md says more.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +31,8 @@ ROUNDING = 16 * EPSILON
 CORRECTIONS = 6  # of the slopes in one attempt; each costs two passes or more over X
 MOST_LOST = 0.6  # of a correction, that the next makes up for
 # Where the optimum is near 0, `tol` refers to this share of the loss at zero scores instead.
-FLOOR = 1e-7
+# That loss is of order 1, unless a few wild rows swell it.
+FLOOR, HIGHEST_FLOOR = 1e-7, 1e-3
 
 
 class Certificate(NamedTuple):
@@ -40,20 +43,24 @@ class Certificate(NamedTuple):
     gap: Array
 
 
-class Tolerance(NamedTuple):
+@dataclass
+class Tolerance:
     """How large a gap `tol` allows. Each block has its own, so no output can hide another."""
 
+    problem: Problem
     tol: float
-    floor: Array
 
-    @classmethod
-    def of(cls, problem: Problem, tol: float) -> Tolerance:
-        at_zero = np.abs(problem.shards().sum(_counted_at_zero))
-        return cls(tol, FLOOR * np.where(at_zero > 0, at_zero, 1))
+    @cached_property
+    def floor(self) -> Array:
+        at_zero = np.abs(self.problem.shards().sum(_counted_at_zero))
+        return np.minimum(FLOOR * np.where(at_zero > 0, at_zero, 1), HIGHEST_FLOOR)
 
     def allowed(self, objective: Array) -> Array:
         """gap <= tol * (objective - gap), as the optimum may be that much below the objective."""
-        return self.tol * np.maximum(np.abs(objective) / (1 + self.tol), self.floor)
+        least = np.abs(objective) / (1 + self.tol)
+        if min(least.tolist()) < HIGHEST_FLOOR:  # the floor costs a pass, and most fits need none
+            least = np.maximum(least, self.floor)
+        return self.tol * least
 
     def met(self, certificate: Certificate) -> Array:
         return certificate.gap <= self.allowed(certificate.counted)

@@ -74,11 +74,13 @@ def plan(problem: Problem, solver: str, tol: float, seed: int, follows_start: bo
 
 def _second_order(problem: Problem) -> list[Stage]:
     """Newton's method for a smooth loss, and then the interior-point method for a piecewise one."""
-    interior = not refusal("interior-point", problem)
+    if refusal("newton", problem):  # for the size of its Hessian, which both have
+        return []
+    interior = problem.calculus.piecewise
     # With hardly more rows than columns, Newton's active sets change one weight at a time.
     degenerate = not problem.penalty.smooth and problem.data.shape[0] < 2 * problem.shape[1]
     stages = [stage("interior-point", problem)] if interior else []
-    if problem.calculus.kinked or (interior and degenerate) or refusal("newton", problem):
+    if problem.calculus.kinked or (interior and degenerate):
         return stages
     return [stage("newton", problem, 30 if interior else 200), *stages]
 

@@ -129,7 +129,9 @@ class Objective:
         """With the slopes that a step of this system predicts, or the present ones without one."""
         correction = None
         if system is not None:
-            residual = self.gradient if self.penalty.smoothing is not None else self.kkt_violation()
-            slopes = residual - self.gradient + self.penalty_slopes
+            residual, slopes = self.gradient, self.penalty_slopes
+            if self.penalty.smoothing is None and not self.problem.penalty.smooth:
+                residual = self.kkt_violation()
+                slopes = slopes + (residual - self.gradient)
             correction = Correction(system, slopes, residual, self.values)
         return certify(self.problem, self.shards, params, tolerance, correction)

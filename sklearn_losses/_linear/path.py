@@ -140,7 +140,7 @@ class _EachAsIfAlone(Solver):
         self, make: Make, n_outputs: int, tol: float, stacked: Problem, start: Array
     ) -> None:
         self.inner, self.n_outputs = make(stacked, start), n_outputs
-        self.shards, self.tolerance = self.inner.shards, Tolerance.of(stacked, tol)
+        self.shards, self.tolerance = self.inner.shards, Tolerance(stacked, tol)
         self.iterates: list[Array] = []
         self.stops = np.full(len(start), MOST_ITERATIONS)  # each block's place among them
 

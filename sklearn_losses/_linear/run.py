@@ -60,7 +60,7 @@ class Run:
         self, problem: Problem, plan: Sequence[Stage], start: Array, tol: float, max_iter: int
     ) -> None:
         self.problem, self.plan, self.max_iter = problem, list(plan), max_iter
-        self.tolerance, self.name = Tolerance.of(problem, tol), plan[0].name
+        self.tolerance, self.name = Tolerance(problem, tol), plan[0].name
         self.solver: Solver | None = None
         self.status: Status | None = None
         self.curve: list[Array] = []

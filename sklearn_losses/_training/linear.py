@@ -149,10 +149,8 @@ def trained_by(task: LinearTask, parts: list[Part], runs: list[Run]) -> Trained:
     """The result of the parts' runs, which have ended."""
     model, params = parts[0].problem.model, np.concatenate([run.params() for run in runs])
     n_iter = max(len(run.curve) for run in runs)
-    curve = [
-        task.units.total(np.concatenate([run.curve[min(i, len(run.curve) - 1)] for run in runs]))
-        for i in range(n_iter)
-    ]
+    padded = [run.curve + run.curve[-1:] * (n_iter - len(run.curve)) for run in runs]
+    curve = task.units.totals(np.concatenate(padded, axis=1)).tolist()
     worst = next((run for run in runs if run.status is not Status.CONVERGED), runs[0])
     assert worst.status is not None
     result = Result(params, worst.status, curve)
@@ -166,7 +164,7 @@ def trained_by(task: LinearTask, parts: list[Part], runs: list[Run]) -> Trained:
             dtype = np.dtype(float)
     gap = task.units.total(np.concatenate(gaps))
     proof = gap if task.calculus.convex and math.isfinite(gap) else None
-    return replace(Trained.of(result, model, dtype, worst.name), dual_gap=proof)
+    return Trained.of(result, model, dtype, worst.name, dual_gap=proof)
 
 
 def _rise(run: Run, params: Array) -> Array:

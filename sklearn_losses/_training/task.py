@@ -128,8 +128,9 @@ class Trained:
         dtype: np.dtype,
         solver: str,
         optimiser: Optimiser | None = None,
+        dual_gap: float | None = None,
     ) -> Trained:
         """From a result that holds the parameters of `model`."""
         layers, scaler = model.export(result.params), model.scaler
         scaling = Scaling(scaler.centre, scaler.factor, float(np.abs(result.params).max()))
-        return cls(layers, dtype, result.status, result.curve, solver, None, scaling, optimiser)
+        return cls(layers, dtype, result.status, result.curve, solver, dual_gap, scaling, optimiser)

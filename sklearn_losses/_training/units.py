@@ -38,9 +38,13 @@ class Units:
 
     def total(self, blocks: Array) -> float:
         """The sum of the blocks' objectives, losses or gaps, in that unit."""
+        return float(self.totals(blocks))
+
+    def totals(self, blocks: Array) -> Array:
+        """`total` along the last axis."""
         if isinstance(self.loss_scale, np.ndarray):
             blocks = blocks * (self.loss_scale / self.objective_scale)
-        return float(blocks.sum())
+        return np.add.reduce(blocks, -1)
 
     def objective(self, value: float) -> float:
         """From that unit to the user's."""

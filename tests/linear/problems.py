@@ -87,7 +87,7 @@ class Case:
     def certificate(self, params, slopes, correction=None, shards=None):
         shards = shards or self.problem.shards()
         shards.local.state.slopes = slopes
-        return certify(self.problem, shards, params, Tolerance.of(self.problem, 1e-6), correction)
+        return certify(self.problem, shards, params, Tolerance(self.problem, 1e-6), correction)
 
     @np.errstate(all="ignore")
     def run(self, stage, tol, max_iter, start=None):

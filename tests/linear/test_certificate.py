@@ -16,7 +16,7 @@ from sklearn_losses._linear.shard import HessianRequest
 from sklearn_losses._linear.stages import stage
 
 from ..reference import logistic_regression
-from .problems import MULTICLASS, PENALTIES, Case, data_for
+from .problems import MULTICLASS, PENALTIES, Case, as_solvers_see, data_for
 
 # One loss for each way of finding a conjugate.
 LOSSES = [
@@ -124,7 +124,7 @@ def test_a_newton_step_makes_the_gap_exact_for_least_squares_under_a_weak_penalt
     objective = Objective(case.problem, np.full(case.problem.shape, 0.3))
     system = objective.newton_system(HessianRequest(joint=False))
     plain, corrected = (
-        case.in_units(objective.certify(objective.x, Tolerance.of(case.problem, 1e-6), own).gap)
+        case.in_units(objective.certify(objective.x, Tolerance(case.problem, 1e-6), own).gap)
         for own in (None, system)
     )
     excess = case.objective(objective.x) - case.optimum
@@ -134,7 +134,8 @@ def test_a_newton_step_makes_the_gap_exact_for_least_squares_under_a_weak_penalt
 def test_tol_is_relative_to_each_blocks_optimum_or_its_floor():
     objective = np.array([1.1, 1.1, 1e9, 0, 0])
     gaps = np.array([0.099, 0.101, 1e7, 0.9e-8, 1.1e-8])
-    met = Tolerance(0.1, np.full(5, 1e-7)).met(Certificate(objective, objective, gaps))
+    problem = as_solvers_see("hinge", np.eye(5), np.arange(5))[2]  # each block's loss at zero is 1
+    met = Tolerance(problem, 0.1).met(Certificate(objective, objective, gaps))
     assert met.tolist() == [True, False, True, True, False]
 
 

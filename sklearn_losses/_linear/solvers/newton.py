@@ -78,10 +78,7 @@ class Newton(ProximalSolver):
     def step(self, goal: Array) -> bool:
         objective, problem = self.objective, self.problem
         hessians = objective.hessians(self._request(objective.damping))
-        stiffness, self.damped = (
-            objective.penalty.curvature(objective.x),
-            np.count_nonzero(objective.damping) > 0,
-        )
+        stiffness, self.damped = problem.stiffness, np.count_nonzero(objective.damping) > 0
         if problem.penalty.smooth:
             self.system = NewtonSystem.of(hessians, stiffness)
             steps = objective.search(

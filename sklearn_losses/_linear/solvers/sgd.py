@@ -98,7 +98,7 @@ class ProximalSGD:
 
     @cached_property
     def _floor(self) -> float:
-        return float(Tolerance.of(self.given, 0).floor.sum())
+        return float(Tolerance(self.given, 0).floor.sum())
 
     def _value(self, params: Array) -> Array:
         problem = self.problem
