@@ -104,7 +104,7 @@ def certify(
             point = _balanced_point(problem, shards, params, pulls, point)
             best, judged = _lower(best, _certificate(problem, shards, params, point)), True
             # Further corrections only take away the penalty's part, and what shrinking has cost.
-            order = 1 if problem.calculus.goes_flat else 2
+            order = 1 if problem.calculus.goes_flat or problem.calculus.piecewise else 2
             removable = point.gaps + point.shrinkage**order * np.abs(best.objective)
             excess = best.gap - tolerance.allowed(best.counted)
             if all_true((excess <= 0) | (excess > removable)):

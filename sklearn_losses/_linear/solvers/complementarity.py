@@ -58,14 +58,17 @@ class Term(ABC):
         slacks = slopes / self.slacks
         return Move(slopes, slacks, (-1 if aim is None else aim - 1) - slacks)
 
-    def advance(self, move: Move, steps: Array, keep: Array) -> None:
+    def advance(self, move: Move, steps: Array, keep: Array) -> Array:
         """By a step for each output, of shape (outputs, 1). A slack or multiplier that would fall
-        below `keep` times itself stops there."""
-        self._advance_slopes(steps * move.slopes, keep)
+        below `keep` times itself stops there. Returns the weighted sum of what the slopes missed."""
+        changes = self._within_reach(wanted := steps * move.slopes, keep)
+        self.slopes, self.slacks = self.slopes + changes, self.slacks + changes
         self.multipliers = self.multipliers * np.maximum(1 + steps * move.multipliers, keep)
+        return np.abs(wanted - changes) @ self.weights
 
     @abstractmethod
-    def _advance_slopes(self, changes: Array, keep: Array) -> None: ...
+    def _within_reach(self, changes: Array, keep: Array) -> Array:
+        """These changes of the slopes, cut so that each slack keeps that share of itself."""
 
 
 class RampTerm(Term):
@@ -118,10 +121,9 @@ class RampTerm(Term):
     def move(self, shift: Array, changes: Array, aim: Array | None) -> Move:
         return self._move(shift + self.curvature * changes, aim)
 
-    def _advance_slopes(self, changes: Array, keep: Array) -> None:
+    def _within_reach(self, changes: Array, keep: Array) -> Array:
         room = (keep - 1) * self.slacks
-        changes = np.minimum(np.maximum(changes, room[0]), room[1])
-        self.slopes, self.slacks = self.slopes + changes, self.slacks + changes
+        return np.minimum(np.maximum(changes, room[0]), room[1])
 
 
 class MaximumTerm(Term):
@@ -162,8 +164,8 @@ class MaximumTerm(Term):
     def move(self, shift: Array, changes: Array, aim: Array | None) -> Move:
         return self._move(shift + self._levelled(changes), aim)
 
-    def _advance_slopes(self, changes: Array, keep: Array) -> None:
+    def _within_reach(self, changes: Array, keep: Array) -> Array:
         (q,) = self.slacks
         changes = np.maximum(changes, (keep - 1) * q)
-        changes -= (q + changes) * (total := changes.sum(axis=0)) / (1 + total)  # q sums to 1
-        self.slopes, self.slacks = self.slopes + changes, self.slacks + changes
+        total = changes.sum(axis=0)
+        return changes - (q + changes) * (total / (1 + total))  # q sums to 1

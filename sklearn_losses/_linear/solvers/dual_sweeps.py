@@ -14,7 +14,7 @@ from ..._solvers.epochs import Shuffler
 from ..._typing import Array
 from ...losses._multiclass_calculus import MulticlassCalculus
 from ...losses._scalar_calculus import ScalarCalculus
-from .rivals import RIVALS, Rivals
+from .rivals import FEWEST_RIVALS, Rivals
 from .rows import GROUP, OutputBlock, RowLoop
 
 MOST_SPARE_WEIGHTS = 2**22  # in lanes that hold no output, if those outnumber the others: 34 MB
@@ -58,11 +58,16 @@ class GatheredSweeps(Sweeps):
 
     def __init__(self, loop: RowLoop, rows: Array, steps: Array, outputs: OutputBlock) -> None:
         super().__init__(loop, steps, outputs.shuffler.state)
-        self.rows, self.outputs, self.rivals = rows, outputs, None
+        self.rows, self.outputs = rows, outputs
         self.params, self.duals = loop.flip(outputs.params), np.zeros((len(rows), outputs.count))
         maximum = loop.calculus.coupled and loop.calculus.kinked
-        if maximum and outputs.count > 2 * RIVALS and not loop.sparse:
-            self.rivals = Rivals.blank(len(rows))
+        self.finds_rivals = maximum and outputs.count > 2 * FEWEST_RIVALS and not loop.sparse
+        self.rivals: Rivals | None = None
+
+    def sweep(self, order: Array) -> Swept:
+        if self.finds_rivals:
+            self.rivals = Rivals.blank(self.duals)
+        return super().sweep(order)
 
     def _piece(self, order: Array, measure: bool) -> Swept:
         outputs, rows, steps = self.outputs, self.rows[order], self.steps[order]
@@ -72,8 +77,7 @@ class GatheredSweeps(Sweeps):
         self.duals[order] = after
         if self.rivals:
             offset = None if outputs.offset is None else outputs.offset[rows]
-            found = Rivals.of(outputs.terms[rows], scores, after, offset)
-            self.rivals.classes[order], self.rivals.terms[order] = found
+            self.rivals.choose(order, outputs.terms[rows], scores, after, offset)
         before -= after
         before *= before
         changes = self.loop.calculus.by_block(steps @ before)

@@ -61,7 +61,7 @@ class InteriorPoint(Solver):
         self.weight_terms = _weight_terms(problem, self.x, product)
         self.terms = [*self.row_terms, *(term for _, term in self.weight_terms)]
         self.count = self._total([np.ones(term.slacks.shape) for term in self.terms])
-        self.unmet = np.ones(problem.n_blocks)  # the share of the first errors that is left
+        self.unmet = np.ones(problem.n_blocks)  # what is left of the start's and bold steps' errors
         self.predicted = self.x
         self.lowest, self.idle, self.n_steps = np.inf, 0, 0
         self._measure()
@@ -84,9 +84,9 @@ class InteriorPoint(Solver):
         slopes = sum(others, first).T
         losses, gaps = problem.calculus.conjugate_gap(self.targets, self.scores.T, slopes)
         self.values = self.weights @ losses + problem.by_block(problem.penalty.value(self.x))
-        # The rows' part of the gap is known, and is doubled for the rest. Their products would
-        # overrate it, and miss what a bold step broke.
-        self.expected_gap = 2 * np.abs(self.weights @ gaps) + self.unmet * np.abs(self.values)
+        # The rows' part of the gap is known, and half as much is added for the rest. Their products
+        # would overrate it, and miss what a bold step broke.
+        self.expected_gap = 1.5 * np.abs(self.weights @ gaps) + self.unmet * np.abs(self.values)
         for (_, term), products in zip(self.weight_terms, self.products[len(self.row_terms) :]):
             self.expected_gap += problem.by_block(term.total(products))
 
@@ -135,7 +135,7 @@ class InteriorPoint(Solver):
         self.x = self.x + steps * direction
         self.scores = self.scores + steps * changes
         for term, move in zip(self.terms, moves):
-            term.advance(move, steps, keep)
+            self.unmet += self.problem.by_block(term.advance(move, steps, keep))
         self._measure()
 
     def _give_up(self) -> bool:

@@ -236,9 +236,9 @@ def _shrunk(weight: float, threshold: float) -> float:
 def sweep_dense(
     X: Array, rows: Array, steps: Array, rule: int, table: Array, targets: Array, scores: Array,
     duals: Array | None, params: Array, constant: float, scaling: Array, penalty: Array | None,
-    chosen: Array | None,
+    chosen: Array | None, order: Array,
 ) -> None:  # fmt: skip
-    """Step `params` (k, d + 1) on each of `rows`, and add to `scores` what each one met.
+    """Step `params` (k, d + 1) on `rows[order]`, and add to `scores` what each one met.
 
     `scaling` holds the centres and factors of the columns, `penalty` their L2 and L1 strengths
     and, in a fourth and fifth row if there are any, their bounds. If only some outputs are `chosen`
@@ -248,10 +248,18 @@ def sweep_dense(
     flat, work = params.reshape(params.size), np.zeros((2, n_outputs))
     old, change, row = work[0], work[1], np.zeros((1, d + 1))[0]
     row[d], pending = constant, 0.0
-    for i in range(len(rows)):
-        if i + AHEAD < len(rows):
+    for visit in range(len(order)):
+        if visit + AHEAD < len(order):
+            later = order[visit + AHEAD]
             for j in range(0, d + 7 if d < 128 else 128, 8):
-                prefetch(X, rows[i + AHEAD] * d + j)
+                prefetch(X, rows[later] * d + j)
+            if chosen is not None and duals is not None:
+                for j in range(later * n_outputs, (later + 1) * n_outputs, 8):
+                    prefetch(chosen, j)
+                    prefetch(duals, j)
+                    prefetch(targets, 2 * j)
+                    prefetch(targets, 2 * j + 8)
+        i = order[visit]
         source = rows[i]
         for j in range(d):
             row[j] = (X[source, j] - scaling[0, j]) * scaling[1, j]
@@ -273,7 +281,7 @@ def sweep_dense(
                     duals[i, k] += change[k]
         if penalty is not None:
             pending += steps[i]
-            if i % 32 == 31 or i == len(rows) - 1:
+            if visit % 32 == 31 or visit == len(order) - 1:
                 for j in range(d):
                     row[j] = 1 / (1 + pending * penalty[0, j])
                 for k in range(n_outputs):

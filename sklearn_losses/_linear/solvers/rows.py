@@ -171,11 +171,12 @@ class RowLoop:
         return scores
 
     def sweep_rivals(
-        self, block: OutputBlock, rows: Array, steps: Array, duals: Array, rivals: Rivals
+        self, params: Array, rows: Array, steps: Array, duals: Array, rivals: Rivals, order: Array
     ) -> None:
-        """Dual ascent on a few classes of each row of a dense X. `duals` are those classes'."""
-        scores = np.zeros(duals.shape)
-        self._run(block.params, rows, steps, rivals.terms, scores, duals, rivals.classes)
+        """Dual ascent on a few classes of `rows[order]` of a dense X. `duals` are those classes'."""
+        loss = self.rule, self.table, rivals.terms, np.zeros(duals.shape), duals
+        model = params, self.constant, self.scaling, None, rivals.classes
+        self.kernels.sweep_dense(*self._dense_rows(rows), steps, *loss, *model, order)
 
     def _given(self, targets: Array, scores: Array) -> Array:
         """What stands in for the loss near these scores."""
@@ -202,7 +203,6 @@ class RowLoop:
         targets: Array,
         scores: Array,
         duals: Array | None,
-        chosen: Array | None = None,
     ) -> None:
         rest = (steps, self.rule, self.table, targets, scores, duals, params, self.constant)
         model = (self.overlaps if self.sparse else self.scaling, self.strengths)
@@ -215,7 +215,9 @@ class RowLoop:
             about = (steps, table, targets, scores, params, self.constant)
             sweep_lanes(*self._dense_rows(rows), *about, *model)
         else:
-            self.kernels.sweep_dense(*self._dense_rows(rows), *rest, *model, chosen)
+            self.kernels.sweep_dense(
+                *self._dense_rows(rows), *rest, *model, None, np.arange(len(rows))
+            )
 
     def _dense_rows(self, rows: Array) -> tuple[Array, Array]:
         """A C-ordered array, and where in it these rows are."""

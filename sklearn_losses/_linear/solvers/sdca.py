@@ -22,7 +22,6 @@ from ..certificate import Certificate, Tolerance, certify
 from ..problem import Problem
 from .base import Solver
 from .dual_sweeps import GatheredSweeps, Sweeps, Swept, sweeps_for
-from .rivals import RIVALS
 from .rows import RowLoop
 
 # A free bias would carry every row's step into every other row's score. So it is held to a centre,
@@ -148,21 +147,26 @@ class DualAscent(Solver):
 
     def _sweeps_of_rivals(self, block: GatheredSweeps, visits: Array, changes: float) -> None:
         assert block.rivals
-        visits = visits[np.count_nonzero(block.duals[visits], axis=1) < RIVALS]
-        rivals, outputs, drift = block.rivals.take(visits), block.outputs, self._drift(block)
-        places = visits[:, None], rivals.classes
-        duals = block.duals[places]
-        for _ in range(SHORT_SWEEPS * outputs.count // RIVALS):
-            order = block.shuffler.order(len(visits))
-            own, after, piece = rivals.take(order), duals[order], visits[order]
-            self.loop.sweep_rivals(outputs, self.rows[piece], self.steps[piece], after, own)
-            moves, duals[order] = after - duals[order], after
+        visits = visits[np.count_nonzero(block.duals[visits], axis=1) < block.rivals.number]
+        rivals, params, drift = block.rivals.take(visits), block.params, self._drift(block)
+        places, rows, steps = (
+            (visits[:, None], rivals.classes),
+            self.rows[visits],
+            self.steps[visits],
+        )
+        duals, busy = block.duals[places], np.arange(len(visits))
+        for _ in range(SHORT_SWEEPS * len(params) // rivals.number):
+            before, order = duals.copy(), busy[block.shuffler.order(len(busy))]
+            self.loop.sweep_rivals(params, rows, steps, duals, rivals, order)
+            moves = duals - before
             if self.loop.constant:
-                pulls = self.scaling * self.steps[piece, None] * moves
-                drift -= np.bincount(own.classes.ravel(), pulls.ravel(), outputs.count)
-                outputs.params[:, -1] += drift / self.loop.constant
-            if np.einsum("i,ij,ij", self.steps[piece], moves, moves) < SETTLED * changes:
+                pulls = self.scaling * steps[:, None] * moves
+                drift -= np.bincount(rivals.classes.ravel(), pulls.ravel(), len(params))
+                params[:, -1] += drift / self.loop.constant
+            sizes = steps * np.vecdot(moves, moves)
+            if sizes.sum() <= SETTLED * changes:
                 break
+            busy = np.flatnonzero(sizes > AT_REST * sizes.mean())
         block.duals[places] = duals
 
     def _sweep(self, block: Sweeps, visits: Array) -> tuple[Array, Swept]:
