@@ -241,6 +241,11 @@ class Sparse:
 
     def full(self, candidates: Array) -> Array:
         """Which of the columns in this mask have an entry in every row."""
+        # The shortest row rules out nearly all that do not, with no pass over X.
+        start = self.X.indptr[shortest := np.diff(self.X.indptr).argmin()]
+        in_shortest = np.zeros(self.shape[1], bool)
+        in_shortest[self.X.indices[start : self.X.indptr[shortest + 1]]] = True
+        candidates = candidates & in_shortest
         return candidates & self._full if candidates.any() else candidates
 
     @cached_property

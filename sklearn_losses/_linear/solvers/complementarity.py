@@ -60,7 +60,7 @@ class Term(ABC):
 
     def advance(self, move: Move, steps: Array, keep: Array) -> Array:
         """By a step for each output, of shape (outputs, 1). A slack or multiplier that would fall
-        below `keep` times itself stops there. Returns the weighted sum of what the slopes missed."""
+        below `keep` times itself stops there. Returns what the slopes missed, weighted."""
         changes = self._within_reach(wanted := steps * move.slopes, keep)
         self.slopes, self.slacks = self.slopes + changes, self.slacks + changes
         self.multipliers = self.multipliers * np.maximum(1 + steps * move.multipliers, keep)

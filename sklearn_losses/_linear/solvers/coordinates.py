@@ -36,10 +36,11 @@ class CoordinateDescent(ProximalSolver):
         before = self.objective.values
         self._move_to(self._model_minimum())
         self.spent += PASSES_PER_STEP * self.work.iteration
-        self.decrement, self.expected_gap = np.abs(before - self.values), self.objective.plain_gap()
+        self.decrement = np.abs(before - self.values)
+        self.expected_gap = self.plain_gap = self.objective.plain_gap()
         if self._certifying_columns() is not None:
             self.expected_gap = np.minimum(self.expected_gap, self.decrement)
-        return self._progressing(self.objective.plain_gap())
+        return self._progressing(self.plain_gap)
 
     def _certifying_columns(self) -> Array | None:
         """The columns that have a weight, once the work so far has paid for their Hessian."""
@@ -53,7 +54,7 @@ class CoordinateDescent(ProximalSolver):
 
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
         objective, system = self.objective, None
-        plain = (objective.plain_gap() <= tolerance.allowed(self.values) / 2).all()
+        plain = (self.plain_gap <= tolerance.allowed(self.values) / 2).all()
         if not plain and (columns := self._certifying_columns()) is not None:
             request = HessianRequest(self.problem.calculus.coupled, columns)
             system = objective.newton_system(request, self._free())

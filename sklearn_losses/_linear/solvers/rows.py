@@ -173,7 +173,7 @@ class RowLoop:
     def sweep_rivals(
         self, params: Array, rows: Array, steps: Array, duals: Array, rivals: Rivals, order: Array
     ) -> None:
-        """Dual ascent on a few classes of `rows[order]` of a dense X. `duals` are those classes'."""
+        """Dual ascent on a few classes of `rows[order]` of a dense X, which `duals` are for."""
         loss = self.rule, self.table, rivals.terms, np.zeros(duals.shape), duals
         model = params, self.constant, self.scaling, None, rivals.classes
         self.kernels.sweep_dense(*self._dense_rows(rows), steps, *loss, *model, order)
