@@ -33,7 +33,8 @@ def keep_freed_memory() -> None:
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on first use, and keep it on disk where that is possible.
 
-    Numba hashes only a kernel's own file, so its helpers must live in that file too.
+    Numba hashes only a kernel's own file, so its helpers should live in that file too. After
+    editing one that is imported, touch the files that use it.
     A loop over neighbouring elements may store or sum, but not both. For one that stores, LLVM
     picks vector or scalar code by how far apart the arrays lie in memory, and the two sum in
     different orders: one seed would give several models.

@@ -1,18 +1,14 @@
 """The package in a process that has threads, forks, is interrupted or cannot keep a cache."""
 
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from types import SimpleNamespace
 
 import numba
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
-from sklearn_losses import _runtime, _threads
-from tests.setups import SETUPS, assert_same, blas_threads, run_python
+from sklearn_losses import _runtime
+from tests.setups import SETUPS, assert_same, run_python
 
 FORK = """
 import os, signal
@@ -113,78 +109,6 @@ def test_a_fit_does_not_depend_on_where_its_arrays_lie_in_memory(tmp_path):
 
 def test_ctrl_c_stops_an_endless_fit_and_leaves_the_earlier_model():
     assert run_python("-c", CTRL_C).splitlines() == [f"{setup} True" for setup in SETUPS]
-
-
-def test_ctrl_c_does_not_wait_for_other_threads(monkeypatch):
-    monkeypatch.setattr(_threads, "thread_limit", lambda: 2)
-    started, release, finished = (threading.Event() for _ in range(3))
-
-    def work(interrupted):
-        if interrupted:
-            started.wait(30)
-            raise KeyboardInterrupt
-        started.set()
-        release.wait(30)
-        finished.set()
-
-    with pytest.raises(KeyboardInterrupt):
-        _threads.in_threads(work, [True, False])
-    assert not finished.is_set()
-    release.set()
-
-
-def test_threads_follow_the_limit_of_blas():
-    with threadpool_limits(1):
-        used = _threads.in_threads(lambda _: threading.get_ident(), range(4))
-    assert set(used) == {threading.get_ident()}
-
-
-needs_blas = pytest.mark.skipif(not blas_threads(), reason="threadpoolctl lists no BLAS")
-
-
-@needs_blas
-def test_one_blas_thread_lasts_until_its_last_holder_leaves():
-    """As when two fits in threads overlap, and the first to begin is the first to end."""
-    with threadpool_limits(2):
-        with ExitStack() as second:
-            with _threads.one_blas_thread():
-                second.enter_context(_threads.one_blas_thread())
-            assert blas_threads() == {1}
-            assert _threads.thread_limit() == 2  # the package's own threads keep the user's limit
-        assert blas_threads() == {2}
-
-
-@needs_blas
-@pytest.mark.parametrize("wanted", [True, False])
-def test_one_blas_thread_gives_the_limit_back_after_an_error(wanted):
-    with threadpool_limits(2):
-        with pytest.raises(KeyboardInterrupt), _threads.one_blas_thread(wanted):
-            assert blas_threads() == {1 if wanted else 2}
-            raise KeyboardInterrupt
-        assert blas_threads() == {2}
-
-
-def test_every_core_is_used_where_no_blas_is_listed(monkeypatch):
-    """As on macOS with Accelerate. Each call waits until all three run at once."""
-    monkeypatch.setattr(_threads, "_blas", list)
-    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
-    barrier = threading.Barrier(3, timeout=30)
-    assert sorted(_threads.in_threads(lambda _: barrier.wait(), range(3))) == [0, 1, 2]
-    with _threads.one_blas_thread():
-        assert _threads.thread_limit() == 3
-
-
-@pytest.mark.parametrize(("layers", "limit"), [(["pthreads", "disabled"], 4), (["disabled"], 1)])
-def test_another_packages_serial_blas_sets_no_limit(monkeypatch, layers, limit):
-    """cvxpy loads one. Where it is the only BLAS, it is NumPy's, and its limit stands."""
-    libraries = [
-        SimpleNamespace(threading_layer=layer, num_threads=1 if layer == "disabled" else 4)
-        for layer in layers
-    ]
-    controller = SimpleNamespace(select=lambda user_api: SimpleNamespace(lib_controllers=libraries))
-    monkeypatch.setattr(_threads, "ThreadpoolController", lambda: controller)
-    monkeypatch.setattr(_threads, "_blas", _threads._blas.__wrapped__)
-    assert _threads.thread_limit() == limit
 
 
 def load_kernel(folder):

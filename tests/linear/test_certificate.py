@@ -11,9 +11,11 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import Lasso, Ridge
 
 from sklearn_losses._linear.certificate import Certificate, Correction, Tolerance
+from sklearn_losses._linear.newton_system import NewtonSystem
 from sklearn_losses._linear.objective import Objective
 from sklearn_losses._linear.shard import HessianRequest
 from sklearn_losses._linear.stages import stage
+from sklearn_losses.losses._calculus import Curvature
 
 from ..reference import logistic_regression
 from .problems import MULTICLASS, PENALTIES, Case, as_solvers_see, data_for
@@ -137,6 +139,24 @@ def test_tol_is_relative_to_each_blocks_optimum_or_its_floor():
     problem = as_solvers_see("hinge", np.eye(5), np.arange(5))[2]  # each block's loss at zero is 1
     met = Tolerance(problem, 0.1).met(Certificate(objective, objective, gaps))
     assert met.tolist() == [True, False, True, True, False]
+
+
+def test_a_wild_target_does_not_raise_the_floor_of_tol():
+    X, y = data_for("squared_error")
+    y[0] = 1e12
+    tolerance = Tolerance(as_solvers_see("squared_error", X, y)[2], 1e-4)
+    assert tolerance.allowed(np.zeros(1)) == pytest.approx(1e-4 * 1e-3)
+
+
+def test_slopes_that_do_not_sum_to_zero_prove_nothing_beside_an_intercept():
+    """A system that corrects nothing leaves the solver's slopes, which here all pull one way."""
+    case = Case.of("hinge", *data_for("hinge"), alpha=1e4)
+    params, shards = np.zeros(case.problem.shape), case.problem.shards()
+    params[0, -1], signs = 3.0, case.problem.samples.targets
+    shards.local.state.curvature = Curvature(np.zeros(signs.shape))
+    idle = Correction(NewtonSystem([], [], 0 * params), 0 * params, 0 * params, np.full(1, 1e9))
+    gap = case.in_units(case.certificate(params, 1.0 * (signs < 0), idle, shards).gap)
+    assert gap >= case.objective(params) - case.optimum > 0.5
 
 
 def test_a_wild_target_adds_to_the_objective_but_not_to_what_tol_refers_to():

@@ -153,3 +153,17 @@ def test_a_run_that_a_monitor_stops_has_its_gap():
 def test_a_bound_above_a_later_objective_is_no_proof():
     run, _ = finished([Line(2, 0.5, 0), Line(1, 0.9, 0)])
     assert run.status is not Status.CONVERGED
+
+
+def test_a_stage_that_is_overtaken_hands_over_before_its_patience_ends():
+    run, _ = prepare([Line()], [Line(gap=0, guess=0)])
+    run.plan[0] = run.plan[0]._replace(overtaken=lambda iterations, params: iterations == 3)
+    run.finish()
+    assert (run.name, len(run.curve)) == ("stage 1", 4)
+
+
+def test_the_step_after_a_failed_proof_aims_lower():
+    """A solver may leave alone a block that is past its goal, and would otherwise stall."""
+    run, _ = prepare([Line(guess=1e-9)])
+    run.step()
+    assert run.status is None and run.goal < 1e-9

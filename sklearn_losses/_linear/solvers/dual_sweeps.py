@@ -17,7 +17,7 @@ from ...losses._scalar_calculus import ScalarCalculus
 from .rivals import FEWEST_RIVALS, Rivals
 from .rows import GROUP, OutputBlock, RowLoop
 
-MOST_SPARE_WEIGHTS = 2**22  # in lanes that hold no output, if those outnumber the others: 34 MB
+MOST_SPARE = 2**23  # numbers in lanes that hold no output, where those are the majority: 67 MB
 
 
 class Swept(NamedTuple):
@@ -29,7 +29,8 @@ class Swept(NamedTuple):
 
 
 class Sweeps(ABC):
-    """
+    """The state of some outputs, in the layout that one kernel wants.
+
     Attributes
     ----------
     params : (outputs, width), a view of the kernel's own.
@@ -88,13 +89,13 @@ class GatheredSweeps(Sweeps):
 class OneOutputSweeps(Sweeps):
     """For a margin or residual loss on a sparse X."""
 
-    def __init__(self, loop: RowLoop, rows: Array, steps: Array, seed: int) -> None:
+    def __init__(self, loop: RowLoop, rows: Array, steps: Array, seed: int, output: int) -> None:
         super().__init__(loop, steps, seed)
         kernels, samples = loop.kernels, loop.samples
         self.records, self.ramps = _records(loop, rows, steps), _ramps(loop)
-        self.records[:, kernels.TARGET] = self.targets = samples.targets[:, 0].take(rows)
+        self.records[:, kernels.TARGET] = self.targets = samples.targets[:, output].take(rows)
         if samples.offset is not None:
-            self.records[:, kernels.OFFSET] = samples.offset[:, 0].take(rows)
+            self.records[:, kernels.OFFSET] = samples.offset[:, output].take(rows)
         self.params = np.zeros((1, samples.shape[1] + 1))
         self.duals = self.records[:, kernels.DUAL, None]
 
@@ -135,6 +136,8 @@ class LaneSweeps(Sweeps):
 
 
 class RampSweeps(LaneSweeps):
+    """For up to GROUP outputs under a piecewise linear or quadratic loss."""
+
     def _piece(self, order: Array, measure: bool) -> Swept:
         loop, changes, k = self.loop, np.zeros(len(order)), len(self.params)
         assert isinstance(loop.calculus, ScalarCalculus) and loop.calculus.ramps
@@ -149,7 +152,18 @@ class RampSweeps(LaneSweeps):
 
 
 class SoftmaxSweeps(LaneSweeps):
-    constant = 0.0  # what the loss adds to the kernel's, such as the targets' entropy, for a sweep
+    """For any number of classes under a softmax link."""
+
+    def __init__(self, loop: RowLoop, rows: Array, steps: Array, seed: int) -> None:
+        calculus, targets, k = loop.calculus, loop.samples.targets, loop.n_outputs
+        assert isinstance(calculus, MulticlassCalculus)
+        terms = calculus.link_terms(targets).T.take(rows, axis=1).T
+        super().__init__(loop, _records(loop, rows, steps), steps, seed, terms)
+        # The loss may add a constant to the kernel's, such as the targets' entropy. Only the curve
+        # shows it, so a few rows, which come at random, are enough to go by.
+        some = rows[:256]
+        constants = calculus.value(targets[some], np.zeros((len(some), k)))[:, 0] - math.log(k)
+        self.constant = steps.sum() * np.average(constants, weights=steps[: len(some)])
 
     def sweep(self, order: Array) -> Swept:
         swept = super().sweep(order)
@@ -167,29 +181,24 @@ class SoftmaxSweeps(LaneSweeps):
 def sweeps_for(loop: RowLoop, rows: Array, steps: Array, seed: int) -> list[Sweeps]:
     """One for each group of outputs. `rows` are the distinct rows of X."""
     calculus, samples, k = loop.calculus, loop.samples, loop.n_outputs
-    if loop.sparse and k == 1:
-        return [OneOutputSweeps(loop, rows, steps, seed)]
-    groups = loop.output_groups()
-    if loop.sparse and samples.offset is None and _fills_lanes(groups[0], samples.shape[1]):
-        if isinstance(calculus, ScalarCalculus) and calculus.ramps:
-            records = _records(loop, rows, steps)
-            targets = (samples.targets.T[own].take(rows, axis=1).T for own in groups)
-            return [RampSweeps(loop, records, steps, seed, own) for own in targets]
-        if isinstance(calculus, MulticlassCalculus) and calculus.softmax_link:
-            terms = calculus.link_terms(samples.targets).T.take(rows, axis=1).T
-            sweeps = SoftmaxSweeps(loop, _records(loop, rows, steps), steps, seed, terms)
-            some = samples.targets[rows[:256]]  # at random. Only the curve shows any error
-            at_zero = calculus.value(some, np.zeros((len(some), k))).mean()
-            sweeps.constant = steps.sum() * (at_zero - math.log(k))
-            return [sweeps]
+    in_lanes = loop.sparse and k > 1 and samples.offset is None and _fills_lanes(loop)
+    if in_lanes and isinstance(calculus, MulticlassCalculus) and calculus.softmax_link:
+        return [SoftmaxSweeps(loop, rows, steps, seed)]
+    if in_lanes and isinstance(calculus, ScalarCalculus) and calculus.ramps:
+        records = _records(loop, rows, steps)
+        targets = (samples.targets.T[own].take(rows, axis=1).T for own in loop.output_groups())
+        return [RampSweeps(loop, records, steps, seed, own) for own in targets]
+    # Rows whose slopes stay put are skipped, and few do so for many outputs at once.
+    if loop.sparse and not calculus.coupled and (k == 1 or calculus.goes_flat):
+        return [OneOutputSweeps(loop, rows, steps, seed, output) for output in range(k)]
     blocks = loop.output_blocks(np.zeros((k, samples.shape[1] + 1)), seed)
     return [GatheredSweeps(loop, rows, steps, own) for own in blocks]
 
 
-def _fills_lanes(group: slice, n_columns: int) -> bool:
-    used = group.stop - group.start
+def _fills_lanes(loop: RowLoop) -> bool:
+    (n, d), used = loop.samples.shape, loop.output_groups()[0].stop
     spare = -used % GROUP
-    return spare <= used or spare * n_columns <= MOST_SPARE_WEIGHTS
+    return spare <= used or spare * (d + 2 * n) <= MOST_SPARE
 
 
 def _aligned_zeros(n: int, width: int) -> Array:

@@ -305,8 +305,8 @@ def ascend_ramps(
     values: Array, columns: Array, records: Array, order: Array, residual: bool, ramps: Array,
     labels: Array, weights: Array, constant: float, pull: float, changes: Array, sums: Array,
 ) -> None:  # fmt: skip
-    """For up to LANES outputs under a loss of ramps. `sums` gains step * loss, and step * change^2.
-    A spare lane's target is 0, and so is its step."""
+    """For up to LANES outputs under a loss of ramps. The first row of `sums` gains step * loss, and
+    the second step * change^2. The third is 1 in the lanes that hold an output, and else 0."""
     bias = _load(weights, len(weights) - 1)
     losses, squares, used = _load(sums, 0), _load(sums, 1), _load(sums, 2)
     for i in range(len(order)):

@@ -43,6 +43,11 @@ def test_the_augmented_lagrangian_takes_a_smooth_solver_to_a_kinks_optimum(solve
     case.assert_solved_by(stage(solver, case.problem), 300, tol=1e-5)
 
 
+def test_a_few_rows_do_not_cut_the_interior_points_steps_short():
+    case = Case.of("hinge", *data_for("hinge", 3000), alpha=1e-4)
+    case.assert_solved_by(stage("interior-point", case.problem), 11, tol=1e-4)
+
+
 def test_newtons_method_takes_one_step_on_a_quadratic():
     case = Case.of("squared_error", *data_for("squared_error"))
     case.assert_solved_by(stage("newton", case.problem), 1, tol=1e-10)

@@ -5,6 +5,7 @@ import pytest
 from sklearn.base import clone
 
 from sklearn_losses import LinearLossClassifier
+from sklearn_losses._linear.solvers.rivals import Rivals
 
 from ...reference import Problem
 
@@ -24,3 +25,10 @@ def test_many_classes_reach_the_optimum_in_few_full_sweeps(with_offset):
     )
     assert ours == pytest.approx(optimum, rel=1e-4)
     assert model.n_iter_ < 60  # full sweeps alone take over 100
+
+
+@pytest.mark.parametrize(("ties", "least", "most"), [(2, 20, 20), (25, 26, 35), (90, 50, 50)])
+def test_there_is_room_for_every_class_that_ties_in_some_row(ties, least, most):
+    slopes = np.zeros((5, 100))
+    slopes[3, :ties] = 0.01
+    assert least <= Rivals.blank(slopes).number <= most

@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 import pytest
 
-from sklearn_losses._linear.run import Stage
+from sklearn_losses._linear.run import Run, Stage
 from sklearn_losses._linear.solvers.interior_point import InteriorPoint
 from sklearn_losses._linear.solvers.row_space import RowSpace
 from sklearn_losses._linear.solvers.working_columns import WorkingColumns
-from sklearn_losses._linear.solvers.working_rows import WorkingRows
+from sklearn_losses._linear.solvers.working_rows import ROUGH_ITERATIONS, WorkingRows, would_suffice
 from sklearn_losses._linear.stages import stage
 from sklearn_losses._solvers.result import Status
 
-from ..problems import PENALTIES, Case, data_for
+from ..problems import PENALTIES, Case, as_solvers_see, data_for
 
 
 def recording(shapes, name):
@@ -85,3 +85,25 @@ def test_the_row_space(loss, options, density):
     case = Case.of(loss, X[rows], y[rows], np.arange(23.0) % 5, alpha=1, **options)
     case.assert_solved_by(Stage("row space", partial(RowSpace, make)), 30)
     assert shapes[0][1] <= 23
+
+
+@pytest.mark.parametrize("unit", [30, 1e6])
+def test_only_columns_that_would_swamp_the_rows_stay_outside_their_space(unit):
+    X, y = data_for("hinge", 20, 200)
+    X[:, :12] *= unit
+    case = Case.of("hinge", X, y, alpha=1)
+    solver = RowSpace(InteriorPoint, case.problem, np.zeros(case.problem.shape))
+    assert (solver.small.data.shape[1] > 22) == (unit > 1000)
+
+
+@pytest.mark.parametrize("signal", [True, False])
+def test_working_rows_take_over_early_unless_a_class_lies_on_the_kink(signal):
+    """A rare class that cannot be told apart leaves every other row at a margin of exactly 1."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 30))
+    y = X[:, 0] > 1 if signal else rng.random(4000) < 0.1
+    _, _, problem = as_solvers_see("hinge", X, 1 * y)
+    run = Run(problem, [stage("lbfgs", problem)], np.zeros(problem.shape), 0, ROUGH_ITERATIONS)
+    with np.errstate(all="ignore"):
+        run.finish()
+    assert would_suffice(problem, ROUGH_ITERATIONS, run.params) == signal
