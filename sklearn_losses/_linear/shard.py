@@ -39,12 +39,6 @@ class Features:
         return make_design(self.samples.matrix, self.model.scaler, self.model.constant)
 
     @cached_property
-    def weighs_afterwards(self) -> bool:
-        """Whether a gradient can take the rows' one weight, and is smaller than their slopes."""
-        weights, (n, d) = self.samples.weights, self.samples.shape
-        return n > d and all_true(weights == weights[0]) and weights[0] > 0
-
-    @cached_property
     def sampler(self) -> RowSampler:
         return RowSampler.of(self.design, self.samples.weights)
 
@@ -100,8 +94,14 @@ class LinearShard:
         """With the offset, which `forward` leaves out, as a change in the scores has none."""
         return self.forward(params) if self.offset is None else self.forward(params) + self.offset
 
+    @cached_property
+    def _weighs_afterwards(self) -> bool:
+        """Whether the rows have one weight, and a gradient is smaller than their slopes."""
+        weights = self.weights
+        return len(weights) > self.features.design.width and all_true(weights == weights[0])
+
     def backward(self, slopes: Array) -> Array:
-        if self.features.weighs_afterwards:
+        if self._weighs_afterwards:
             return self.features.design.backward(slopes) * self.weights[0]
         return self.features.design.backward(slopes * self.weights[:, None])
 

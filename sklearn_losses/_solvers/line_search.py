@@ -72,7 +72,8 @@ def _search(
         if high is None:  # the minimum lies further on: follow the secant of the slope
             bend = (trial.slope - previous.slope) / (step - previous.step)
             ahead = step - trial.slope / bend if bend > 0 else math.inf
-            step = min(max(ahead, 1.1 * step), 10 * step, longest)
+            # Where rounding has hidden a direction from the Hessian, it can lie 1e10 times further.
+            step = min(max(ahead, 1.1 * step), (10 if attempt < 2 else 100) * step, longest)
             continue
         slow, width = high.step - low.step > 0.7 * width, high.step - low.step
         if width * -start.slope < noise and attempt > 3:

@@ -226,11 +226,15 @@ class ScalarCalculus(ExactCalculus):
             value_and_slope, argument, values, own, curvature, slopes, noise
         )
 
-    def counted(self, values: Array) -> Array:
+    @cached_property
+    def _most_counted(self) -> float | None:
         if not (self.residual and self.table.grows_linearly):
-            return values
+            return None
         far = self.value_at(np.array([[-FAR_RESIDUAL, FAR_RESIDUAL]]))
-        return clip(values, high=far.min() or far.max() or np.inf)
+        return far.min() or far.max() or np.inf
+
+    def counted(self, values: Array) -> Array:
+        return values if self._most_counted is None else clip(values, high=self._most_counted)
 
 
 def calculus_in_units(loss: Loss, units: Array) -> tuple[Calculus, Array | float]:

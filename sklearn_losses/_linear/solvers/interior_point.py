@@ -83,12 +83,16 @@ class InteriorPoint(Solver):
         first, *others = (term.slopes for term in self.row_terms)
         slopes = sum(others, first).T
         losses, gaps = problem.calculus.conjugate_gap(self.targets, self.scores.T, slopes)
-        self.values = self.weights @ losses + problem.by_block(problem.penalty.value(self.x))
+        penalties = problem.by_block(problem.penalty.value(self.x))
+        self.values = self.weights @ losses + penalties
         # The rows' part of the gap is known, and half as much is added for the rest. Their products
         # would overrate it, and miss what a bold step broke.
         self.expected_gap = 1.5 * np.abs(self.weights @ gaps) + self.unmet * np.abs(self.values)
         for (_, term), products in zip(self.weight_terms, self.products[len(self.row_terms) :]):
             self.expected_gap += problem.by_block(term.total(products))
+        if (counted := problem.calculus.counted(losses)) is not losses:  # `tol` refers to less
+            part = np.abs(self.weights @ counted + penalties)
+            self.expected_gap *= np.fmax(np.abs(self.values) / part, 1)
 
     def _total(self, products: list[Array]) -> Array:
         totals = [term.total(own) for term, own in zip(self.terms, products)]
