@@ -22,12 +22,10 @@ JIT_OPTIONS: dict[str, Any] = {
 }
 OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
-
-def keep_freed_memory() -> None:
-    """glibc returns a freed array to the system if it is the largest so far, and the next one then
-    faults its pages in anew. That can be a quarter of a small fit. Freeing one larger array, which
-    is never touched, ends it (see M_MMAP_THRESHOLD in mallopt(3))."""
-    np.empty(2**25 - 2**16, np.uint8)  # it heeds none above 2**25 bytes
+# glibc hands freed arrays back to the system unless it has once freed a larger one, of up to 2**25
+# bytes (M_MMAP_THRESHOLD in mallopt(3)). Faulting their pages in again can be a third of a fit.
+# This array is that larger one. It is never touched, so it takes no memory.
+np.empty(2**25 - 2**16, np.uint8)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

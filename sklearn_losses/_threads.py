@@ -23,7 +23,7 @@ from threadpoolctl import LibController, ThreadpoolController
 
 T = TypeVar("T")
 
-THREAD_WORK = 2**23  # the least that a thread is given: about 0.2 ms, twice what starting it takes
+THREAD_WORK = 2**23  # the least that a thread is given: about 0.2 ms, twice what waking it takes
 BLAS_WORK = 2**27  # a few milliseconds, beside which a stall of BLAS's threads is short
 _SHARED_OUT = ContextVar("shared_out", default=False)  # whether this is a part of a job already
 

@@ -241,6 +241,8 @@ class Sparse:
 
     def full(self, candidates: Array) -> Array:
         """Which of the columns in this mask have an entry in every row."""
+        if not candidates.any():
+            return candidates
         # The shortest row rules out nearly all that do not, with no pass over X.
         start = self.X.indptr[shortest := np.diff(self.X.indptr).argmin()]
         in_shortest = np.zeros(self.shape[1], bool)

@@ -19,7 +19,7 @@ from .._linear.run import Run, run_all
 from .._linear.shard import LinearShard
 from .._linear.solvers.sgd import ProximalSGD, Together, Visits
 from .._models.linear import Layers, LinearModel, rounded_inwards
-from .._runtime import keep_freed_memory, require_memory
+from .._runtime import require_memory
 from .._solvers.epochs import Cycles, run_epochs
 from .._solvers.result import Result, Status
 from .._threads import one_blas_thread
@@ -76,7 +76,6 @@ def resources_for(task: LinearTask) -> AbstractContextManager[None]:
         f"Training {k:,} x {d:,} weights with solver={task.solver!r}",
         "Use fewer features or classes.",
     )
-    keep_freed_memory()
     return one_blas_thread()
 
 

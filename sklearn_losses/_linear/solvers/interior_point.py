@@ -51,10 +51,8 @@ class InteriorPoint(Solver):
         targets = samples.targets[self.kept]
         self.targets, self.weights = targets, samples.weights[self.kept]
         # Every slack times its multiplier starts larger than the loss may be above its optimum.
-        product = (
-            2
-            * np.maximum(self.weights @ problem.calculus.value(targets, self.scores.T), 1)[:, None]
-        )
+        losses = self.weights @ problem.calculus.value(targets, self.scores.T)
+        product = 2 * np.maximum(losses, 1)[:, None]
         self.row_terms = _row_terms(
             problem, replace(samples, targets=targets, weights=self.weights), self.scores, product
         )
@@ -126,9 +124,8 @@ class InteriorPoint(Solver):
         aim. It also makes up for the predictor's second-order error."""
         errors = [reach * move.slacks * move.multipliers for move in moves]
         shares = (clip(1 - reach + reach * error, low=0) for error in errors)
-        shrinkage = (
-            self._total(list(map(np.multiply, self.products, shares))) / self.complementarity
-        )
+        left = self._total([own * share for own, share in zip(self.products, shares)])
+        shrinkage = left / self.complementarity
         centre = (shrinkage**3 * self.complementarity / self.count)[:, None]
         return [centre / own - error for own, error in zip(self.products, errors)]
 

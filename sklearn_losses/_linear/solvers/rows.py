@@ -148,8 +148,7 @@ class RowLoop:
         targets = block.targets.take(rows, axis=0)
         if self.in_lanes and self.calculus.coupled:  # NumPy is slow to sum along a short row
             targets, scores = np.asfortranarray(targets), np.asfortranarray(scores)
-        # Not by BLAS, whose idle threads would spin on the cores that the other blocks need.
-        return np.einsum("i,ij->j", weights, self.calculus.value(targets, scores))
+        return weights @ self.calculus.value(targets, scores)
 
     def sweep(
         self, block: OutputBlock, rows: Array, steps: Array, duals: Array | None = None

@@ -108,8 +108,9 @@ class DualAscent(Solver):
         goals = np.split(goal, np.cumsum([met.shape[1] for met in self.met[:-1]]))
         going = [i for i, own in enumerate(goals) if not (self._gap(self.met[i][1]) < own).all()]
         in_threads(self._sweeps, going or range(len(self.blocks)))
-        losses, changes, squares = *np.hstack(self.met), map(self._squared_weights, self.blocks)
-        self.values = losses + self.problem.by_block(self.alpha / 2 * np.concatenate([*squares]))
+        losses, changes = np.hstack(self.met)
+        squares = np.concatenate([self._squared_weights(block) for block in self.blocks])
+        self.values = losses + self.problem.by_block(self.alpha / 2 * squares)
         self.expected_gap = self._gap(changes)
         return bool(changes.any())
 
@@ -149,11 +150,8 @@ class DualAscent(Solver):
         assert block.rivals
         visits = visits[np.count_nonzero(block.duals[visits], axis=1) < block.rivals.number]
         rivals, params, drift = block.rivals.take(visits), block.params, self._drift(block)
-        places, rows, steps = (
-            (visits[:, None], rivals.classes),
-            self.rows[visits],
-            self.steps[visits],
-        )
+        rows, steps = self.rows[visits], self.steps[visits]
+        places = visits[:, None], rivals.classes
         duals, busy = block.duals[places], np.arange(len(visits))
         for _ in range(SHORT_SWEEPS * len(params) // rivals.number):
             before, order = duals.copy(), busy[block.shuffler.order(len(busy))]
