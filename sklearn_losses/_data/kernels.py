@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 from .._runtime import JIT_OPTIONS, kernel
+from .._simd import add_scaled
 from .._typing import Array
 
 
@@ -82,9 +83,8 @@ def sparse_dot(
             out[0, i] = total
             continue
         for entry in range(starts[i], starts[i + 1]):
-            value, column = values[entry], columns[entry]
-            for k in range(len(sums)):
-                sums[k] += value * weights[column, k]
+            at = np.intp(columns[entry]) * len(sums)
+            add_scaled(sums, 0, np.float64(values[entry]), flat, at, len(sums))
         for k in range(len(sums)):
             out[k, i], sums[k] = sums[k], 0.0
 
@@ -106,11 +106,10 @@ def sparse_transposed_dot(
         for k in range(len(own)):
             own[k] = slopes[k, i]
             count += own[k] != 0
-        if count > 3 + len(own) // 16:
+        if count > 1 + len(own) // 16:
             for entry in range(starts[i], starts[i + 1]):
-                value, column = values[entry], columns[entry]
-                for k in range(len(own)):
-                    out[column, k] += value * own[k]
+                at = np.intp(columns[entry]) * len(own)
+                add_scaled(flat, at, np.float64(values[entry]), own, 0, len(own))
             continue
         for k in range(len(own)):
             slope = own[k]

@@ -66,5 +66,5 @@ class Scaler:
 
     def from_raw(self, weights: Array, intercept: Array) -> tuple[Array, Array]:
         """The inverse of `to_raw`."""
-        scaled = np.divide(weights, self.factor, np.zeros(weights.shape), where=self.factor > 0)
+        scaled = weights / np.where(self.factor > 0, self.factor, np.inf)
         return scaled, intercept + weights @ self.centre

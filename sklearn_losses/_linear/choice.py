@@ -30,7 +30,7 @@ CHEAP, CHEAP_WITH_A_KINK = 10, 180
 # save more than an interior point's sure steps do.
 TALL, MANY_ROWS = 60, 2500
 # Under a loss that goes flat, a row has curvature for about this many outputs.
-CURVED_OUTPUTS = 2.5
+CURVED_OUTPUTS = 2
 # Dual ascent needs about as many epochs as one row's step can move its own score. They are short
 # where most rows have no slope, and shortest where most classes have none either.
 MOST_REACH, MOST_REACH_IF_FLAT, MOST_REACH_IF_COUPLED = 12, 300, 5000

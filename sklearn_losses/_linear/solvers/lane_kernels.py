@@ -7,132 +7,29 @@ for each class, and on branches that no CPU can foresee. Here there are neither.
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from ..._runtime import JIT_OPTIONS, kernel
+from ..._runtime import kernel
+from ..._simd import (
+    LANES,
+    Vector,
+    helper,
+    if_below,
+    lane_max,
+    lane_sum,
+    load,
+    prefetch,
+    store,
+    vectors,
+)
 from ..._typing import Array
-from .row_kernels import AHEAD, LEAST_CHANGE, OVER_RELAXATION, STEP, entries_of, prefetch
+from .row_kernels import AHEAD, LEAST_CHANGE, OVER_RELAXATION, STEP, entries_of
 
-LANES = 16
 GROUP = 32  # rows that are fetched together, and after which the penalty is applied
 LEAST_LOG = -30.0  # a class this far behind the likeliest has probability 0
 SPARE_SCORE = -1e100  # of a lane that holds no class
-Vector = Any  # LANES float64 numbers in registers. It exists only in compiled code
-_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
-helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True)
-
-
-# Numba has no vector type, and does not vectorise loops this short. So here is one, for which a
-# number stands for itself in every lane.
-
-
-class _VectorType(numba.types.Type):
-    def __init__(self) -> None:
-        super().__init__("sklearn_losses.Vector")
-
-
-_VECTOR, _LLVM_VECTOR = _VectorType(), ir.VectorType(ir.DoubleType(), LANES)
-_FLAGS = ["contract", "reassoc"]
-register_model(_VectorType)(
-    lambda manager, kind: models.PrimitiveModel(manager, kind, _LLVM_VECTOR)
-)
-
-
-def _spread(builder: Any, value: Any) -> Any:
-    if value.type == _LLVM_VECTOR:
-        return value
-    first = builder.insert_element(_LLVM_VECTOR(None), value, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
-
-
-def _define_operator(function: Callable[..., Any], instruction: str) -> None:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return getattr(builder, instruction)(*(_spread(builder, a) for a in args), flags=_FLAGS)
-
-    def result_type(left: Any, right: Any) -> Any:
-        return _VECTOR if left == _VECTOR and right in (_VECTOR, numba.float64) else None
-
-    type_callable(function)(lambda _: result_type)
-    for right in _VECTOR, numba.float64:
-        lower_builtin(function, _VECTOR, right)(generate)
-
-
-_define_operator(operator.add, "fadd")
-_define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
-
-
-def _row_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.gep(builder.bitcast(data, _LLVM_VECTOR.as_pointer()), [args[1]])
-
-
-def _load_code(_: Any, array: Any, row: Any) -> Any:
-    """array[row], of a C-ordered array with LANES columns."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_row_address(context, builder, signature, args), align=8)
-
-    return _VECTOR(array, row), generate
-
-
-def _store_code(_: Any, array: Any, row: Any, vector: Any) -> Any:
-    """array[row] = vector."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _row_address(context, builder, signature, args), align=8)
-
-    return numba.void(array, row, vector), generate
-
-
-def _if_below_code(_: Any, value: Any, limit: Any, then: Any, otherwise: Any) -> Any:
-    """np.where(value < limit, then, otherwise)."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vectors = [_spread(builder, argument) for argument in args]
-        return builder.select(builder.fcmp_ordered("<", *vectors[:2]), *vectors[2:])
-
-    return _VECTOR(value, limit, then, otherwise), generate
-
-
-def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
-    """The function that folds a vector in half until one number is left."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = args[0]
-        while half := vector.type.count // 2:
-            places = ir.VectorType(cgutils.int32_t, half)
-            halves = (places(list(range(start, start + half))) for start in (0, half))
-            vector = combine(builder, *(builder.shuffle_vector(vector, vector, h) for h in halves))
-        return builder.extract_element(vector, cgutils.int32_t(0))
-
-    def code(_: Any, vector: Any) -> Any:
-        return numba.float64(vector), generate
-
-    return intrinsic(code)
-
-
-_load: Any = intrinsic(_load_code)
-_store: Any = intrinsic(_store_code)
-_if_below: Any = intrinsic(_if_below_code)
-_sum = _reduction(lambda builder, a, b: builder.fadd(a, b))
-_max = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-
-
-@numba.njit(**JIT_OPTIONS, **_INNER)
-def _vectors(count: int) -> Array:
-    """Zeros (count, LANES) that begin on a cache line: a load across two is slower."""
-    memory = np.zeros(count * LANES + 8)
-    first = 8 - np.intp(memory.ctypes.data) // 8 % 8
-    return memory[first : first + count * LANES].reshape(count, LANES)
 
 
 @helper
@@ -147,7 +44,7 @@ def _margin_slopes(table: Array, signs: Vector, scores: Vector, reach: float) ->
         end = low + (abs(table[low + 1, 1]) < abs(table[low, 1]))  # a tiny slope keeps its digits
         distances = margins - (table[end, 0] + reach * table[end, 1])
         line = distances * (rise / run if run > 0 else 0.0) + table[end, 1]
-        slopes = _if_below(margins, begin, slopes, line)
+        slopes = if_below(margins, begin, slopes, line)
     return signs * slopes
 
 
@@ -161,7 +58,7 @@ def _exp(logs: Vector) -> Vector:
     result = result + 1.0
     for _ in range(8):
         result = result * result
-    return _if_below(logs, LEAST_LOG, 0.0, result)
+    return if_below(logs, LEAST_LOG, 0.0, result)
 
 
 @helper
@@ -173,20 +70,20 @@ def _softmax_slopes(scores: Array, targets: Array, at: int, reach: float) -> tup
     """
     top, total = -np.inf, 0.0
     for b in range(len(scores)):
-        top = max(top, _max(_load(scores, b)))
+        top = max(top, lane_max(load(scores, b)))
     for b in range(len(scores)):
-        odds = _exp(_load(scores, b) - top)
-        total += _sum(odds)
-        _store(scores, b, odds)
+        odds = _exp(load(scores, b) - top)
+        total += lane_sum(odds)
+        store(scores, b, odds)
     mean, square, length, least = 0.0, 0.0, 1e-300, 0.0
     for b in range(len(scores)):
-        probabilities = _load(scores, b) * (1 / total)
-        slopes = probabilities - _load(targets, at + b)
-        mean += _sum(probabilities * slopes)
-        square += _sum(probabilities * slopes * slopes)
-        length += _sum(slopes * slopes)
-        least = max(least, _max(_if_below(slopes, 0.0, slopes * -1.0, slopes)) / 2)
-        _store(scores, b, slopes)
+        probabilities = load(scores, b) * (1 / total)
+        slopes = probabilities - load(targets, at + b)
+        mean += lane_sum(probabilities * slopes)
+        square += lane_sum(probabilities * slopes * slopes)
+        length += lane_sum(slopes * slopes)
+        least = max(least, lane_max(if_below(slopes, 0.0, slopes * -1.0, slopes)) / 2)
+        store(scores, b, slopes)
     return 1 / (1 + reach * max((square - mean * mean) / length, least)), top + np.log(total)
 
 
@@ -194,17 +91,17 @@ def _softmax_slopes(scores: Array, targets: Array, at: int, reach: float) -> tup
 def _penalise(weights: Array, penalty: Array, step: float) -> None:
     """The proximal step of L1, L2 and the bounds. It also flushes what would become denormal."""
     for j in range(penalty.shape[1]):
-        weight, threshold = _load(weights, j), step * penalty[1, j] + 1e-30
+        weight, threshold = load(weights, j), step * penalty[1, j] + 1e-30
         weight = weight - _clip(weight, -threshold, threshold)
         weight = weight * (1 / (1 + step * penalty[0, j]))
         if len(penalty) > 3:
             weight = _clip(weight, penalty[3, j], penalty[4, j])
-        _store(weights, j, weight)
+        store(weights, j, weight)
 
 
 @helper
 def _clip(values: Vector, low: float, high: float) -> Vector:
-    return _if_below(values, low, low, _if_below(values, high, values, high))
+    return if_below(values, low, low, if_below(values, high, values, high))
 
 
 @kernel
@@ -214,8 +111,8 @@ def sweep_lanes(
 ) -> None:  # fmt: skip
     """`sweep_dense` for a margin loss, or with no `table` for the softmax."""
     n_outputs, d = len(params), X.shape[1]
-    weights, inputs = _vectors(d + 1), np.zeros((GROUP, d + 1))
-    wanted, offsets, met, slopes = _vectors(GROUP), _vectors(GROUP), _vectors(GROUP), _vectors(1)
+    weights, inputs = vectors(d + 1), np.zeros((GROUP, d + 1))
+    wanted, offsets, met, slopes = vectors(GROUP), vectors(GROUP), vectors(GROUP), vectors(1)
     for k in range(n_outputs):
         for j in range(d + 1):
             weights[j, k] = params[k, j]
@@ -233,19 +130,19 @@ def sweep_lanes(
             for k in range(n_outputs):
                 wanted[i, k], offsets[i, k] = targets[at, k], scores[at, k]
         for i in range(count):
-            step, score, length = steps[start + i], _load(offsets, i), 0.0
+            step, score, length = steps[start + i], load(offsets, i), 0.0
             for j in range(d + 1):
-                score = score + _load(weights, j) * inputs[i, j]
+                score = score + load(weights, j) * inputs[i, j]
                 length += inputs[i, j] * inputs[i, j]
-            _store(met, i, score)
+            store(met, i, score)
             if table is None:
-                _store(slopes, 0, score)
+                store(slopes, 0, score)
                 share = _softmax_slopes(slopes, wanted, i, step * length)[0]
-                move = _load(slopes, 0) * (share * step)
+                move = load(slopes, 0) * (share * step)
             else:
-                move = _margin_slopes(table, _load(wanted, i), score, step * length) * step
+                move = _margin_slopes(table, load(wanted, i), score, step * length) * step
             for j in range(d + 1):
-                _store(weights, j, _load(weights, j) - move * inputs[i, j])
+                store(weights, j, load(weights, j) - move * inputs[i, j])
             pending += step
         _penalise(weights, penalty, pending)
         for i in range(count):
@@ -275,7 +172,7 @@ def _product(
     total, length = start, 0.0
     for e in range(first, last):
         value = np.float64(values[e])
-        total = total + _load(weights, np.intp(columns[e]) * stride) * value
+        total = total + load(weights, np.intp(columns[e]) * stride) * value
         length += value * value
     return total, length
 
@@ -286,7 +183,7 @@ def _descend(
 ) -> None:
     for e in range(first, last):
         at = np.intp(columns[e]) * stride
-        _store(weights, at, _load(weights, at) - move * np.float64(values[e]))
+        store(weights, at, load(weights, at) - move * np.float64(values[e]))
 
 
 @helper
@@ -307,28 +204,28 @@ def ascend_ramps(
 ) -> None:  # fmt: skip
     """For up to LANES outputs under a loss of ramps. The first row of `sums` gains step * loss, and
     the second step * change^2. The third is 1 in the lanes that hold an output, and else 0."""
-    bias = _load(weights, len(weights) - 1)
-    losses, squares, used = _load(sums, 0), _load(sums, 1), _load(sums, 2)
+    bias = load(weights, len(weights) - 1)
+    losses, squares, used = load(sums, 0), load(sums, 1), load(sums, 2)
     for i in range(len(order)):
         first, last = entries_of(values, columns, records, order, i)
         _prefetch_labels(labels, order, i, 2)
         row, step = order[i], records[np.uintp(order[i]), STEP]
         scores, length = _product(values, columns, first, last, weights, 1, bias * constant)
-        targets, old = _load(labels, 2 * row), _load(labels, 2 * row + 1)
+        targets, old = load(labels, 2 * row), load(labels, 2 * row + 1)
         signs = used * -1.0 if residual else targets
         arguments = signs * scores + targets if residual else signs * scores
         reach = step * (length + constant * pull) / OVER_RELAXATION
         losses = losses + _ramps_envelope(ramps, arguments, 0.0)[0] * step
         change = signs * _ramps_envelope(ramps, arguments + signs * old * reach, reach)[1] - old
-        if _max(change * change) * (1 + reach) ** 2 > LEAST_CHANGE**2:
+        if lane_max(change * change) * (1 + reach) ** 2 > LEAST_CHANGE**2:
             move = change * step
-            _store(labels, 2 * row + 1, old + change)
-            changes[i], squares = _sum(move * change), squares + move * change
+            store(labels, 2 * row + 1, old + change)
+            changes[i], squares = lane_sum(move * change), squares + move * change
             bias = bias - move * pull
             _descend(values, columns, first, last, weights, 1, move)
-    _store(weights, len(weights) - 1, bias)
-    _store(sums, 0, losses)
-    _store(sums, 1, squares)
+    store(weights, len(weights) - 1, bias)
+    store(sums, 0, losses)
+    store(sums, 1, squares)
 
 
 @kernel
@@ -339,23 +236,23 @@ def ascend_softmax(
     """For any number of classes. `spare` is added to the scores, and has a row for each vector.
     Returns the sum of step * (log(sum(exp(scores))) - t * scores)."""
     count, losses = len(spare), 0.0
-    slopes, aims, biases = _vectors(count), _vectors(count), len(weights) - count
+    slopes, aims, biases = vectors(count), vectors(count), len(weights) - count
     for i in range(len(order)):
         first, last = entries_of(values, columns, records, order, i)
         _prefetch_labels(labels, order, i, 2 * count)
         at, step, length = 2 * count * order[i], records[np.uintp(order[i]), STEP], 0.0
         for b in range(count):
-            bias, targets = _load(weights, biases + b) * constant, _load(labels, at + b)
+            bias, targets = load(weights, biases + b) * constant, load(labels, at + b)
             scores, length = _product(values, columns, first, last, weights[b:], count, bias)
-            losses -= step * _sum(targets * scores)
-            _store(slopes, b, scores + _load(spare, b))
-            _store(aims, b, targets + _load(labels, at + count + b))
+            losses -= step * lane_sum(targets * scores)
+            store(slopes, b, scores + load(spare, b))
+            store(aims, b, targets + load(labels, at + count + b))
         share, log_total = _softmax_slopes(slopes, aims, 0, step * (length + constant * pull))
         losses += step * log_total
         for b in range(count):
-            change = _load(slopes, b) * share
-            changes[i] += step * _sum(change * change)
-            _store(labels, at + count + b, _load(labels, at + count + b) + change)
-            _store(weights, biases + b, _load(weights, biases + b) - change * (step * pull))
+            change = load(slopes, b) * share
+            changes[i] += step * lane_sum(change * change)
+            store(labels, at + count + b, load(labels, at + count + b) + change)
+            store(weights, biases + b, load(weights, biases + b) - change * (step * pull))
             _descend(values, columns, first, last, weights[b:], count, change * step)
     return losses

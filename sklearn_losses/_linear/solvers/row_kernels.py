@@ -10,13 +10,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from ..._runtime import JIT_OPTIONS, kernel
+from ..._runtime import kernel
+from ..._simd import add_scaled, dot, helper, prefetch
 from ..._typing import Array
 
 # What `targets` holds: signs; real values; the t of a slope softmax(scores) - t; the t and the
@@ -32,87 +29,6 @@ AHEAD = 4  # rows between a prefetch and its use
 RECORD = 8
 FIRST, LAST, STEP, TARGET, OFFSET, DUAL, SCORE, LENGTH = range(RECORD)
 LEAST_CHANGE = 1e-12  # of a slope or a score: any less is rounding
-_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
-helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True)
-
-
-def _prefetch_code(_: Any, array: Any, offset: Any) -> Any:
-    """Start loading the element at a flat offset. Rows come in an order no CPU can foresee."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, array, args[0], args[1], cgutils.int8_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type] + [cgutils.int32_t] * 3)
-        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(call, [address] + [cgutils.int32_t(flag) for flag in (0, 3, 1)])
-
-    return numba.void(array, offset), generate
-
-
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, to: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [offset]), to.as_pointer())
-
-
-def _vector_code(_: Any, to: Any, at: Any, scale: Any, of: Any, start: Any, n: Any) -> Any:
-    """`_add_scaled` for a literal number of float64 elements, as one vector operation."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector, lane = ir.VectorType(ir.DoubleType(), n.literal_value), cgutils.int32_t
-        target = _address(context, builder, to, args[0], args[1], vector)
-        source = _address(context, builder, of, args[3], args[4], vector)
-        first = builder.insert_element(vector(None), args[2], lane(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(lane, vector.count)(None))
-        change = builder.fmul(spread, builder.load(source, align=8), flags=["contract"])
-        total = builder.fadd(builder.load(target, align=8), change, flags=["contract"])
-        builder.store(total, target, align=8)
-
-    return numba.void(to, at, scale, of, start, n), generate
-
-
-def _dot_code(_: Any, left: Any, at: Any, right: Any, n: Any) -> Any:
-    """The product of left[at:] and right over n float64 elements, for a multiple n of eight."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, fast = ir.VectorType(ir.DoubleType(), 8), ["contract", "reassoc"]
-        sums, index = cgutils.alloca_once_value(builder, vector(None)), args[3].type
-        with cgutils.for_range_slice(builder, index(0), args[3], index(8)) as (j, _):
-            a = _address(context, builder, left, args[0], builder.add(args[1], j), vector)
-            b = _address(context, builder, right, args[2], j, vector)
-            terms = builder.fmul(builder.load(a, align=8), builder.load(b, align=8), flags=fast)
-            builder.store(builder.fadd(builder.load(sums), terms, flags=fast), sums)
-        kind = ir.FunctionType(vector.element, [vector.element, vector])
-        add = cgutils.get_or_insert_function(builder.module, kind, "llvm.vector.reduce.fadd.v8f64")
-        return builder.call(add, [vector.element(0), builder.load(sums)], fastmath=fast)
-
-    return numba.float64(left, at, right, n), generate
-
-
-prefetch: Any = intrinsic(_prefetch_code)
-_dot_of_eights: Any = intrinsic(_dot_code)
-_vector: Any = intrinsic(prefer_literal=True)(_vector_code)
-
-
-@helper
-def _dot(left: Array, at: int, right: Array, n: int) -> float:
-    """The product of left[at:][:n] and right[:n]."""
-    total = _dot_of_eights(left, at, right, n & -8)
-    for j in range(np.uintp(n & -8), np.uintp(n)):
-        total += left[np.uintp(at) + j] * right[j]
-    return total
-
-
-@helper
-def _add_scaled(target: Array, at: int, scale: float, source: Array, start: int, n: int) -> None:
-    """target[at:][:n] += scale * source[start:][:n]. For the few classes of a row, a plain loop
-    spends most of its time on choosing how to vectorise."""
-    for k in range(0, n - 7, 8):
-        _vector(target, at + k, scale, source, start + k, 8)
-    if n & 4:
-        _vector(target, at + (n & -8), scale, source, start + (n & -8), 4)
-    if n & 2:
-        _vector(target, at + (n & -4), scale, source, start + (n & -4), 2)
-    if n & 1:
-        _vector(target, at + n - 1, scale, source, start + n - 1, 1)
 
 
 @helper
@@ -263,10 +179,10 @@ def sweep_dense(
         source = rows[i]
         for j in range(d):
             row[j] = (X[source, j] - scaling[0, j]) * scaling[1, j]
-        length = _dot(row, 0, row, d + 1)
+        length = dot(row, 0, row, d + 1)
         for k in range(n_outputs):
             output = k if chosen is None else chosen[i, k]
-            scores[i, k] += _dot(flat, output * (d + 1), row, d + 1)
+            scores[i, k] += dot(flat, output * (d + 1), row, d + 1)
             if duals is not None:
                 old[k] = duals[i, k]
         reach = steps[i] * length
@@ -276,7 +192,7 @@ def sweep_dense(
         for k in range(n_outputs):
             if _matters(change[k], reach):
                 output = k if chosen is None else chosen[i, k]
-                _add_scaled(params, output * (d + 1), -steps[i] * change[k], row, 0, d + 1)
+                add_scaled(params, output * (d + 1), -steps[i] * change[k], row, 0, d + 1)
                 if duals is not None:
                     duals[i, k] += change[k]
         if penalty is not None:
@@ -303,19 +219,19 @@ def _settle(flat: Array, penalty: Array, pending: float, lag: Array, lean: Array
             flat[j] = _shrunk(flat[j] + behind * centre[j], pending * l1[j]) / (1 + pending * l2[j])
         for j in range(len(l2) if bounded else 0):
             flat[j] = min(max(flat[j], penalty[3, j]), penalty[4, j])
-        lean[0], lag[0] = _dot(flat, 0, centre, len(centre)), 0.0
+        lean[0], lag[0] = dot(flat, 0, centre, len(centre)), 0.0
         return
     for k in range(n):
         lean[k] = 0.0
     for j in range(len(l2)):
-        _add_scaled(flat, j * n, centre[j], lag, 0, n)
+        add_scaled(flat, j * n, centre[j], lag, 0, n)
         if l1[j]:
             for k in range(j * n, j * n + n):
                 flat[k] = _shrunk(flat[k], pending * l1[j])
-        _add_scaled(flat, j * n, 1 / (1 + pending * l2[j]) - 1, flat, j * n, n)
+        add_scaled(flat, j * n, 1 / (1 + pending * l2[j]) - 1, flat, j * n, n)
         for k in range(j * n, j * n + n if bounded else 0):
             flat[k] = min(max(flat[k], penalty[3, j]), penalty[4, j])
-        _add_scaled(lean, 0, centre[j], flat, j * n, n)
+        add_scaled(lean, 0, centre[j], flat, j * n, n)
     for k in range(n):
         lag[k] = 0.0
 
@@ -367,7 +283,7 @@ def sweep_sparse(
         if n_outputs > 1:
             for e in range(len(where)):
                 at = np.intp(where[e]) * n_outputs
-                _add_scaled(sums, 0, np.float64(entries[e]), flat, at, n_outputs)
+                add_scaled(sums, 0, np.float64(entries[e]), flat, at, n_outputs)
         for k in range(n_outputs):
             scores[i, k] += sums[k]
             if duals is not None:
@@ -391,7 +307,7 @@ def sweep_sparse(
         if moving > 1:
             for e in range(len(where)):
                 at = np.intp(where[e]) * n_outputs
-                _add_scaled(flat, at, -np.float64(entries[e]), change, 0, n_outputs)
+                add_scaled(flat, at, -np.float64(entries[e]), change, 0, n_outputs)
         elif moving:
             move = change[last_moving]
             for e in range(len(where)):

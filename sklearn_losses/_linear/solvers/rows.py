@@ -97,10 +97,8 @@ class RowLoop:
         """Whether SGD is faster with a class in each lane of a vector."""
         if self.sparse or self.n_outputs < 3 or self.X.shape[1] > LANE_COLUMNS * self.n_outputs:
             return False
-        from .lane_kernels import LANES
-
         short_table = self.rule == self.kernels.MARGIN and len(self.table) <= LANE_KNOTS
-        return self.n_outputs <= LANES and (short_table or self.rule == self.kernels.SOFTMAX)
+        return self.n_outputs <= GROUP and (short_table or self.rule == self.kernels.SOFTMAX)
 
     def _scale_entries(self, matrix: Sparse, model: LinearModel) -> None:
         from ..._data.kernels import csr_parts

@@ -95,7 +95,7 @@ class DualAscent(Solver):
         return 2.0 ** round(max(typical, math.log2(50 * self.alpha)))
 
     def _raw_params(self) -> Array:
-        params = np.concatenate([block.params for block in self.blocks])
+        params = np.concatenate([np.ascontiguousarray(block.params) for block in self.blocks])
         if self.column:
             params[:, self.column[0]] += params[:, -1] / self.column[1]
             params[:, -1] = 0
