@@ -7,6 +7,7 @@ import math
 import mmap
 import os
 import pickle
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -31,8 +32,6 @@ np.empty(2**25 - 2**16, np.uint8)
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on first use, and keep it on disk where that is possible.
 
-    Numba hashes only a kernel's own file, so its helpers should live in that file too. After
-    editing one that is imported, touch the files that use it.
     A loop over neighbouring elements may store or sum, but not both. For one that stores, LLVM
     picks vector or scalar code by how far apart the arrays lie in memory, and the two sum in
     different orders: one seed would give several models.
@@ -40,6 +39,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     import numba
 
+    function.__qualname__ += f"_{_kernels_checksum():08x}"  # it names the files of the cache
     try:
         compiled = _checking_cache(numba.njit(cache=True, **JIT_OPTIONS)(function))
     except RuntimeError:  # no writable cache folder
@@ -57,6 +57,14 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return compiled(*args)
 
     return call
+
+
+@functools.cache
+def _kernels_checksum() -> int:
+    """Numba notices an edit only in a kernel's own file, and not in a helper that it imports."""
+    package = Path(__file__).parent
+    files = sorted([*package.glob("_simd.py"), *package.rglob("*kernels.py")])
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 
 def _checking_cache(dispatcher: Any) -> Any:

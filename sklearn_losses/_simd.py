@@ -1,7 +1,4 @@
-"""Vector instructions for compiled loops, where Numba would not choose them itself.
-
-Numba's cache does not notice an edit here. After one, delete the `__pycache__` folders.
-"""
+"""Vector instructions for compiled loops, where Numba would not choose them itself."""
 
 from __future__ import annotations
 

@@ -178,3 +178,12 @@ def test_a_fit_needs_no_writable_cache_folder(tmp_path):
         NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
     )
     assert float(found) > 0.85
+
+
+def test_an_edit_to_a_helper_in_another_file_outdates_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert load_kernel(tmp_path)(2) == 4
+    before = set(tmp_path.rglob("*.nbi"))
+    monkeypatch.setattr(_runtime, "_kernels_checksum", lambda: 0)
+    assert load_kernel(tmp_path)(2) == 4
+    assert len(set(tmp_path.rglob("*.nbi")) - before) == 1

@@ -25,7 +25,7 @@ MANY_SPARSE_COLUMNS, MANY_DENSE_COLUMNS = 200, 500
 NEWTON_ITERATIONS, INTERIOR_ITERATIONS = 5, 11
 # It runs at once if all its Hessians cost fewer iterations of L-BFGS than this, which takes several
 # times as many with a kink.
-CHEAP, CHEAP_WITH_A_KINK = 10, 180
+CHEAP, CHEAP_WITH_A_KINK = 13, 180
 # With more rows than this for each weight, and than this in all, samples and working sets of rows
 # save more than an interior point's sure steps do.
 TALL, MANY_ROWS = 60, 2500
