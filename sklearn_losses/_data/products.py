@@ -26,9 +26,13 @@ def _float64_blocks(X: Array, band: slice) -> Iterator[tuple[slice, Array]]:
         yield band, X[band]
         return
     step = max(CONVERTED_CELLS // X.shape[1], 16)
+    # Each block overwrites the last: on a Dask worker, a new array would fault its pages in anew.
+    buffer = np.empty_like(X[band][:step], dtype=float)
     for start in range(band.start, band.stop, step):
         rows = slice(start, min(start + step, band.stop))
-        yield rows, X[rows].astype(float)
+        block = buffer[: rows.stop - start]
+        block[...] = X[rows]
+        yield rows, block
 
 
 def _product(left: Array, right: Array) -> Array:
