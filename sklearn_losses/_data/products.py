@@ -14,6 +14,13 @@ from .._typing import Array
 
 STREAMED = 6.0  # the work of reading one cell from memory
 CONVERTED_CELLS = 2**18  # smaller blocks would have the threads queue for the GIL
+# OpenBLAS copies the operands of a product of more multiply-adds than this. With few outputs, that
+# takes as long as the product. So X goes in as a stack of pieces, if these can have enough rows.
+UNCOPIED_WORK, FEWEST_ROWS = 10**6, 256
+# Where X lies row by row, so do the scores that BLAS gives the fastest. Turning them round pays if
+# there are this many columns for each output.
+COLUMNS_PER_OUTPUT = 4
+SMALL_RESULT = 2**10  # `@` may keep the GIL for a result of up to this size
 
 
 def blas_takes(X: Array) -> bool:
@@ -35,40 +42,82 @@ def _float64_blocks(X: Array, band: slice) -> Iterator[tuple[slice, Array]]:
         yield rows, block
 
 
+def _rows_per_piece(n_outputs: int, n_columns: int) -> int:
+    """0 where pieces would gain nothing."""
+    rows = UNCOPIED_WORK // (n_outputs * n_columns)
+    return rows if n_outputs > 1 and rows >= FEWEST_ROWS else 0
+
+
+def _stacked(lines: Array, cells: Array, piece: int) -> Iterator[tuple[Array, Array]]:
+    """Views of `lines` (k, n) and `cells` (n, d) as stacks of pieces: (count, k, piece) and
+    (count, piece, d). The rows that are left over come last, as a stack of one."""
+    count, left = divmod(len(cells), piece)
+    if count:
+        whole = count * piece
+        stack = lines[:, :whole].reshape(-1, count, piece).swapaxes(0, 1)
+        yield stack, cells[:whole].reshape(count, piece, -1)
+    if left:
+        yield lines[None, :, -left:], cells[None, -left:]
+
+
 def _product(left: Array, right: Array) -> Array:
-    # `@` keeps the GIL if its result is small, and `dot` copies an array that has gaps.
+    # `dot` never keeps the GIL, but copies an array that has gaps.
     return np.dot(left, right) if right.flags.forc else left @ right
+
+
+def _fill_with_scores(weights: Array, cells: Array, scores: Array) -> None:
+    k, d = weights.shape
+    if piece := _rows_per_piece(k, d):
+        turned = cells.strides[1] < cells.strides[0] and COLUMNS_PER_OUTPUT * k <= d
+        for own, stack in _stacked(scores, cells, piece):
+            if turned:
+                own[...] = (stack @ weights.T.copy()).mT
+            else:
+                np.matmul(weights, stack.mT, out=own)
+    elif scores.size > SMALL_RESULT:
+        np.matmul(weights, cells.T, out=scores)
+    else:
+        scores[...] = _product(weights, cells.T)
+
+
+def _sum_of_rows(shares: Array, cells: Array) -> Array:
+    if not (piece := _rows_per_piece(len(shares), cells.shape[1])):
+        return _product(shares, cells)
+    first, *others = (np.add.reduce(own @ stack) for own, stack in _stacked(shares, cells, piece))
+    return sum(others, first)
+
+
+def _is_small(X: Array, n_outputs: int) -> bool:
+    """Whether one plain call to BLAS is the quickest."""
+    work = X.size * (STREAMED + 1) if n_outputs == 1 else X.size * n_outputs
+    return X.dtype == float and work < (THREAD_WORK if n_outputs == 1 else UNCOPIED_WORK / 2)
 
 
 def combined_columns(weights: Array, X: Array) -> Array:
     """weights @ X.T, for weights of shape (k, d)."""
-    work = X.size * (STREAMED + len(weights))
-    if work < THREAD_WORK and X.dtype == float:
+    if _is_small(X, len(weights)):
         return weights @ X.T
     result = np.empty((len(weights), len(X)))
 
     def fill(band: slice) -> None:
         for rows, cells in _float64_blocks(X, band):
-            if len(weights) * len(cells) > 2**10:
-                np.matmul(weights, cells.T, out=result[:, rows])
-            else:
-                result[:, rows] = _product(weights, cells.T)
+            _fill_with_scores(weights, cells, result[:, rows])
 
-    in_threads(fill, bands(len(X), work))
+    in_threads(fill, bands(len(X), X.size * (STREAMED + len(weights))))
     return result
 
 
 def combined_rows(shares: Array, X: Array) -> Array:
     """shares @ X, for shares of shape (k, n)."""
-    work = X.size * (STREAMED + len(shares))
-    if work < THREAD_WORK and X.dtype == float:
+    if _is_small(X, len(shares)):
         return shares @ X
-    if X.flags.f_contiguous and X.dtype == float:  # a band of columns then has no gaps
-        return combined_columns(shares, X.T)
+    by_column = X.flags.f_contiguous and X.dtype == float
+    if by_column and not _rows_per_piece(len(shares), X.shape[1]):
+        return combined_columns(shares, X.T)  # a band of columns has no gaps
 
     def total(band: slice) -> Array:
-        parts = (_product(shares[:, rows], cells) for rows, cells in _float64_blocks(X, band))
+        parts = (_sum_of_rows(shares[:, rows], cells) for rows, cells in _float64_blocks(X, band))
         return sum(parts, np.zeros((len(shares), X.shape[1])))
 
-    first, *others = in_threads(total, bands(len(X), work))
+    first, *others = in_threads(total, bands(len(X), X.size * (STREAMED + len(shares))))
     return sum(others, first)

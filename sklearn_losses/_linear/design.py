@@ -7,6 +7,7 @@ All products are in float64, whatever X holds: a proof needs the digits. X is ne
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -15,9 +16,10 @@ import scipy.sparse as sp
 from .._arrays import all_true
 from .._data.matrix import Matrix, Sparse, row_blocks
 from .._data.moments import Scaler
-from .._data.products import blas_takes, combined_columns, combined_rows
+from .._data.products import UNCOPIED_WORK, blas_takes, combined_columns, combined_rows
 from .._threads import bands, blas_threads_for, in_threads
 from .._typing import Array
+from .pairs import distinct_pairs, n_pairs, pairs_work, places_of_pairs, products_of_pairs
 
 Rows = Array | slice
 ALL = slice(None)
@@ -26,12 +28,19 @@ GRAM_CELLS = 2**17  # of a block of rows that goes into a Gram matrix: it stays 
 GATHERED = 25.0  # the work of picking out a cell and scaling it
 FAR_CENTRE = 3.0  # in scales. Taking a further one off a product would lose digits
 LARGE_SIDE = 1024  # of a Gram matrix, of which each thread cannot have a copy
+CALLS_PER_GRAM = 5e5  # the work of Python's own time, for a Gram matrix that is formed alone
 SPARSE_GRAM = 0.15  # the share of stored cells below which a loop over them beats BLAS
 
 
 def gram_work(side: int) -> float:
     """Of one row's part in a Gram matrix."""
     return side * (side / 2 + GATHERED)
+
+
+def rivalry_work(n_outputs: int, side: int) -> float:
+    """Of one row's part in `Design.rivalries`."""
+    count = n_outputs * (n_outputs - 1) // 2
+    return count * GATHERED + min(count * gram_work(side), pairs_work(count, side))
 
 
 class Design(ABC):
@@ -91,6 +100,8 @@ class Design(ABC):
         if weights.shape[1] > 1 and _same_columns(weights):  # as they are at zero scores
             return self.grams(weights[:, :1], columns).repeat(weights.shape[1], axis=0)
         side, weighs = self.width if columns is None else len(columns), weights.T > 0
+        if self._pairs_pay(*weights.shape, side, n_weighing := np.count_nonzero(weighs)):
+            return self._grams_of_pairs(ALL, weights.shape, lambda cut: weights[cut].T, columns)
         found = np.empty((len(weighs), side, side))
 
         def fill(j: int) -> None:
@@ -98,9 +109,51 @@ class Design(ABC):
             rows: Rows = ALL if 3 * len(weighing) > 2 * len(own) else weighing
             found[j] = self.gram(rows, np.sqrt(own[rows])[:, None], columns)
 
-        work = np.count_nonzero(weighs) * gram_work(side) if side <= LARGE_SIDE else 0
+        work = n_weighing * gram_work(side) if side <= LARGE_SIDE else 0
         in_threads(fill, range(len(found)), work)
         return found
+
+    def rivalries(self, rows: Rows, coupling: Array, columns: Array | None = None) -> Array:
+        """X' diag(v[j] * v[k]) X for each of the `distinct_pairs` of outputs, where `coupling` has
+        the v of each of the `rows`."""
+        lines, side = coupling.T, self.width if columns is None else len(columns)
+        first, second = distinct_pairs(len(lines))
+        n, count = len(coupling), len(first)
+
+        def weights_of(cut: slice) -> Array:
+            return lines[first, cut] * lines[second, cut]
+
+        if self._pairs_pay(n, count, side, n * count):
+            return self._grams_of_pairs(rows, (n, count), weights_of, columns)
+        weights = np.zeros((count, self.n_rows))
+        weights[:, rows] = weights_of(ALL)
+        return self.grams(weights.T, columns)
+
+    def _pairs_pay(self, n_rows: int, count: int, side: int, n_weighing: int) -> bool:
+        alone = n_weighing * gram_work(side) + count * CALLS_PER_GRAM
+        return count > 1 and n_rows * pairs_work(count, side) < alone
+
+    def _grams_of_pairs(
+        self,
+        rows: Rows,
+        shape: tuple[int, ...],
+        weights_of: Callable[[slice], Array],
+        columns: Array | None,
+    ) -> Array:
+        """For weights of this `shape`, (rows, matrices), which are given transposed, in parts."""
+        (n, count), side = shape, self.width if columns is None else len(columns)
+        step = max(GRAM_CELLS // (n_pairs(side) + count), 128)
+
+        def summed(band: slice) -> Array:
+            total = np.zeros((count, n_pairs(side)))
+            for start in range(band.start, band.stop, step):
+                cut = slice(start, min(start + step, band.stop))
+                cells = self.cells(cut if isinstance(rows, slice) else rows[cut], columns)
+                total += np.dot(weights_of(cut), products_of_pairs(cells).T)
+            return total
+
+        first, *others = in_threads(summed, bands(n, n * pairs_work(count, side)))
+        return sum(others, first).take(places_of_pairs(side), axis=1)
 
     def row_gram(self, scales: Array) -> Array:
         """X diag(scales^2) X', of shape (rows, rows), without the constant column."""
@@ -141,7 +194,10 @@ class StoredDesign(Design):
     def grams(self, weights: Array, columns: Array | None = None) -> Array:
         if columns is not None or self.stored.size * weights.shape[1] > GRAM_CELLS:
             return super().grams(weights, columns)
-        scaled = np.sqrt(weights.T)[:, None, :] * self.stored  # all at once, in the fewest calls
+        # All at once, in the fewest calls. Only a large product gains from its symmetry.
+        if self.stored.size * self.width <= UNCOPIED_WORK:
+            return (weights.T[:, None, :] * self.stored) @ self.stored.T
+        scaled = np.sqrt(weights.T)[:, None, :] * self.stored
         return scaled @ scaled.mT
 
     def squared_lengths(self) -> Array:
@@ -233,6 +289,10 @@ class SparseDesign(ImplicitDesign):
             matrix, centre[far] = Sparse(matrix.X - sp.csr_array(parts, matrix.shape)), 0
             scaler = Scaler(centre, scaler.factor)
         super().__init__(matrix, scaler, constant)
+
+    def _pairs_pay(self, n_rows: int, count: int, side: int, n_weighing: int) -> bool:
+        dense = self.matrix.stored >= SPARSE_GRAM * self.n_rows * self.width
+        return dense and super()._pairs_pay(n_rows, count, side, n_weighing)
 
     def _raw_scores(self, weights: Array) -> Array:
         return self.matrix.dot(weights)

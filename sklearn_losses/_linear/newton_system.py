@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg.blas import dtrsv
-from scipy.linalg.lapack import dpotrf
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 from .._threads import blas_threads_for
 from .._typing import Array
@@ -57,6 +57,10 @@ def block_diagonal(blocks: Array, around: Array | None = None) -> Array:
 
 def solve_factored(factor: Array, rhs: Array) -> Array:
     return dtrsv(factor, dtrsv(factor, rhs, 1, 0, 1), 1, 0, 1, 1)  # lower, then its transpose
+
+
+def solve_factored_for_each(factor: Array, rows: Array) -> Array:
+    return dpotrs(factor, rows.T, lower=1)[0].T
 
 
 @dataclass(frozen=True)

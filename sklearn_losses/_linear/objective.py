@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -19,6 +20,7 @@ FIRST_DAMPING = 0.03  # with a kink; a smooth loss starts with none
 # scores are so far out that it has lost its curvature.
 SHORT_STEP, LOST_STEP, LEAST_DAMPING = 0.3, 1e-3, 1e-4
 NEGLIGIBLE = 4.0  # times the penalty's curvature: see `hessians`
+MOST_NEGLECTED = 0.2  # of the mean curvature, however strong the penalty
 MOST_DAMPING = 0.1  # of the objective: the damping is like a barrier, which must stay below that
 
 
@@ -59,31 +61,35 @@ class Objective:
         `rest` is what a step of 1 adds to the part of the penalty that is not smooth. That part is
         convex, so up to a step of 1 it lies below its chord, which stands in for it.
         """
-        problem, unsent = self.problem, [direction]
+        problem, unsent, losses = self.problem, [direction], self.losses
         slopes = problem.dot(self.gradient, direction)
         # A quadratic penalty along a line is a parabola.
-        start = self.values - self.losses
-        rate = problem.dot(self.penalty_slopes, direction)
-        bend = problem.dot(direction * problem.penalty.l2, direction)
+        rates = problem.dot(self.penalty_slopes, direction)
+        bends = problem.dot(direction * problem.penalty.l2, direction)
         if rest is not None:
-            slopes, rate = slopes + rest, rate + rest
-        losses = self.losses
+            slopes, rates = slopes + rest, rates + rest
+        parabolas = list(zip((self.values - losses).tolist(), rates.tolist(), bends.tolist()))
 
-        def probe(steps: Array) -> Array:
+        def probe(steps: Array) -> Iterable[tuple[float, float]]:
             nonlocal losses
-            found = self.shards.sum(LinearShard.probe, steps, unsent.pop() if unsent else None)
-            losses = found[0]
+            losses, falls = self.shards.sum(
+                LinearShard.probe, steps, unsent.pop() if unsent else None
+            )
             if self.penalty.smoothing is None:
-                end = rate + steps * bend
-                return found + np.array([start + steps / 2 * (rate + end), end])
+                found = zip(losses.tolist(), falls.tolist(), steps.tolist(), parabolas)
+                return [
+                    (loss + start + step * (rate + step / 2 * bend), fall + rate + step * bend)
+                    for loss, fall, step, (start, rate, bend) in found
+                ]
             values, pull = self.penalty.value_and_gradient(self.x + steps[:, None] * direction)
-            return found + np.array([problem.by_block(values), problem.dot(pull, direction)])
+            values, pull = losses + problem.by_block(values), falls + problem.dot(pull, direction)
+            return zip(values.tolist(), pull.tolist())
 
         longest = math.inf if rest is None else 1.0
         steps = line_search(probe, self.values, slopes, curvature_constant, longest=longest)
         self.crawling = min(steps.tolist()) < SHORT_STEP
         self.x = self.x + steps[:, None] * direction
-        self._settle(losses, self.shards.sum(LinearShard.advance, steps))
+        self._settle(losses, self.shards.sum(LinearShard.advance))
         return steps
 
     def adapt_damping(self, steps: Array) -> None:
@@ -98,11 +104,16 @@ class Objective:
         self.damping = np.minimum(damping * np.where(steps > 0, factors, 1), most)
 
     def hessians(self, request: HessianRequest) -> Array:
-        """Damping gives every row some curvature, and so makes every row cost. Most have so little
-        that the penalty damps as much as all of them."""
+        """Rows with so little curvature that the penalty has as much as all of them are left out,
+        where they are most rows: those that only damping curves, and under a softmax those that
+        are far from a class."""
         problem, calculus = self.problem, self.problem.calculus
         if calculus.goes_flat and not calculus.coupled and np.count_nonzero(request.damping):
             request = request._replace(negligible=NEGLIGIBLE * problem.typical_l2)
+        elif calculus.coupled and not (calculus.goes_flat or request.joint):
+            mean = self.losses[0] / problem.n_outputs  # of the curvature, roughly
+            least = min(NEGLIGIBLE * problem.typical_l2, MOST_NEGLECTED * mean)
+            request = request._replace(negligible=least)
         return self.shards.sum(LinearShard.hessians, request)
 
     def newton_system(self, request: HessianRequest, free: Array | None = None) -> NewtonSystem:

@@ -19,20 +19,22 @@ from .._data.samples import Samples, ShardState
 from .._models.linear import LinearModel
 from .._typing import Array
 from ..losses._calculus import Curvature, ExactCalculus
-from .design import ALL, Design, Rows, SparseDesign, make_design
+from .design import ALL, Design, Rows, SparseDesign, gram_work, make_design, rivalry_work
 from .newton_system import block_diagonal
+from .pairs import distinct_pairs
 from .sampling import RowSampler
 
-CACHED_SCORES = 2**15  # a loss is evaluated on this many scores at a time, which stay in the cache
+CACHED_SCORES = 2**16  # a loss is evaluated on this many scores at a time, which stay in the cache
 UNSEEN = 0.01  # of the mean curvature, for a sparse column whose rows happen to have none just now
 
 
-@dataclass
 class Features:
     """What is derived from a partition's X and weights, for all the outputs to share."""
 
-    samples: Samples
-    model: LinearModel
+    def __init__(self, samples: Samples, model: LinearModel) -> None:
+        self.samples, self.model, weights = samples, model, samples.weights
+        self.even = len(weights) > 0 and all_true(weights == weights[0])
+        self.ignored = None if all_true(weights > 0) else np.flatnonzero(weights == 0)
 
     @cached_property
     def design(self) -> Design:
@@ -50,6 +52,7 @@ class RowState(ShardState):
     scores: Array
     slopes: Array  # at the scores or, during a line search, at the last probe
     changes: Array | None = None  # of the scores, along the line that is being searched
+    probed: Array | None = None  # the scores at the last probe
     smoothing: Array | None = None  # of the augmented Lagrangian, for each block
     multipliers: Array | None = None
     curvature: Curvature | None = None  # as it counted in the last Hessian
@@ -63,7 +66,7 @@ class HessianRequest(NamedTuple):
     columns: Array | None = None  # None for all
     sample_size: int | None = None  # over all partitions; None for every row
     damping: Array | float = 0.0
-    negligible: float = 0.0  # a row with no slope, and less curvature than this, is left out
+    negligible: float = 0.0  # rows with less curvature than this may be left out
 
 
 class LinearShard:
@@ -79,7 +82,7 @@ class LinearShard:
         self.targets, self.weights, self.offset = samples.targets, samples.weights, samples.offset
         self.shape = len(self.weights), n_outputs
         self.blocks = row_blocks(*self.shape, CACHED_SCORES, least=256)
-        self.ignored = None if all_true(self.weights) else np.flatnonzero(self.weights == 0)
+        self.even, self.ignored = self.features.even, self.features.ignored
         self.state = RowState(nothing := np.empty((0, n_outputs)), nothing)
 
     def forward(self, params: Array) -> Array:
@@ -94,21 +97,16 @@ class LinearShard:
         """With the offset, which `forward` leaves out, as a change in the scores has none."""
         return self.forward(params) if self.offset is None else self.forward(params) + self.offset
 
-    @cached_property
-    def _weighs_afterwards(self) -> bool:
-        """Whether the rows have one weight, and a gradient is smaller than their slopes."""
-        weights = self.weights
-        return len(weights) > self.features.design.width and all_true(weights == weights[0])
-
     def backward(self, slopes: Array) -> Array:
-        if self._weighs_afterwards:
-            return self.features.design.backward(slopes) * self.weights[0]
-        return self.features.design.backward(slopes * self.weights[:, None])
+        design = self.features.design
+        if self.even and len(slopes) > design.width:  # the gradient is the smaller array
+            return design.backward(slopes) * self.weights[0]
+        return design.backward(slopes * self.weights[:, None])
 
     def total(self, terms: Callable[[slice], Array]) -> Array:
         """The weighted sum over the rows of `terms(rows)`."""
         if len(self.blocks) == 1:
-            return self.weights @ terms(ALL)
+            return self.weights.dot(terms(ALL))
         return np.add.reduce([self.weights[rows] @ terms(rows) for rows in self.blocks])
 
     def joined(self, part: Callable[[slice], Array]) -> Array:
@@ -134,42 +132,50 @@ class LinearShard:
         multipliers = None if state.multipliers is None else state.multipliers[rows]
         return self.calculus.augmented(targets, scores, state.smoothing, multipliers)
 
+    def _take_slopes_at(self, scores: Array) -> Array:
+        """Keep the slopes at these scores, and return each block's loss."""
+        if len(self.blocks) == 1:
+            values, self.state.slopes = self._smoothed(ALL, scores)
+            return self.weights.dot(values)
+        self.state.slopes = slopes = np.empty(self.shape, order="F")
+
+        def values_of(rows: slice) -> Array:
+            values, slopes[rows] = self._smoothed(rows, scores[rows])
+            return values
+
+        return self.total(values_of)
+
     def evaluate(self, params: Array | None) -> tuple[Array, Array]:
         """Each block's loss, and the gradient: at `params`, or again at the kept scores."""
         if params is not None:
             self.state.scores = self.scores(params)
-        self.state.changes = None
-        return self.probe(np.zeros(1))[0], self.backward(self.state.slopes)
+        return self._take_slopes_at(self.state.scores), self.backward(self.state.slopes)
 
-    def probe(self, steps: Array, direction: Array | None = None) -> Array:
+    def probe(self, steps: Array, direction: Array | None = None) -> tuple[Array, Array]:
         """Each block's loss and its derivative, `steps` along a new direction or the last one."""
-        state, sums = self.state, np.zeros((2, 1 if self.calculus.coupled else self.shape[1]))
+        state = self.state
+        state.probed = None  # to free its memory first
         if direction is not None:
             state.changes = self.forward(direction)
-        whole = set(steps.tolist()) == {1}
+        changes = state.changes
+        assert changes is not None
+        if set(steps.tolist()) == {1}:
+            probed = state.scores + changes
+        else:
+            probed = steps * changes
+            probed += state.scores
+        state.probed, losses = probed, self._take_slopes_at(probed)
+        if self.even:
+            rates = np.vecdot(state.slopes.T, changes.T) * self.weights[0]
+        else:
+            rates = self.total(lambda rows: state.slopes[rows] * changes[rows])
+        return losses, self.calculus.by_block(rates)
 
-        def slopes_of(rows: slice) -> Array:
-            weights, scores = self.weights[rows], state.scores[rows]
-            if state.changes is None:
-                values, slopes = self._smoothed(rows, scores)
-            else:
-                changes = state.changes[rows]
-                values, slopes = self._smoothed(
-                    rows, scores + (changes if whole else steps * changes)
-                )
-                sums[1] += self.calculus.by_block(weights @ (slopes * changes))
-            sums[0] += weights @ values
-            return slopes
-
-        state.slopes = self.joined(slopes_of)
-        return sums
-
-    def advance(self, steps: Array) -> Array:
+    def advance(self) -> Array:
         """Move to the last probe, and return the gradient there."""
         state = self.state
-        moved, state.changes = steps * state.changes, None
-        moved += state.scores
-        state.scores = moved
+        assert state.probed is not None
+        state.scores, state.probed, state.changes = state.probed, None, None
         return self.backward(state.slopes)
 
     # The augmented Lagrangian.
@@ -212,21 +218,33 @@ class LinearShard:
         if not joint:
             curvature = Curvature(curvature.diagonal)
         if request.negligible:
-            counts = (curvature.diagonal > request.negligible) | (self.state.slopes != 0)
+            counts = curvature.diagonal > request.negligible
+            if self.calculus.goes_flat:  # a row that has a slope is heading for the bend
+                counts |= self.state.slopes != 0
             curvature = Curvature(curvature.diagonal * counts)
         if request.sample_size is not None:
             curvature = curvature.scaled(self._counts(curvature, request.sample_size, joint))
         self.state.curvature = curvature
         weighted = curvature.scaled(self.weights[:, None])
-        own = design.grams(weighted.diagonal, request.columns)
         if not request.joint:
-            return own
+            return design.grams(weighted.diagonal, request.columns)
+        return self._joint_hessian(weighted, request)[None]
+
+    def _joint_hessian(self, weighted: Curvature, request: HessianRequest) -> Array:
+        design, columns, k = self.features.design, request.columns, self.shape[1]
         if weighted.coupling is None:
-            return block_diagonal(own)[None]
+            return block_diagonal(design.grams(weighted.diagonal, columns))
         rows = ALL if request.sample_size is None else np.flatnonzero(weighted.diagonal.any(axis=1))
-        return block_diagonal(own, -design.gram(rows, weighted.coupling[rows], request.columns))[
-            None
-        ]
+        coupling, side = weighted.coupling[rows], design.width if columns is None else len(columns)
+        # With very few columns, the pairs of outputs outnumber the cells.
+        if not self.calculus.shift_invariant or rivalry_work(k, side) > gram_work(k * side):
+            own = design.grams(weighted.diagonal, columns)
+            return block_diagonal(own, -design.gram(rows, coupling, columns))
+        # Raising all the scores alike changes no slope, so each row of blocks sums to zero.
+        blocks, (first, second) = np.zeros((k, side, k, side)), distinct_pairs(k)
+        blocks[first, :, second] = -design.rivalries(rows, coupling, columns)
+        blocks[second, :, first] = blocks[first, :, second]
+        return block_diagonal(-blocks.sum(axis=0).swapaxes(0, 1), blocks.reshape(k * side, -1))
 
     def _counts(self, curvature: Curvature, sample_size: int, joint: bool) -> Array:
         share = max(int(sample_size * self.weights.sum() + 0.5), sample_size // 16)

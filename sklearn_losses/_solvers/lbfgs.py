@@ -89,10 +89,10 @@ def _step(point_at: Callable[[Array], Point], start: Point, history: History) ->
     direction = history.direction(start.gradient[None], lambda rhs: rhs, rescale=True)[0]
     slope, end = float(start.gradient @ direction), start
 
-    def probe(steps: Array) -> Array:
+    def probe(steps: Array) -> list[tuple[float, float]]:
         nonlocal end
         end = point_at(start.x + steps[0] * direction)
-        return np.array([[end.value], [end.gradient @ direction]])
+        return [(float(end.value), float(end.gradient @ direction))]
 
     first = 1.0 if history.pairs else min(1.0, (abs(slope) + 1e-300) ** -0.5)
     line_search(probe, np.array([start.value]), np.array([slope]), CURVATURE_CONSTANT, first)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ VALUE_NOISE = 1e-14  # values that differ by this share are equal, and only slop
 MOST_TRIALS = 60
 
 # From a step for each block to each block's value and derivative there.
-Probe = Callable[[Array], Array]
+Probe = Callable[[Array], Iterable[tuple[float, float]]]
 
 
 class Trial(NamedTuple):
@@ -42,10 +42,10 @@ def line_search(
     }
     steps = np.array([next(search) for search in searches.values()])
     while searches:
-        found = probe(steps).T.tolist()
-        for block, search in list(searches.items()):
+        for block, found in enumerate(probe(steps)):
             try:
-                steps[block] = search.send(found[block])
+                if block in searches:
+                    steps[block] = searches[block].send(found)
             except StopIteration:
                 del searches[block]
     return steps

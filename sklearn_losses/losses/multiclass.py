@@ -12,15 +12,21 @@ from .._typing import Array
 from .base import MulticlassLoss
 
 
-def softmax(scores: Array) -> tuple[Array, Array]:
-    """Each row's probabilities and their logarithms."""
-    logs = scores - scores.max(axis=1, keepdims=True)
+def _normalised_exponentials(shifted: Array) -> tuple[Array, Array]:
+    """The softmax of scores whose largest in each row is 0, and the logarithm of its divisor."""
     # The floor keeps denormal numbers, which are slow, out of everything downstream.
-    probabilities = clip(logs, low=-60 if logs.dtype == np.float32 else -600)
+    probabilities = clip(shifted, low=-60 if shifted.dtype == np.float32 else -600)
     np.exp(probabilities, out=probabilities)
     total = probabilities.sum(axis=1, keepdims=True)
     probabilities *= 1 / total
-    logs -= np.log(total)
+    return probabilities, np.log(total)
+
+
+def softmax(scores: Array) -> tuple[Array, Array]:
+    """Each row's probabilities and their logarithms."""
+    logs = scores - scores.max(axis=1, keepdims=True)
+    probabilities, log_total = _normalised_exponentials(logs)
+    logs -= log_total
     return probabilities, logs
 
 
@@ -51,10 +57,11 @@ class CrossEntropy(MulticlassLoss):
     ) -> tuple[Array, Array]:
         if label_smoothing:
             y = (1 - label_smoothing) * y + label_smoothing / scores.shape[1]
-        probabilities, logs = softmax(scores)
-        logs *= y
+        shifted = scores - scores.max(axis=1, keepdims=True)
+        probabilities, log_total = _normalised_exponentials(shifted)
         probabilities -= y
-        return -logs.sum(axis=1), probabilities
+        shifted *= y
+        return log_total[:, 0] - shifted.sum(axis=1), probabilities
 
     @staticmethod
     def value(y: Array, scores: Array, label_smoothing: float = 0.0) -> Array:

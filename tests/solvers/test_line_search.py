@@ -25,12 +25,12 @@ def search(functions, constant=0.5, **options):
     @np.errstate(over="ignore")
     def probe(steps):
         probes.append(steps.tolist())
-        return np.array([function(step) for function, step in zip(functions, steps)]).T
+        return np.array([function(step) for function, step in zip(functions, steps)])
 
-    start = probe(np.zeros(len(functions)))
-    steps = line_search(probe, *start, constant, **options)
+    start = probe(np.zeros(len(functions))).T
+    steps = line_search(lambda steps: probe(steps).tolist(), *start, constant, **options)
     assert probes[-1] == steps.tolist()  # callers keep what the last probe computed
-    return steps, start, probe(steps), probes[1:-1]
+    return steps, start, probe(steps).T, probes[1:-1]
 
 
 def stretched(shape, length):

@@ -50,7 +50,7 @@ class LBFGS(DescentSolver):
         if not preconditioner.has_hessian:  # a diagonal foresees little of what is left
             self.decrement = np.maximum(self.decrement, 10 * (before - self.values))
         plain = objective.plain_gap() + self.decrement
-        self.expected_gap = np.minimum(preconditioner.inflation * self.decrement, plain)
+        self.expected_gap = np.minimum(self._corrected_gap(preconditioner.inflation), plain)
         return self._progressing(self.decrement) or preconditioner.improve()
 
     def _by_block(self, params: Array) -> Array:
@@ -61,10 +61,8 @@ class LBFGS(DescentSolver):
             step = self.preconditioner.solve(self.problem.centred(rhs.reshape(self.problem.shape)))
             return self._by_block(self.problem.centred(step))
 
-        gradient, rescale = (
-            self._by_block(self.objective.gradient),
-            not self.preconditioner.has_hessian,
-        )
+        gradient = self._by_block(self.objective.gradient)
+        rescale = not self.preconditioner.has_hessian
         return self.history.direction(gradient, solve, rescale).reshape(self.problem.shape)
 
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:

@@ -95,9 +95,8 @@ class Newton(ProximalSolver):
             diagonal = np.diagonal(hessians, axis1=1, axis2=2).reshape(problem.shape) + stiffness
             step = self.system.solve(violation, violation / (diagonal + 1e-100))
             self.decrement = problem.dot(violation, step) / 2
-        self.expected_gap = (
-            self.decrement * self.work.n_rows / (self.sample_size or self.work.n_rows)
-        )
+        n_rows = self.work.n_rows
+        self.expected_gap = self._corrected_gap(n_rows / (self.sample_size or n_rows))
         progressing = self._progressing(self.decrement)
         if self.sample_size and (steps.max() < SHORT_STEP or not progressing):
             self.sample_size = self._within_rows(2 * self.sample_size)

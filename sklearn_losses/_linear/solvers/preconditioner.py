@@ -23,7 +23,10 @@ FIRST_CREDIT = 4  # iterations: hardly any problem needs fewer, so their cost ca
 # A Hessian that foresees its steps well serves for this many times its cost. Each iteration counts
 # more, by this weight times |log(step)|, the further its step was from the 1 that was foreseen.
 PAYBACK, MISS_WEIGHT = 4.0, 8.0
-SHORT_STEP = 0.3  # along a fresh Hessian's direction: its sample has missed rows that matter
+SHORT_STEP = 0.1  # along a fresh Hessian's direction: its sample has missed rows that matter
+# After more iterations than this, a softmax's old curvature would take many of the probabilities
+# that have fallen since below zero, and so spoil a proof.
+OLDEST_TO_CERTIFY = 3
 
 
 @dataclass(eq=False)
@@ -84,6 +87,7 @@ class Preconditioner:
         if not self.since_refresh and steps.max() < SHORT_STEP:
             self._sample_more()
         self.credit += self.work.iteration
+        self.age += 1
         miss = min(np.abs(np.log(steps + 1e-3)).sum() / len(steps), 3)
         self.since_refresh += self.work.iteration * (1 + MISS_WEIGHT * miss)
 
@@ -112,7 +116,7 @@ class Preconditioner:
             return False
         objective, self.damping = self.objective, self.objective.damping
         self.system, self.since_refresh = self._system(self.damping), 0.0
-        self.shards_agree = not self.damping.any()
+        self.shards_agree, self.age = not self.damping.any(), 0
         if not self.has_hessian:
             squares = objective.problem.mean_squares
             diagonals = objective.shards.sum(LinearShard.diagonals, self.damping, squares)
@@ -134,4 +138,5 @@ class Preconditioner:
         if not self._predicts_slopes:
             return None
         usable, self.shards_agree = self.shards_agree, False
+        usable &= self.age <= OLDEST_TO_CERTIFY or not self.objective.problem.calculus.coupled
         return self.system if usable else self._system(0.0)
