@@ -11,6 +11,8 @@ from .._runtime import JIT_OPTIONS, kernel
 from .._simd import add_scaled
 from .._typing import Array
 
+OUTPUTS_PER_SCALAR = 16  # vector instructions add to about this many in the time of one alone
+
 
 def read_only(array: Array) -> Array:
     """A read-only view: Numba would compile once more for an array that is writeable."""
@@ -106,7 +108,7 @@ def sparse_transposed_dot(
         for k in range(len(own)):
             own[k] = slopes[k, i]
             count += own[k] != 0
-        if count > 1 + len(own) // 16:
+        if count > 1 + len(own) // OUTPUTS_PER_SCALAR:
             for entry in range(starts[i], starts[i + 1]):
                 at = np.intp(columns[entry]) * len(own)
                 add_scaled(flat, at, np.float64(values[entry]), own, 0, len(own))

@@ -21,10 +21,8 @@ from .moments import Moments
 from .products import STREAMED, blas_takes, combined_columns, combined_rows
 
 BLOCK = 2**16  # elements that stay in a core's cache
-SPARSE_ENTRY, SPARSE_PRODUCT = (
-    20.0,
-    8.0,
-)  # the work of reading an entry, and of each product with it
+SPARSE_ENTRY = 20.0  # the work of reading an entry
+SPARSE_PRODUCT = 8.0  # and of each product with it
 
 
 def row_blocks(n_rows: int, width: int, size: int = BLOCK, least: int = 16) -> list[slice]:
@@ -83,9 +81,6 @@ class Dense:
         if isinstance(columns, np.ndarray):
             return self.X[np.ix_(rows, columns)]
         return self.X[rows]
-
-    def column(self, j: int) -> Array:
-        return self.X[:, j]
 
     def columns(self, chosen: Array, centre: Array) -> tuple[Any, Array]:
         """Some columns as CSC, and what is left of their `centre` to take off: nothing."""
@@ -220,9 +215,6 @@ class Sparse:
 
     def dense_cells(self, rows: Array | slice, columns: Array | slice) -> Array:
         return self.sparse_cells(rows, columns).toarray()
-
-    def column(self, j: int) -> Array:
-        return self.X[:, [j]].toarray()[:, 0]
 
     @cached_property
     def _by_column(self) -> Any:

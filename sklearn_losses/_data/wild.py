@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from .._arrays import all_true
 from .._typing import Array
-from .matrix import Matrix
+from .matrix import Matrix, Sparse
 from .moments import Moments
 from .samples import Samples
 
@@ -29,27 +32,47 @@ class ColumnMoments(NamedTuple):
 
 def column_moments(samples: Samples) -> ColumnMoments:
     """Of one partition. Those of several add up element by element."""
-    overall = samples.matrix.moments(samples.weights)
-    suspects = _suspects(samples.matrix, samples.weights, overall.variance)
+    matrix, weights = samples.matrix, samples.weights
+    overall = matrix.moments(weights)
+    suspects = _suspects(matrix, weights, overall.variance, PAIRS)
     if not len(suspects):
         return ColumnMoments(overall, overall)
-    mean, variance, kept = overall.mean.copy(), overall.variance.copy(), samples.weights > 0
-    weights = samples.weights[kept]
-    for j in suspects:
-        tame = _tame_moments(samples.matrix.column(j)[kept].astype(float), weights)
+    mean, variance = overall.mean.copy(), overall.variance.copy()
+    if isinstance(matrix, Sparse):
+        columns = _sparse_columns(matrix, weights, suspects, overall.variance)
+    else:
+        kept = slice(None) if all_true(weights > 0) else weights > 0
+        columns = ((j, matrix.X[kept, j], weights[kept]) for j in suspects)
+    for j, cells, own in columns:
+        tame = _tame_moments(cells.astype(float), own)
         if 0 < INFLATION**2 * tame[1] < variance[j]:
             mean[j], variance[j] = tame
     return ColumnMoments(overall, Moments(overall.weight, mean, variance))
 
 
-def _suspects(matrix: Matrix, weights: Array, variance: Array) -> Array:
+def _sparse_columns(
+    matrix: Sparse, weights: Array, suspects: Array, variance: Array
+) -> Iterator[tuple[int, Array, Array]]:
+    """The index, cells and weights of the columns that are still suspect once all the rows have
+    been paired: a few pairs hold too few entries to go by. One cell stands for a column's zeros."""
+    narrow, n_rows = Sparse(matrix.X[:, suspects]), np.count_nonzero(weights)
+    confirmed = _suspects(narrow, weights, variance[suspects], n_rows)
+    by_column, total = narrow.X[:, confirmed].tocsc(), weights.sum()
+    for j, (start, stop) in zip(suspects[confirmed], pairwise(by_column.indptr)):
+        own = weights[by_column.indices[start:stop]]
+        cells, own = by_column.data[start:stop][own > 0], own[own > 0]
+        if len(own) < n_rows:
+            cells, own = np.append(cells, 0), np.append(own, max(total - own.sum(), 0))
+        yield j, cells, own
+
+
+def _suspects(matrix: Matrix, weights: Array, variance: Array, pairs: int) -> Array:
     """The columns in which most pairs of cells differ by far less than the variance implies."""
     rows = (weights > 0).nonzero()[0]
     half = len(rows) // 2
-    step = -(-half // PAIRS) or 1
-    squares = matrix.take(rows[:half:step]).astype(float) - matrix.take(
-        rows[half : 2 * half : step]
-    )
+    step = -(-half // pairs) or 1
+    first, second = rows[:half:step], rows[half : 2 * half : step]
+    squares = matrix.take(first).astype(float) - matrix.take(second)
     # Without wild cells, about one difference in seven is this small; with them, nearly all are.
     limits = variance * (2.5 / INFLATION) ** 2
     if matrix.sparse:
@@ -60,21 +83,30 @@ def _suspects(matrix: Matrix, weights: Array, variance: Array) -> Array:
 
 
 def _tame_moments(cells: Array, weights: Array) -> tuple[float, float]:
-    distances = np.abs(cells - _quantile(cells, weights, 0.5))
-    differs = distances > 0
-    if not differs.any():
+    even = all_true(weights == weights[0])
+    cells, weights = _in_order(cells, weights, even)
+    distances = np.abs(cells - _quantile(cells, weights, 0.5, even))
+    if not (differs := distances > 0).any():
         return 0.0, 0.0
+    ordered, shares = _in_order(distances[differs], weights[differs], even)
     # Among a few distinct cells, the bulk would take in even the furthest one.
-    ordered = np.sort(distances[differs])
     bulk = min(max(1 - 1.5 / (1 + np.count_nonzero(ordered[1:] != ordered[:-1])), 0.5), BULK)
-    tame = distances <= FENCE * _quantile(distances[differs], weights[differs], bulk)
-    cells, weights = cells[tame], weights[tame] / weights[tame].sum()
-    mean = float(weights @ cells)
-    return mean, float(weights @ (cells - mean) ** 2)
+    tame = distances <= FENCE * _quantile(ordered, shares, bulk, even)
+    cells, weights = cells[tame], weights[tame]
+    mean = float(weights @ cells / (total := weights.sum()))
+    return mean, float(weights @ (cells - mean) ** 2 / total)
 
 
-def _quantile(values: Array, weights: Array, share: float) -> float:
-    if weights.min() < weights.max():
-        return float(np.quantile(values, share, method="inverted_cdf", weights=weights))
-    rank = math.ceil(share * len(values)) - 1  # the same, with no sort and in a fifth of the time
-    return float(np.partition(values, rank)[rank])
+def _in_order(values: Array, weights: Array, even: bool) -> tuple[Array, Array]:
+    if even:
+        return np.sort(values), weights
+    order = np.argsort(values)
+    return values[order], weights[order]
+
+
+def _quantile(ordered: Array, weights: Array, share: float, even: bool) -> float:
+    """The least value up to which the values have this share of the weight."""
+    if even:
+        return float(ordered[math.ceil(share * len(ordered)) - 1])
+    running = weights.cumsum()
+    return float(ordered[running.searchsorted(share * running[-1])])

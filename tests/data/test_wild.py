@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sklearn_losses._data import wild
 from sklearn_losses._data.matrix import as_matrix
 from sklearn_losses._data.samples import Samples
 from sklearn_losses._data.wild import column_moments
@@ -33,12 +34,12 @@ def assert_moments(found, X, weights):
 def test_typical_moments_are_those_of_the_other_cells(seed, count, value, form):
     rng = np.random.default_rng(seed)
     X, weights = 40 + 3 * rng.normal(size=(N, 2)), rng.integers(1, 4, N).astype(float)
-    wild = np.zeros(X.shape, bool)
-    wild[rng.choice(N, count, replace=False), 1] = True
-    X[wild] = value
+    is_wild = np.zeros(X.shape, bool)
+    is_wild[rng.choice(N, count, replace=False), 1] = True
+    X[is_wild] = value
     overall, typical = moments_of(form(X), weights)
     assert_moments(overall, X, weights)
-    assert_moments(typical, X, weights[:, None] * ~wild)
+    assert_moments(typical, X, weights[:, None] * ~is_wild)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
@@ -53,3 +54,24 @@ def test_weights_decide_what_is_wild():
     X, weights = np.random.default_rng(0).normal(size=(N, 1)), np.ones(N)
     X[5], weights[5] = 1e6, 100  # as if it were in a fifth of the rows
     assert_moments(moments_of(X, weights).typical, X, weights)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_sparse_column_counts_its_zeros(weighted):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(sigma=0.3, size=(N, 3)) * (rng.random((N, 3)) < [0.4, 0.7, 0.4])
+    weights = rng.integers(0, 4, N).astype(float) if weighted else np.ones(N)
+    is_wild = np.zeros(X.shape, bool)
+    is_wild[7, :2], weights[7] = True, 1
+    X[is_wild] = 1e7
+    assert_moments(moments_of(sp.csr_array(X), weights).typical, X, weights[:, None] * ~is_wild)
+
+
+def test_one_row_of_small_entries_does_not_have_each_of_its_columns_examined(monkeypatch):
+    """As a long document has under tf-idf. Examining a column takes as long as 50,000 entries."""
+    X = sp.random_array((N, 2000), density=0.005, rng=0, data_sampler=lambda size: np.ones(size))
+    X, examined = X.tolil(), []
+    X[0] = 1e-3
+    monkeypatch.setattr(wild, "_tame_moments", lambda *column: examined.append(1) or (0.0, 0.0))
+    moments_of(X.tocsr(), np.ones(N))
+    assert len(examined) < 20

@@ -31,6 +31,9 @@ TO_BOUNDARY = 0.99  # the share of the way to the nearest zero slack or multipli
 # and those few stop at KEPT times their value. That saves a quarter of the iterations. Later steps
 # are the textbook's, which are known to converge.
 BOLDNESS, KEPT, BOLD_STEPS = 2.5, 0.2, 30
+# Every slack times its multiplier starts at this many times the loss, which is more than the loss
+# can be above its optimum. Less gives short steps where the rows all but separate.
+FIRST_PRODUCT = 4.0
 PATIENCE = 12  # iterations without halving the expected gap, after which it has stalled
 
 
@@ -50,9 +53,8 @@ class InteriorPoint(Solver):
         self.scores = self.shard.scores(self.x)[self.kept].T
         targets = samples.targets[self.kept]
         self.targets, self.weights = targets, samples.weights[self.kept]
-        # Every slack times its multiplier starts larger than the loss may be above its optimum.
         losses = self.weights @ problem.calculus.value(targets, self.scores.T)
-        product = 2 * np.maximum(losses, 1)[:, None]
+        product = FIRST_PRODUCT * np.maximum(losses, 1)[:, None]
         self.row_terms = _row_terms(
             problem, replace(samples, targets=targets, weights=self.weights), self.scores, product
         )
