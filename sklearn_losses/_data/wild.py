@@ -55,7 +55,7 @@ def _sparse_columns(
 ) -> Iterator[tuple[int, Array, Array]]:
     """The index, cells and weights of the columns that are still suspect once all the rows have
     been paired: a few pairs hold too few entries to go by. One cell stands for a column's zeros."""
-    narrow, n_rows = Sparse(matrix.X[:, suspects]), np.count_nonzero(weights)
+    narrow, n_rows = Sparse(matrix.X[:, suspects]), int(np.count_nonzero(weights))
     confirmed = _suspects(narrow, weights, variance[suspects], n_rows)
     by_column, total = narrow.X[:, confirmed].tocsc(), weights.sum()
     for j, (start, stop) in zip(suspects[confirmed], pairwise(by_column.indptr)):

@@ -100,7 +100,8 @@ class Design(ABC):
         if weights.shape[1] > 1 and _same_columns(weights):  # as they are at zero scores
             return self.grams(weights[:, :1], columns).repeat(weights.shape[1], axis=0)
         side, weighs = self.width if columns is None else len(columns), weights.T > 0
-        if self._pairs_pay(*weights.shape, side, n_weighing := np.count_nonzero(weighs)):
+        n_weighing = int(np.count_nonzero(weighs))
+        if self._pairs_pay(len(weights), len(weighs), side, n_weighing):
             return self._grams_of_pairs(ALL, weights.shape, lambda cut: weights[cut].T, columns)
         found = np.empty((len(weighs), side, side))
 

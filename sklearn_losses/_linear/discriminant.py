@@ -54,7 +54,8 @@ def move_to_discriminant(objective: Objective) -> None:
 
 def _class_moments(shard: LinearShard) -> tuple[Array, Array, Array]:
     """Each class's share of the weight, its weighted sum of rows, and X' diag(weights) X."""
-    assert isinstance(shard.calculus, MulticlassCalculus)
-    classes = shard.joined(lambda rows: shard.calculus.link_terms(shard.targets[rows]) * 1.0)
+    calculus = shard.calculus
+    assert isinstance(calculus, MulticlassCalculus)
+    classes = shard.joined(lambda rows: calculus.link_terms(shard.targets[rows]) * 1.0)
     (second_moments,) = shard.features.design.grams(shard.weights[:, None])
     return shard.weights @ classes, shard.backward(classes), second_moments

@@ -28,13 +28,12 @@ CACHED_SCORES = 2**16  # a loss is evaluated on this many scores at a time, whic
 UNSEEN = 0.01  # of the mean curvature, for a sparse column whose rows happen to have none just now
 
 
+@dataclass
 class Features:
     """What is derived from a partition's X and weights, for all the outputs to share."""
 
-    def __init__(self, samples: Samples, model: LinearModel) -> None:
-        self.samples, self.model, weights = samples, model, samples.weights
-        self.even = len(weights) > 0 and all_true(weights == weights[0])
-        self.ignored = None if all_true(weights > 0) else np.flatnonzero(weights == 0)
+    samples: Samples
+    model: LinearModel
 
     @cached_property
     def design(self) -> Design:
@@ -82,7 +81,8 @@ class LinearShard:
         self.targets, self.weights, self.offset = samples.targets, samples.weights, samples.offset
         self.shape = len(self.weights), n_outputs
         self.blocks = row_blocks(*self.shape, CACHED_SCORES, least=256)
-        self.even, self.ignored = self.features.even, self.features.ignored
+        self.even = all_true(self.weights == self.weights[:1]) and len(self.weights) > 0
+        self.ignored = None if all_true(self.weights > 0) else np.flatnonzero(self.weights == 0)
         self.state = RowState(nothing := np.empty((0, n_outputs)), nothing)
 
     def forward(self, params: Array) -> Array:

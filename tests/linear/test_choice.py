@@ -12,6 +12,7 @@ from .problems import as_solvers_see, data_for
 
 SMALL, TALL, BROAD = {"n": 100}, {"n": 20_000, "d": 20}, {"n": 2000, "d": 400}
 WIDE, TEXT = {"n": 40, "d": 600}, {"n": 1200, "d": 1500, "density": 0.003}
+FEW_WORDS, LARGE = {"n": 5000, "d": 500, "density": 0.02}, {"n": 25_000, "d": 260}
 L1 = {"l1_ratio": 1}
 
 
@@ -32,7 +33,18 @@ def plan_for(loss, sizes, solver="auto", follows_start=False, **parameters):
         ("logistic", WIDE, L1, ["cd", "newton", "cd"], WorkingColumns),
         ("hinge", TEXT, L1, ["cd", "interior-point", "cd"], WorkingColumns),
         ("logistic", TEXT, {"alpha": 0.01}, ["sdca", "newton"], None),
-        ("logistic", TEXT, {"alpha": 1e-7}, ["lbfgs", "newton"], None),
+        ("logistic", TEXT, {"alpha": 1e-7}, ["sdca", "newton"], None),
+        ("hinge", TEXT | {"n": 200}, {}, ["sdca", "interior-point"], RowSpace),
+        ("logistic", FEW_WORDS, {"alpha": 0.01}, ["sdca", "newton"], None),
+        ("logistic", FEW_WORDS, {"alpha": 1e-7}, ["lbfgs", "newton"], None),
+        (
+            "squared_hinge",
+            TEXT | {"n": 9000},
+            {"alpha": 1e-7},
+            ["lbfgs", "sdca", "newton", "interior-point"],
+            None,
+        ),
+        ("hinge", LARGE, {"alpha": 0.1}, ["sdca", *2 * ["interior-point"]], WorkingRows),
         ("logistic", BROAD, {}, ["lbfgs", "newton"], None),
         ("hinge", TALL, {}, ["lbfgs", "interior-point", "interior-point"], WorkingRows),
     ],

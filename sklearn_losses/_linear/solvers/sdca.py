@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from ..._data.distinct import grouped_rows, merged
-from ..._data.matrix import Sparse, as_matrix
+from ..._data.matrix import Matrix, Sparse, as_matrix
 from ..._data.moments import Scaler
 from ..._models.linear import LinearModel
 from ..._threads import in_threads
@@ -23,6 +23,7 @@ from ..problem import Problem
 from .base import Solver
 from .dual_sweeps import GatheredSweeps, Sweeps, Swept, sweeps_for
 from .rows import RowLoop
+from .swamping import Anchor, correction_for, taming_factors
 
 # A free bias would carry every row's step into every other row's score. So it is held to a centre,
 # as a weight would be on a column whose square is this share of a typical row's squared length.
@@ -35,6 +36,7 @@ GAP_PER_CHANGE, GAP_PER_ROOT = 0.12, 0.012
 # most. They end once they have cut the changes by FALL, or cost SHORT_SWEEPS full ones.
 BUSIEST, BUSIEST_AT_A_KINK, FALL, SHORT_SWEEPS = 0.45, 0.7, 0.02, 6
 AT_REST = 0.003  # of the mean squared change: a row with less leaves the short sweeps
+SAMPLE = 512  # rows, which tell the typical one's length and the columns that swamp it
 SETTLED = 1e-3  # of a full sweep's changes: sweeps of rivals are so cheap that they go on to here
 
 
@@ -62,14 +64,9 @@ class DualAscent(Solver):
         self.weights = weights / weights.sum()
         self.steps = self.weights / self.alpha
 
-        intercept = bool(problem.model.constant)
-        centre = Scaler.standardising(problem.moments.typical, intercept).coarse().centre
-        if isinstance(samples.matrix, Sparse):  # columns that are not full stay sparse
-            centre = centre * samples.matrix.full(moments.variance < centre**2)
-        self.scaling = self._intercept_scaling(centre)
-        self.model = LinearModel(
-            Scaler(centre, np.ones(len(centre))), intercept * math.sqrt(self.scaling)
-        )
+        self.model = self._model()
+        intercept, factor = bool(problem.model.constant), self.model.scaler.factor
+        swamping = np.flatnonzero(factor < 1)
         self.loop = RowLoop(
             samples, problem.calculus, problem.n_outputs, self.model, len(self.rows)
         )
@@ -79,18 +76,35 @@ class DualAscent(Solver):
             self.column = (j := int(np.abs(levels).argmax())), float(levels[j])
             self.loop.constant, self.loop.pull = 1.0, self.scaling - levels[j] ** 2
         self.blocks = sweeps_for(self.loop, self.rows, self.steps, seed)
+        self.anchors = {
+            block: Anchor(swamping, factor[swamping], len(block.params))
+            for block in self.blocks
+            if len(swamping)
+        }
         self.values = np.full(problem.n_blocks, np.inf)
         # What the last full sweep of each block met: the loss, and the slopes' squared changes.
         self.met = [problem.by_block(np.full((2, len(own.params)), np.inf)) for own in self.blocks]
 
-    def _intercept_scaling(self, centre: Array) -> float:
+    def _model(self) -> LinearModel:
+        """The columns as the sweeps see them. It also sets the intercept's `scaling`."""
+        problem, matrix = self.problem, self.problem.samples.matrix
+        intercept, typical = bool(problem.model.constant), problem.moments.typical
+        centre = Scaler.standardising(typical, intercept).coarse().centre
+        if isinstance(matrix, Sparse):  # columns that are not full stay sparse
+            centre = centre * matrix.full(problem.moments.overall.variance < centre**2)
+        some = as_matrix(matrix.take(self.rows[:SAMPLE]))  # they come in a random order
+        varying = Scaler(centre, 1.0 * (typical.variance > 0))
+        factor = taming_factors(some, self.weights[:SAMPLE], varying, float(self.steps.mean()))
+        self.scaling = self._intercept_scaling(some, Scaler(centre, factor))
+        scaler = Scaler(centre, factor + (factor == 0))
+        return LinearModel(scaler, intercept * math.sqrt(self.scaling))
+
+    def _intercept_scaling(self, some: Matrix, scaler: Scaler) -> float:
         """From the typical row, which a few long ones must not outweigh, without its constant
         columns. A power of two, so that the order of the rows does not show in it."""
-        variance = self.problem.moments.typical.variance
-        some = as_matrix(self.problem.samples.matrix.take(self.rows[:512]))  # in a random order
-        lengths = some.squared_norms(centre, 1.0 * (variance > 0))
-        logs = np.log2(lengths + 1e-2 * variance.sum() + 1e-200)
-        typical = np.average(logs, weights=self.weights[:512]) + math.log2(INTERCEPT_SCALING)
+        mean = self.problem.moments.typical.variance @ scaler.factor**2
+        logs = np.log2(some.squared_norms(scaler.centre, scaler.factor) + 1e-2 * mean + 1e-200)
+        typical = np.average(logs, weights=self.weights[:SAMPLE]) + math.log2(INTERCEPT_SCALING)
         # However short the rows, the loss must pull on the bias harder than its centre does.
         return 2.0 ** round(max(typical, math.log2(50 * self.alpha)))
 
@@ -120,6 +134,8 @@ class DualAscent(Solver):
 
     def _squared_weights(self, block: Sweeps) -> Array:
         weights = block.params[:, :-1]
+        if self.anchors:
+            weights = weights * self.model.scaler.factor
         squares = np.einsum("ij,ij->i", weights, weights)
         if self.column:
             own, part = weights[:, self.column[0]], block.params[:, -1] / self.column[1]
@@ -171,6 +187,8 @@ class DualAscent(Solver):
         swept = block.sweep(order := visits[block.shuffler.order(len(visits))])
         if self.loop.constant:
             block.params[:, -1] += self._drift(block) / self.loop.constant
+        if self.anchors:
+            self.anchors[block].follow(block.params)
         return order, swept
 
     def _drift(self, block: Sweeps) -> Array:
@@ -189,4 +207,6 @@ class DualAscent(Solver):
         shard.state.slopes = (
             np.vstack([block.duals.T for block in self.blocks]).take(place, axis=1).T
         )
-        return certify(self.problem, self.shards, params, tolerance)
+        factors = self.model.scaler.factor
+        correction = correction_for(self.problem, shard, factors, params, self.values)
+        return certify(self.problem, self.shards, params, tolerance, correction)
