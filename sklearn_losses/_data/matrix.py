@@ -23,6 +23,9 @@ from .products import STREAMED, blas_takes, combined_columns, combined_rows
 BLOCK = 2**16  # elements that stay in a core's cache
 SPARSE_ENTRY = 20.0  # the work of reading an entry
 SPARSE_PRODUCT = 8.0  # and of each product with it
+# It pays to look for empty columns from this many columns for each entry, and to leave them out
+# from this many in all.
+COLUMNS_PER_ENTRY, FEWEST_EMPTY = 0.1, 2**14
 
 
 def row_blocks(n_rows: int, width: int, size: int = BLOCK, least: int = 16) -> list[slice]:
@@ -246,7 +249,28 @@ class Sparse:
     def _full(self) -> Array:
         return np.bincount(self.X.indices, minlength=self.shape[1]) == self.shape[0]
 
+    @cached_property
+    def without_empty_columns(self) -> tuple[Array, Sparse] | None:
+        """The columns that hold an entry, and a matrix of them that shares X's entries. None unless
+        most columns are empty, as under hashing."""
+        X, (n, d) = self.X, self.shape
+        if d < max(FEWEST_EMPTY, COLUMNS_PER_ENTRY * X.nnz):
+            return None
+        holds = np.zeros(d, bool)
+        holds[X.indices] = True
+        used = np.flatnonzero(holds)
+        if not 0 < len(used) <= min(d / 2, d - FEWEST_EMPTY):
+            return None
+        places = np.zeros(d, X.indices.dtype)
+        places[used] = np.arange(len(used))
+        return used, Sparse(sp.csr_array((X.data, places[X.indices], X.indptr), (n, len(used))))
+
     def moments(self, weights: Array) -> Moments:
+        if self.without_empty_columns:
+            used, narrow = self.without_empty_columns
+            found, (mean, variance) = narrow.moments(weights), np.zeros((2, self.shape[1]))
+            mean[used], variance[used] = found.mean, found.variance
+            return Moments(found.weight, mean, variance)
         # Deviations from the heaviest row keep their digits, and are zero in a constant column.
         origin = np.zeros(self.shape[1])
         entries = slice(*self.X.indptr[(row := weights.argmax()) : row + 2])

@@ -39,6 +39,7 @@ from .._training.stream import Stream
 from .._training.task import Monitor, Task, Trained
 from .._training.units import Units
 from .._training.unseen_scores import LinearFit
+from .._training.used_columns import UsedColumns
 from .._typing import Array
 from ..losses import Loss, MarginFunction, MarginLoss, MulticlassLoss, PointwiseLoss, ResidualLoss
 from ..losses._calculus import Calculus
@@ -221,6 +222,9 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         if task.stream and task.start:
             estimate = recalibrate(task, predictor, self._predictor(), self._calibration_hessian)
         else:
+            if self._linear and (columns := UsedColumns.of(task)):
+                task = columns.narrow_task(task)
+                predictor = predictor._replace(layers=columns.narrow_layers(predictor.layers))
             fit = None  # for a stream too, whose model is not at its optimum
             if self._plainly_linear(targets.attributes["_fitted_with_offset"]) and not task.stream:
                 l2, l1 = task.units.penalties(self._alpha(task), vars(self)["l1_ratio"])

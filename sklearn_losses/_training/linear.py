@@ -26,6 +26,7 @@ from .._threads import one_blas_thread
 from .._typing import Array
 from ..losses._calculus import ExactCalculus, PerOutput
 from .task import Monitor, Task, Trained, watching
+from .used_columns import UsedColumns, WideningMonitor
 
 TOL, SGD_TOL = 1e-4, 5e-3
 MAX_ITER = 10_000
@@ -55,6 +56,15 @@ class LinearTask(Task):
     def stochastic(self) -> bool:
         return self.solver == "sgd" or self.stream is not None
 
+    def used_columns(self) -> UsedColumns | None:
+        """Those to train on, unless that is all. A bound may hold an empty column's weight away
+        from zero, and a stream may fill the column later."""
+        return None if self.stochastic or self.bounds else UsedColumns.of(self)
+
+    def on(self, columns: UsedColumns) -> LinearTask:
+        factors = np.broadcast_to(self.factors, columns.width)[columns.used]
+        return replace(columns.narrow_task(self), factors=factors)
+
 
 class Part(NamedTuple):
     """Some outputs that have one loss and one penalty, once each is free of its units."""
@@ -64,6 +74,9 @@ class Part(NamedTuple):
 
 
 def train_linear(task: LinearTask, monitor: Monitor | None) -> Trained:
+    if columns := task.used_columns():
+        trained = train_linear(task.on(columns), monitor and WideningMonitor(monitor, columns))
+        return columns.widen_result(trained)
     with resources_for(task):
         return (_stochastic if task.stochastic else _exact)(task, parts_of(task), monitor)
 

@@ -27,6 +27,10 @@ def train_path(tasks: Sequence[LinearTask], warm: bool) -> Iterator[Solved]:
     Unless `warm`, each starts from zero.
     """
     task = tasks[-1]
+    if columns := task.used_columns():
+        for solved in train_path([each.on(columns) for each in tasks], warm):
+            yield solved._replace(trained=columns.widen_result(solved.trained))
+        return
     tol = TOL if task.tol is None else task.tol
     stages = partial(plan, solver=task.solver, tol=tol, seed=task.seed, follows_start=False)
     method = Method(stages, tol, task.max_iter or MAX_ITER)

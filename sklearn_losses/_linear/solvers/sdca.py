@@ -23,7 +23,7 @@ from ..problem import Problem
 from .base import Solver
 from .dual_sweeps import GatheredSweeps, Sweeps, Swept, sweeps_for
 from .rows import RowLoop
-from .swamping import Anchor, correction_for, taming_factors
+from .swamping import Anchor, taming_factors
 
 # A free bias would carry every row's step into every other row's score. So it is held to a centre,
 # as a weight would be on a column whose square is this share of a typical row's squared length.
@@ -207,6 +207,4 @@ class DualAscent(Solver):
         shard.state.slopes = (
             np.vstack([block.duals.T for block in self.blocks]).take(place, axis=1).T
         )
-        factors = self.model.scaler.factor
-        correction = correction_for(self.problem, shard, factors, params, self.values)
-        return certify(self.problem, self.shards, params, tolerance, correction)
+        return certify(self.problem, self.shards, params, tolerance)

@@ -13,10 +13,6 @@ import numpy as np
 from ..._data.matrix import Matrix
 from ..._data.moments import Scaler
 from ..._typing import Array
-from ..certificate import Correction
-from ..newton_system import NewtonSystem, affordable
-from ..problem import Problem
-from ..shard import HessianRequest, LinearShard
 
 # Large columns are scaled down to this share of the typical row's squared length, or to this many
 # times the mean column's share if that is more. One swamps the rest from SWAMPING times as much.
@@ -24,8 +20,6 @@ TAMED, OVER_MEAN, SWAMPING = 0.0015, 2.0, 6.0
 # Nothing is gained where a row's step moves its own score by less than this times its slope.
 SHORT_REACH = 2.0
 MOST_ROUNDS = 30  # each uncovers the columns that those of the last one swamped
-# A column with a smaller factor has too weak a penalty, for its size, to prove anything by.
-WEAKLY_HELD = 0.005
 
 
 def taming_factors(rows: Matrix, weights: Array, scaler: Scaler, step: float) -> Array:
@@ -63,20 +57,3 @@ class Anchor:
         weights = params[:, self.columns]
         params[:, self.columns] = weights + self.hold * (weights - self.centres)
         self.centres = weights
-
-
-def correction_for(
-    problem: Problem, shard: LinearShard, factors: Array, params: Array, values: Array
-) -> Correction | None:
-    """What makes the shard's slopes exact in the columns that are weakly held, if there are any."""
-    columns = np.append(np.flatnonzero(factors < WEAKLY_HELD), len(factors))
-    side = len(columns) * problem.n_outputs // problem.n_blocks
-    if len(columns) == 1 or not affordable(problem.n_blocks, side):
-        return None
-    state, slopes = shard.state, problem.penalty.l2 * params
-    state.scores = shard.scores(params)
-    if problem.calculus.kinked:  # rows whose slopes have room to move then have curvature
-        state.smoothing, state.multipliers = np.ones(problem.n_blocks), state.slopes
-    hessians = shard.hessians(HessianRequest(problem.calculus.coupled, columns))
-    system = NewtonSystem.of(hessians, problem.stiffness, columns)
-    return Correction(system, slopes, shard.backward(state.slopes) + slopes, values)

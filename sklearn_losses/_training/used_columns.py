@@ -1,0 +1,86 @@
+"""Training on the columns of a sparse X that hold an entry, where those are few.
+
+Hashed features leave most of a million columns empty. Their weights are zero, and work on them
+would be most of a fit's time and memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from .._data.matrix import Sparse
+from .._data.moments import Moments
+from .._data.samples import Samples
+from .._data.wild import ColumnMoments
+from .._models.linear import Layers
+from .._typing import Array
+from .task import Monitor, Task, Trained
+
+T = TypeVar("T", bound=Task)
+
+
+@dataclass(frozen=True)
+class UsedColumns:
+    """Maps between a linear model of all `width` columns, and one of the `used` ones."""
+
+    width: int
+    used: Array
+    matrix: Sparse  # of the used columns
+
+    @classmethod
+    def of(cls, task: Task) -> UsedColumns | None:
+        """None unless most columns are empty."""
+        if not (isinstance(task.data, Samples) and isinstance(task.data.matrix, Sparse)):
+            return None
+        found = task.data.matrix.without_empty_columns
+        return found and cls(task.data.shape[1], *found)
+
+    def narrow_task(self, task: T) -> T:
+        assert isinstance(task.data, Samples)
+        moments = (
+            Moments(m.weight, m.mean[self.used], m.variance[self.used]) for m in task.columns
+        )
+        start = task.start and replace(task.start, fitted=self.narrow_layers(task.start.fitted))
+        data = replace(task.data, matrix=self.matrix)
+        return replace(task, data=data, columns=ColumnMoments(*moments), start=start)
+
+    def narrow_layers(self, layers: Layers) -> Layers:
+        return [(weights[:, self.used], intercept) for weights, intercept in layers]
+
+    def widen_layers(self, layers: Layers) -> Layers:
+        return [(self._widen(weights), intercept) for weights, intercept in layers]
+
+    def widen_result(self, trained: Trained) -> Trained:
+        scaling = trained.scaling and replace(
+            trained.scaling,
+            centre=self._widen(trained.scaling.centre),
+            factor=self._widen(trained.scaling.factor),
+        )
+        return replace(trained, layers=self.widen_layers(trained.layers), scaling=scaling)
+
+    def _widen(self, values: Array) -> Array:
+        whole = np.zeros((*values.shape[:-1], self.width))
+        whole[..., self.used] = values
+        return whole
+
+
+@dataclass(frozen=True)
+class WideningMonitor:
+    """Shows a `monitor` the model of all the columns."""
+
+    monitor: Monitor
+    columns: UsedColumns
+
+    @property
+    def stops_early(self) -> bool:
+        return self.monitor.stops_early
+
+    def begin(self, solver: str, max_iter: int) -> None:
+        self.monitor.begin(solver, max_iter)
+
+    def __call__(self, layers: Callable[[], Layers]) -> bool:
+        return self.monitor(lambda: self.columns.widen_layers(layers()))
