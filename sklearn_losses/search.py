@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Callable
 from copy import deepcopy
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, clone, is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import (
     UNUSED,
@@ -31,18 +28,18 @@ from ._search import candidates, leave_one_out, results
 from ._search.comparison import split_scores, standard_error
 from ._search.constant import constant_scores
 from ._search.folds import Split, Trial, plain_labels
+from ._search.refitted import RefittedMixin, refitted_has
 from ._search.schedule import Schedule
 from ._search.scoring import (
     SINGLE,
     Metric,
-    Scorer,
     is_several,
     neg_loss,
     read_scorers,
     single_name,
-    takes_weights,
 )
-from ._search.wrappers import Params, find_model, with_offset
+from ._search.splits import divide_among_scorers, make_splits, routing_enabled
+from ._search.wrappers import Params, find_model
 from ._typing import Array
 from .linear import LinearLossClassifier, LinearLossRegressor
 from .mlp import MLPLossClassifier, MLPLossRegressor
@@ -50,16 +47,7 @@ from .mlp import MLPLossClassifier, MLPLossRegressor
 _MODELS = (LinearLossClassifier, LinearLossRegressor, MLPLossClassifier, MLPLossRegressor)
 
 
-def _refitted_has(method: str) -> Callable[[Any], bool]:
-    def check(search: Any) -> bool:
-        if not search.refit:
-            raise AttributeError(f"{method} needs refit=True; or fit a model with best_params_.")
-        return hasattr(getattr(search, "best_estimator_", search.estimator), method)
-
-    return check
-
-
-class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
+class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Versioned):
     """Cross-validate losses, each at its own best `alpha`, and refit the winner.
 
     It scores as `GridSearchCV` over `loss` and `alpha` does, with less work: the candidates share
@@ -235,7 +223,7 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         params |= _given(sample_weight=sample_weight, groups=groups, offset=offset)
         if loo := leave_one_out.is_asked_for(self.cv):
             leave_one_out.require_support(self.estimator, params)
-        splits = self._splits(X, plain_labels(y), scorers, params)
+        splits = make_splits(self, X, plain_labels(y), scorers, params)
 
         kind, raises = leave_one_out.WholeTrial if loo else Trial, self.error_score == "raise"
         trial = kind(self.estimator, self.return_train_score, raises, self.n_jobs)
@@ -318,70 +306,6 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
                 "LossSearchCV does not split a Dask collection. Search on rows in memory; under "
                 "joblib.parallel_config(backend='dask') the cluster then shares the fits."
             )
-
-    def _splits(self, X: Any, y: Any, scorers: dict[str, Scorer], params: Params) -> list[Split]:
-        """The folds, each with the parameters of the estimator's `fit` and of the scorers."""
-        if _routing_enabled():
-            routed = process_routing(self, "fit", **params)
-            fit_params, split_params = dict(routed.estimator.fit), routed.splitter.split
-            score_params = self._divide_among_scorers(routed.scorer.score)
-        else:
-            fit_params, split_params = params, {"groups": params.pop("groups", None)}
-            score_params = {name: {} for name in scorers}
-            if "offset" in fit_params:
-                fit_params[f"{find_model(self.estimator)[2]}offset"] = fit_params.pop("offset")
-            if (weights := fit_params.pop("sample_weight", None)) is not None:
-                fit_params[f"{find_model(self.estimator)[2]}sample_weight"] = weights
-                score_params = self._weigh_scorers(scorers, weights)
-        metrics = {
-            name: Metric.of(self.estimator, self._scoring_of(name), scorer, score_params[name])
-            for name, scorer in scorers.items()
-        }
-        pairwise = get_tags(self.estimator).input_tags.pairwise
-        if pairwise and np.shape(X) != (np.shape(y)[0],) * 2:
-            raise ValueError(
-                "The estimator takes a precomputed kernel, so X must be a square matrix; got shape "
-                f"{np.shape(X)}."
-            )
-        if leave_one_out.is_asked_for(self.cv):
-            rows = np.arange(np.shape(y)[0])
-            return [Split(X, y, fit_params, metrics, rows, rows, pairwise)]
-        cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        splits = [
-            Split(X, y, fit_params, metrics, _indices(train), _indices(test), pairwise)
-            for train, test in cv.split(X, y, **split_params)
-        ]
-        if not splits:
-            raise ValueError(f"cv={self.cv!r} gave no splits. Pass a number, splitter or list.")
-        return splits
-
-    def _scoring_of(self, metric: str) -> Any:
-        if isinstance(self.scoring, dict):
-            return self.scoring[metric]
-        return metric if is_several(self.scoring) else self.scoring
-
-    def _divide_among_scorers(self, params: Params) -> dict[str, Params]:
-        """Under metadata routing, what each metric's scorer requests."""
-        if self.scoring is None:  # `with_offset` brings the offset, whoever requests it
-            params = {name: value for name, value in params.items() if name != "offset"}
-        if not is_several(self.scoring):
-            return {SINGLE: dict(params)}
-        routed = process_routing(check_scoring(self.estimator, self.scoring), "score", **params)
-        return {name: dict(routed[name].score) for name in self.scoring}
-
-    def _weigh_scorers(self, scorers: dict[str, Scorer], weights: Any) -> dict[str, Params]:
-        params: dict[str, Params] = {name: {} for name in scorers}
-        for name, scorer in scorers.items():
-            if takes_weights(scorer):
-                params[name]["sample_weight"] = weights
-            else:
-                warnings.warn(
-                    f"The scoring {self._scoring_of(name)!r} takes no sample_weight, so the fits "
-                    "are weighted and its scores are not. Use a scorer that takes it.",
-                    UserWarning,
-                    stacklevel=6,
-                )
-        return params
 
     def _metric(self, metrics: list[str]) -> str:
         if isinstance(self.refit, str) and self.refit in metrics:
@@ -486,95 +410,7 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
             constant_score=self.constant_score_,
         )
 
-    def _best(self) -> Any:
-        check_is_fitted(self, "best_estimator_")
-        return self.best_estimator_
-
-    @property
-    def classes_(self) -> Array:
-        return self._best().classes_
-
-    @property
-    def n_features_in_(self) -> int:
-        return self._best().n_features_in_
-
-    @property
-    def feature_names_in_(self) -> Array:
-        return self._best().feature_names_in_
-
-    @available_if(_refitted_has("predict"))
-    def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """Return the predictions of `best_estimator_`.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or DataFrame of n_samples rows
-            Whatever `estimator` takes.
-        offset : array-like of n_samples rows, default=None
-            Added to the scores. A search that was fitted with one needs one.
-
-        Returns
-        -------
-        y : ndarray of n_samples rows
-            Labels or targets.
-        """
-        return with_offset(self._best(), offset).predict(X)
-
-    @available_if(_refitted_has("predict_proba"))
-    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """Return the probabilities of `best_estimator_`.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or DataFrame of n_samples rows
-            Whatever `estimator` takes.
-        offset : array-like of n_samples rows, default=None
-            Added to the scores. A search that was fitted with one needs one.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
-        """
-        return with_offset(self._best(), offset).predict_proba(X)
-
-    @available_if(_refitted_has("predict_log_proba"))
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """Return the log probabilities of `best_estimator_`.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or DataFrame of n_samples rows
-            Whatever `estimator` takes.
-        offset : array-like of n_samples rows, default=None
-            Added to the scores. A search that was fitted with one needs one.
-
-        Returns
-        -------
-        log_probabilities : ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
-        """
-        return with_offset(self._best(), offset).predict_log_proba(X)
-
-    @available_if(_refitted_has("decision_function"))
-    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
-        """Return the scores of `best_estimator_`.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or DataFrame of n_samples rows
-            Whatever `estimator` takes.
-        offset : array-like of n_samples rows, default=None
-            Added to the scores. A search that was fitted with one needs one.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            Higher for a likelier class.
-        """
-        return with_offset(self._best(), offset).decision_function(X)
-
-    @available_if(_refitted_has("score"))
+    @available_if(refitted_has("score"))
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, **params: Any
     ) -> float:
@@ -601,9 +437,9 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
         best, params = self._best(), params | _given(sample_weight=sample_weight)
         key = self.metric_ if isinstance(self.scorer_, dict) else SINGLE
         scorer = self.scorer_[key] if isinstance(self.scorer_, dict) else self.scorer_
-        if _routing_enabled():
+        if routing_enabled():
             routed = process_routing(self, "score", **params)
-            params = self._divide_among_scorers(routed.scorer.score)[key]
+            params = divide_among_scorers(self, routed.scorer.score)[key]
         score = Metric(scorer, params, offset=offset)(best, X, plain_labels(y))
         return score[self.metric_] if isinstance(score, dict) else score
 
@@ -656,12 +492,3 @@ class LossSearchCV(MetaEstimatorMixin, CallbackSupportMixin, Versioned):
 
 def _given(**params: Any) -> Params:
     return {name: value for name, value in params.items() if value is not None}
-
-
-def _indices(rows: Any) -> Array:
-    rows = np.asarray(rows)
-    return np.flatnonzero(rows) if rows.dtype == bool else rows
-
-
-def _routing_enabled() -> bool:
-    return get_config()["enable_metadata_routing"]

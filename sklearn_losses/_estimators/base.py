@@ -222,7 +222,8 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         remedy = f"Raise max_iter above {self.n_iter_}, or raise tol or alpha"
         if status is Status.STALLED:
             remedy = "Raise tol or alpha, or look for extreme values in X and y"
-            if isinstance(self.loss_, MulticlassLoss) and self.loss_.prox is None:
+            loss = self.loss_
+            if isinstance(loss, MulticlassLoss) and not (loss.prox or loss.log_likelihood):
                 remedy = "If the loss has a kink, give it a prox method; or else raise tol or alpha"
         elif status is Status.DIVERGED:
             remedy = "Lower learning_rate_init, or leave it at 'auto'"

@@ -19,7 +19,8 @@ from .._data.samples import Samples, ShardState
 from .._models.linear import LinearModel
 from .._typing import Array
 from ..losses._calculus import Curvature, ExactCalculus
-from .design import ALL, Design, Rows, SparseDesign, gram_work, make_design, rivalry_work
+from .design import ALL, Design, Rows, gram_work, rivalry_work
+from .designs import SparseDesign, make_design
 from .newton_system import block_diagonal
 from .pairs import distinct_pairs
 from .sampling import RowSampler

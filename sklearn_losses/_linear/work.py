@@ -10,7 +10,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._data.products import STREAMED
-from .design import SPARSE_GRAM, gram_work, rivalry_work
+from .design import gram_work, rivalry_work
+from .designs import SPARSE_GRAM
 from .pairs import pairs_work
 from .problem import Problem
 

@@ -10,7 +10,8 @@ from sklearn_losses import _threads
 from sklearn_losses._data import products
 from sklearn_losses._data.matrix import as_matrix
 from sklearn_losses._data.moments import Scaler
-from sklearn_losses._linear.design import ALL, ImplicitDesign, SparseDesign, StoredDesign
+from sklearn_losses._linear.design import ALL
+from sklearn_losses._linear.designs import ImplicitDesign, SparseDesign, StoredDesign
 
 FORMS = {
     "stored": (StoredDesign, np.asarray),
