@@ -96,7 +96,7 @@ def _is_small(X: Array, n_outputs: int) -> bool:
 def combined_columns(weights: Array, X: Array) -> Array:
     """weights @ X.T, for weights of shape (k, d)."""
     if _is_small(X, len(weights)):
-        return weights @ X.T
+        return weights.dot(X.T)
     result = np.empty((len(weights), len(X)))
 
     def fill(band: slice) -> None:
@@ -110,7 +110,7 @@ def combined_columns(weights: Array, X: Array) -> Array:
 def combined_rows(shares: Array, X: Array) -> Array:
     """shares @ X, for shares of shape (k, n)."""
     if _is_small(X, len(shares)):
-        return shares @ X
+        return shares.dot(X)
     by_column = X.flags.f_contiguous and X.dtype == float
     if by_column and not _rows_per_piece(len(shares), X.shape[1]):
         return combined_columns(shares, X.T)  # a band of columns has no gaps

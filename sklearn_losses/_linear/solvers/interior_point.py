@@ -33,7 +33,7 @@ TO_BOUNDARY = 0.99  # the share of the way to the nearest zero slack or multipli
 BOLDNESS, KEPT, BOLD_STEPS = 2.5, 0.2, 30
 # Every slack times its multiplier starts at this many times the loss, which is more than the loss
 # can be above its optimum. Less gives short steps where the rows all but separate.
-FIRST_PRODUCT = 4.0
+FIRST_PRODUCT = 3.0
 PATIENCE = 12  # iterations without halving the expected gap, after which it has stalled
 
 

@@ -31,7 +31,7 @@ from .swamping import Anchor, taming_factors
 INTERCEPT_SCALING = 0.03
 # The duality gap is about this times the mean squared change of the slopes in one sweep. At a kink
 # it is of the first order in that change: about the second number times the root.
-GAP_PER_CHANGE, GAP_PER_ROOT = 0.12, 0.012
+GAP_PER_CHANGE, GAP_PER_ROOT = 0.25, 0.035
 # Between full sweeps, short ones go over at most this share of the rows: those whose slopes moved
 # most. They end once they have cut the changes by FALL, or cost SHORT_SWEEPS full ones.
 BUSIEST, BUSIEST_AT_A_KINK, FALL, SHORT_SWEEPS = 0.45, 0.7, 0.02, 6
