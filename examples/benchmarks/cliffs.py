@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from networks import adam_models
 from probabilities import predictions
 from problems import LOSSES, Data, clusters, measurements, one_hot, table, text
@@ -93,6 +94,22 @@ def more_columns() -> Row:
     return Row(f"{narrow}, hinge", seconds, "ours on 3,100 columns", fitted(model, wide)[0], note)
 
 
+def forms_of_text() -> Iterator[Row]:
+    """As vectorisers and column transformers give it, each against plain tf-idf."""
+    counts = text(5000, 20_000, 2, length=40)
+    plain, model = counts.scaled(), LinearLossClassifier("hinge", random_state=0)
+    X, amounts = plain.X, np.random.default_rng(1).lognormal(8, size=(len(plain.y), 1))
+    forms = {
+        "as counts": counts.X,
+        "beside a column of prices": sp.hstack([X, amounts], "csr"),
+        "hashed to 2**20 columns": sp.csr_array((X.data, 52 * X.indices, X.indptr), (5000, 2**20)),
+    }
+    theirs = fitted(model, plain)[0]
+    for name, form in forms.items():
+        seconds, note = fitted(model, replace(plain, X=form))
+        yield Row(f"{plain}, {name}, hinge", seconds, "ours on tf-idf", theirs, note)
+
+
 def small_batches() -> Iterator[Row]:
     data = table(32, 50)
     for work, models, options in [
@@ -133,6 +150,7 @@ def run(folder: Path | None) -> Iterator[Row]:
     yield sparse_median()
     yield unscaled_lasso()
     yield more_columns()
+    yield from forms_of_text()
     for classes in 5, 10:
         yield from (epoch(clusters(20_000, 10, classes).scaled(), loss) for loss in LOSSES)
     yield from predictions()
