@@ -118,7 +118,7 @@ class LinearLossClassifier(Classifier, _Linear):
     n_iter_no_change : int, default=10
         The patience of `early_stopping`.
     random_state : int, RandomState or None, default=None
-        Seeds the order of rows and the validation split.
+        Seeds the validation split, and the order of rows under solver="sgd" or "sdca".
     verbose : int, default=0
         1 shows a progress bar.
 
@@ -262,7 +262,7 @@ class LinearLossRegressor(Regressor, _Linear):
     n_iter_no_change : int, default=10
         The patience of `early_stopping`.
     random_state : int, RandomState or None, default=None
-        Seeds the order of rows and the validation split.
+        Seeds the validation split, and the order of rows under solver="sgd" or "sdca".
     verbose : int, default=0
         1 shows a progress bar.
 

@@ -12,6 +12,7 @@ from functools import partial
 
 from .._data.samples import Samples
 from ..losses._scalar_calculus import ScalarCalculus
+from .crowding import has_many_sparse_columns, suits_dual_ascent
 from .problem import Problem
 from .run import Stage
 from .solvers.working_columns import WorkingColumns
@@ -31,20 +32,11 @@ CHEAP, CHEAP_WITH_A_KINK = 13, 180
 TALL, MANY_ROWS = 60, 2500
 # Under a loss that goes flat, a row has curvature for about this many outputs.
 CURVED_OUTPUTS = 2
-# Dual ascent needs about as many epochs as one row's step can move its own score, times the rows
-# for each column, over 10. That product is the mean column's mean square over the penalty. It needs
-# far fewer where the rows are few enough to be fitted each for itself.
-MOST_CROWDING, FEW_ROWS_PER_COLUMN = 100, 5
-DEAR_HESSIAN = 1000  # columns, from which L-BFGS is left with a diagonal for many iterations
-# A diagonal serves it well on one-hot columns, where it takes up to about this many. On words, a
-# loss that goes flat would take hundreds.
+# The most epochs that dual ascent gets. Under a loss that goes flat, L-BFGS would be slower still.
+MOST_EPOCHS, MOST_EPOCHS_IF_FLAT = 60, 3000
+# On one-hot columns, L-BFGS takes up to about this many iterations with a diagonal for a Hessian.
+# On words, a loss that goes flat would take hundreds.
 ITERATIONS_BY_DIAGONAL = 60
-# On dense rows, such as embeddings, it is quicker only with a kink. From this size, that repays
-# loading Numba.
-LONG_ROW, MANY_CELLS = 250, 2**22
-MOST_REACH_IF_COUPLED = 5000  # epochs are shortest where most classes of a row have no slope
-# The most epochs that it gets. Under a loss that goes flat, L-BFGS would be slower still.
-MOST_EPOCHS, MOST_EPOCHS_IF_FLAT = 300, 3000
 # L-BFGS gets at least these. It needs about 35 where a whole class lies on a hinge's kink, as when
 # a rare class cannot be told apart, and working rows are then far too few.
 FEWEST_ITERATIONS = 45
@@ -76,14 +68,18 @@ def plan(problem: Problem, solver: str, tol: float, seed: int, follows_start: bo
         if problem.calculus.kinked and cost < CHEAP_WITH_A_KINK:
             overtaken = partial(would_suffice, problem)
     first = lbfgs._replace(patience=max(cost / 4, FEWEST_ITERATIONS), overtaken=overtaken)
-    if not refusal("sdca", problem):
-        most = MOST_EPOCHS_IF_FLAT if problem.calculus.goes_flat else MOST_EPOCHS
-        ascent = stage("sdca", problem, min(max(cost / 2, 20), most) if sure else most, seed)
-        if _suits_dual_ascent(problem):
-            return [ascent, *sure, lbfgs]
-        if problem.calculus.goes_flat and _has_many_sparse_columns(problem):
-            return [lbfgs._replace(patience=ITERATIONS_BY_DIAGONAL), ascent, *sure, lbfgs]
-    return [first, *sure, lbfgs] if sure else [lbfgs]
+    usual = [first, *sure, lbfgs] if sure else [lbfgs]
+    if refusal("sdca", problem):
+        return usual
+    flat = problem.calculus.goes_flat
+    most = MOST_EPOCHS_IF_FLAT if flat else MOST_EPOCHS
+    # Its seed is fixed, since nothing that "auto" chooses should make a convex fit random.
+    ascent = stage("sdca", problem, min(max(cost / 2, 20), most) if sure else most, seed=0)
+    if suits_dual_ascent(problem):
+        return [ascent, *sure, lbfgs] if flat else [ascent, *usual]
+    if flat and has_many_sparse_columns(problem):
+        return [lbfgs._replace(patience=ITERATIONS_BY_DIAGONAL), ascent, *sure, lbfgs]
+    return usual
 
 
 def _second_order(problem: Problem) -> list[Stage]:
@@ -152,26 +148,3 @@ def _on_working_columns(problem: Problem, tol: float) -> list[Stage]:
         stage("cd", problem, patience),
         Stage(name, partial(WorkingColumns, _second_order, tol)),
     ]
-
-
-def _has_many_sparse_columns(problem: Problem) -> bool:
-    return problem.data.density < 1 and problem.shape[1] > DEAR_HESSIAN
-
-
-def _suits_dual_ascent(problem: Problem) -> bool:
-    calculus, (n, d), moments = problem.calculus, problem.data.shape, problem.moments.overall
-    sparse = problem.data.density < 1
-    if in_row_space(problem) and (calculus.goes_flat or refusal("newton", problem)):
-        # Such rows overlap little, unless in a few columns.
-        return sparse or len(problem.dominant_columns(1)) == 1
-    centred = problem.model.constant and not sparse
-    squares = moments.variance.sum() + (0 if centred else moments.mean @ moments.mean)
-    reach = squares / (n * problem.raw_penalty.l2[0])
-    if calculus.coupled and calculus.kinked:
-        return reach < MOST_REACH_IF_COUPLED and n < 5 * problem.block_size
-    wide = n < d or (
-        _has_many_sparse_columns(problem) and (calculus.kinked or n < FEW_ROWS_PER_COLUMN * d)
-    )
-    large = calculus.kinked and d > LONG_ROW and n * d > MANY_CELLS
-    uncrowded = reach * n / d < MOST_CROWDING
-    return (sparse and wide) or (uncrowded and (problem.samples.matrix.sparse or large))

@@ -17,7 +17,7 @@ from .._threads import bands, blas_threads_for, in_threads
 from .._typing import Array
 from .pairs import distinct_pairs, n_pairs, pairs_work, places_of_pairs, products_of_pairs
 
-Rows = Array | slice
+Rows = Array | slice  # indices, or ALL
 ALL = slice(None)
 GRAM_CELLS = 2**17  # of a block of rows that goes into a Gram matrix: it stays in the cache
 GATHERED = 25.0  # the work of picking out a cell and scaling it
@@ -117,13 +117,14 @@ class Design(ABC):
         def weights_of(cut: slice) -> Array:
             return lines[first, cut] * lines[second, cut]
 
-        if self._pairs_pay(n, count, side, n * count):
+        if self._pairs_pay(n, count, side, n_weighing=n * count):
             return self._grams_of_pairs(rows, (n, count), weights_of, columns)
         weights = np.zeros((count, self.n_rows))
         weights[:, rows] = weights_of(ALL)
         return self.grams(weights.T, columns)
 
     def _pairs_pay(self, n_rows: int, count: int, side: int, n_weighing: int) -> bool:
+        """For `count` matrices, whose weights have `n_weighing` entries above zero in all."""
         alone = n_weighing * gram_work(side) + count * CALLS_PER_GRAM
         return count > 1 and n_rows * pairs_work(count, side) < alone
 

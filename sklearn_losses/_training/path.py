@@ -14,7 +14,10 @@ from .task import Trained
 
 
 class Solved(NamedTuple):
-    """One task's result, and the finished runs behind it, in the order of their outputs."""
+    """One task's result, and the finished runs behind it, in the order of their outputs.
+
+    Where most columns are empty, the runs know only the others.
+    """
 
     trained: Trained
     runs: list[Run]

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
+from sklearn_losses import LinearLossClassifier
 from sklearn_losses._linear.choice import plan
 from sklearn_losses._linear.solvers.row_space import RowSpace
 from sklearn_losses._linear.solvers.working_columns import WorkingColumns
@@ -32,10 +34,10 @@ def plan_for(loss, sizes, solver="auto", follows_start=False, **parameters):
         ("hinge", WIDE, {}, ["interior-point"], RowSpace),
         ("logistic", WIDE, L1, ["cd", "newton", "cd"], WorkingColumns),
         ("hinge", TEXT, L1, ["cd", "interior-point", "cd"], WorkingColumns),
-        ("logistic", TEXT, {"alpha": 0.01}, ["sdca", "newton"], None),
-        ("logistic", TEXT, {"alpha": 1e-7}, ["sdca", "newton"], None),
+        ("logistic", TEXT, {"alpha": 0.01}, ["sdca", "lbfgs", "newton"], None),
+        ("logistic", TEXT, {"alpha": 1e-7}, ["sdca", "lbfgs", "newton"], None),
         ("hinge", TEXT | {"n": 200}, {}, ["sdca", "interior-point"], RowSpace),
-        ("logistic", FEW_WORDS, {"alpha": 0.01}, ["sdca", "newton"], None),
+        ("logistic", FEW_WORDS, {"alpha": 0.01}, ["sdca", "lbfgs", "newton"], None),
         ("logistic", FEW_WORDS, {"alpha": 1e-7}, ["lbfgs", "newton"], None),
         (
             "squared_hinge",
@@ -85,3 +87,18 @@ def test_a_named_solver_is_the_whole_plan(solver):
 def test_a_named_solver_says_why_it_cannot_take_a_problem(solver, sizes, parameters, reason):
     with pytest.raises(ValueError, match=f"solver='{solver}' cannot .*{reason}.*solver='auto'"):
         plan_for("logistic", sizes, solver, **parameters)
+
+
+@pytest.mark.parametrize(("loss", "first"), [("logistic", "lbfgs"), ("squared_hinge", "sdca")])
+def test_beside_a_few_large_columns_only_a_flat_loss_starts_with_dual_ascent(loss, first):
+    X, y = data_for(loss, **TEXT)
+    large = 1000 * np.random.default_rng(0).normal(size=(len(y), 3))
+    problem = as_solvers_see(loss, sp.hstack([X, large], "csr"), y)[2]
+    assert plan(problem, "auto", 1e-4, 0, False)[0].name == first
+
+
+def test_auto_gives_one_model_whatever_the_random_state():
+    X, y = data_for("logistic", **TEXT)
+    first, second = (LinearLossClassifier(random_state=seed).fit(X, y) for seed in (1, 2))
+    assert first.solver_ == "sdca"
+    assert np.array_equal(first.coef_, second.coef_)

@@ -90,7 +90,7 @@ def test_the_gram_matrix_of_coupled_outputs(form):
 @given(seed=seeds, k=st.integers(2, 7), every=st.sampled_from([1, 3]))
 def test_each_pair_of_outputs_has_its_gram_matrix(form, by_pairs, seed, k, every):
     design, cells = design_and_cells(form, rng := np.random.default_rng(seed), True, 3)
-    design._pairs_pay = lambda *sizes: by_pairs
+    design._pairs_pay = lambda *sizes, **more: by_pairs
     rows = ALL if every == 1 else np.arange(0, len(cells), every)
     coupling, cells = rng.random((len(cells), k))[rows], cells[rows]
     weights = [coupling[:, j] * coupling[:, m] for j in range(k) for m in range(j + 1, k)]

@@ -50,6 +50,7 @@ class Preconditioner:
         if not self.kinds or self._cost(self.kinds[0]) > self.credit:
             self.kinds.insert(0, self._diagonal_kind())
         self.kind, self.since_refresh = self.kinds[0], np.inf
+        self.age = 0  # of the Hessian, in iterations
         # Where curvature ends abruptly, as under the squared hinge, one step outdates a Hessian.
         self.ages_quickly = problem.calculus.goes_flat and not problem.calculus.kinked
 

@@ -107,7 +107,7 @@ class RowLoop:
         primal = self.strengths is not None
         # Implicit centring squares an offset's rounding, so take a large one off the entries.
         far = matrix.full(np.abs(centre * factor) > (10 if primal else 0))
-        if primal or far.any() or factor.min() < 1:
+        if primal or far.any() or factor.min() < 1:  # dual ascent seldom scales a column
             entries, overlaps = np.empty_like(self.parts[0]), np.empty(matrix.shape[0])
             scaling = np.column_stack([centre * far, factor, centre * ~far * factor])
             matrix.by_bands("scale_entries", scaling, entries, overlaps)

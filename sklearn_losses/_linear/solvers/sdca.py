@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from ..._data.distinct import grouped_rows, merged
-from ..._data.matrix import Matrix, Sparse, as_matrix
+from ..._data.matrix import Sparse, as_matrix
 from ..._data.moments import Scaler
 from ..._models.linear import LinearModel
 from ..._threads import in_threads
@@ -23,7 +23,7 @@ from ..problem import Problem
 from .base import Solver
 from .dual_sweeps import GatheredSweeps, Sweeps, Swept, sweeps_for
 from .rows import RowLoop
-from .swamping import Anchor, taming_factors
+from .swamping import SAMPLE, Anchor, tamed
 
 # A free bias would carry every row's step into every other row's score. So it is held to a centre,
 # as a weight would be on a column whose square is this share of a typical row's squared length.
@@ -36,7 +36,6 @@ GAP_PER_CHANGE, GAP_PER_ROOT = 0.25, 0.035
 # most. They end once they have cut the changes by FALL, or cost SHORT_SWEEPS full ones.
 BUSIEST, BUSIEST_AT_A_KINK, FALL, SHORT_SWEEPS = 0.45, 0.7, 0.02, 6
 AT_REST = 0.003  # of the mean squared change: a row with less leaves the short sweeps
-SAMPLE = 512  # rows, which tell the typical one's length and the columns that swamp it
 SETTLED = 1e-3  # of a full sweep's changes: sweeps of rivals are so cheap that they go on to here
 
 
@@ -64,8 +63,11 @@ class DualAscent(Solver):
         self.weights = weights / weights.sum()
         self.steps = self.weights / self.alpha
 
-        self.model = self._model()
-        intercept, factor = bool(problem.model.constant), self.model.scaler.factor
+        intercept, varies = bool(problem.model.constant), problem.moments.typical.variance > 0
+        scaler = tamed(problem, Scaler(self._centre(), 1.0 * varies), self.rows, self.weights)
+        self.scaling = self._intercept_scaling(scaler)
+        factor = np.where(varies, scaler.factor, 1)  # the sweeps need the constant columns too
+        self.model = LinearModel(Scaler(scaler.centre, factor), intercept * math.sqrt(self.scaling))
         swamping = np.flatnonzero(factor < 1)
         self.loop = RowLoop(
             samples, problem.calculus, problem.n_outputs, self.model, len(self.rows)
@@ -85,23 +87,18 @@ class DualAscent(Solver):
         # What the last full sweep of each block met: the loss, and the slopes' squared changes.
         self.met = [problem.by_block(np.full((2, len(own.params)), np.inf)) for own in self.blocks]
 
-    def _model(self) -> LinearModel:
-        """The columns as the sweeps see them. It also sets the intercept's `scaling`."""
-        problem, matrix = self.problem, self.problem.samples.matrix
-        intercept, typical = bool(problem.model.constant), problem.moments.typical
-        centre = Scaler.standardising(typical, intercept).coarse().centre
-        if isinstance(matrix, Sparse):  # columns that are not full stay sparse
-            centre = centre * matrix.full(problem.moments.overall.variance < centre**2)
-        some = as_matrix(matrix.take(self.rows[:SAMPLE]))  # they come in a random order
-        varying = Scaler(centre, 1.0 * (typical.variance > 0))
-        factor = taming_factors(some, self.weights[:SAMPLE], varying, float(self.steps.mean()))
-        self.scaling = self._intercept_scaling(some, Scaler(centre, factor))
-        scaler = Scaler(centre, factor + (factor == 0))
-        return LinearModel(scaler, intercept * math.sqrt(self.scaling))
+    def _centre(self) -> Array:
+        """What is taken off each row. The columns of a sparse X that are not full stay sparse."""
+        matrix, (overall, typical) = self.problem.samples.matrix, self.problem.moments
+        centre = Scaler.standardising(typical, bool(self.problem.model.constant)).coarse().centre
+        if isinstance(matrix, Sparse):
+            return centre * matrix.full(overall.variance < centre**2)
+        return centre
 
-    def _intercept_scaling(self, some: Matrix, scaler: Scaler) -> float:
+    def _intercept_scaling(self, scaler: Scaler) -> float:
         """From the typical row, which a few long ones must not outweigh, without its constant
         columns. A power of two, so that the order of the rows does not show in it."""
+        some = as_matrix(self.problem.samples.matrix.take(self.rows[:SAMPLE]))  # in a random order
         mean = self.problem.moments.typical.variance @ scaler.factor**2
         logs = np.log2(some.squared_norms(scaler.centre, scaler.factor) + 1e-2 * mean + 1e-200)
         typical = np.average(logs, weights=self.weights[:SAMPLE]) + math.log2(INTERCEPT_SCALING)

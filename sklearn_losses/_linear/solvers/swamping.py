@@ -10,39 +10,58 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._data.matrix import Matrix
+from ..._data.matrix import Matrix, as_matrix
 from ..._data.moments import Scaler
 from ..._typing import Array
+from ..problem import Problem
 
-# Large columns are scaled down to this share of the typical row's squared length, or to this many
-# times the mean column's share if that is more. One swamps the rest from SWAMPING times as much.
-TAMED, OVER_MEAN, SWAMPING = 0.0015, 2.0, 6.0
+SAMPLE = 512  # rows, which tell the columns that swamp the others
+# A large column is scaled down to one row's worth of the sample's squared lengths, or to this many
+# times the mean column's share if that is more.
+OVER_MEAN = 2.0
+LARGEST_AIM = 0.04  # of those lengths, however few the rows
+SWAMPING = 5.0  # times that share, from which a column swamps the others
+LONG = 100.0  # times the typical row's squared length
 # Nothing is gained where a row's step moves its own score by less than this times its slope.
 SHORT_REACH = 2.0
 MOST_ROUNDS = 30  # each uncovers the columns that those of the last one swamped
 
 
-def taming_factors(rows: Matrix, weights: Array, scaler: Scaler, step: float) -> Array:
-    """The `scaler`'s factors, halved for each column until it no longer swamps these `rows`.
+def tamed(problem: Problem, scaler: Scaler, rows: Array, weights: Array) -> Scaler:
+    """The `scaler`, with factors that keep any column from swamping the typical row or a long one.
 
-    Every row counts alike, so a few long ones do not decide. `step` is a typical row's.
+    `rows` are the distinct ones in a random order, and `weights` theirs.
     """
+    matrix, step = problem.samples.matrix, float(weights.mean() / problem.raw_penalty.l2[0])
+    some = as_matrix(matrix.take(rows[:SAMPLE]))
+    scaler, typical = tamed_in(some, weights[:SAMPLE], scaler, step)
+    if problem.moments.overall.variance @ scaler.factor**2 > 2 * typical:
+        # A rare column hardly shows in a sample, but makes its own rows all point one way.
+        lengths = matrix.squared_norms(scaler.centre, scaler.factor)[rows]
+        if len(long := np.flatnonzero(lengths > LONG * typical)[:SAMPLE]) > 1:
+            return tamed_in(as_matrix(matrix.take(rows[long])), weights[long], scaler, step)[0]
+    return scaler
+
+
+def tamed_in(rows: Matrix, weights: Array, scaler: Scaler, step: float) -> tuple[Scaler, float]:
+    """Halve each column's factor until it no longer swamps these rows. Also returns their median
+    squared length. A row counts by its weight, whatever its length; `step` is a typical row's."""
     centre, factors, weights = scaler.centre, scaler.factor.copy(), weights / weights.sum()
-    tamed = max(TAMED, OVER_MEAN / len(centre))
+    aim = max(min(1 / len(weights), LARGEST_AIM), OVER_MEAN / len(centre))
     for _ in range(MOST_ROUNDS):
         lengths = rows.squared_norms(centre, factors)
-        typical = np.sort(lengths)[len(lengths) // 2]
+        typical = float(np.sort(lengths)[len(lengths) // 2])
         if not step * typical > SHORT_REACH:
             break
         # A row with no words lies along the swamping column, however far that is scaled down.
         moments = rows.moments(weights / np.maximum(lengths, typical))
         shares = moments.weight * (moments.variance + (moments.mean - centre) ** 2) * factors**2
-        if not shares.max() > SWAMPING * tamed:
+        if not shares.max() > SWAMPING * aim:
             break
-        large = np.flatnonzero(shares > 2 * tamed)
+        large = np.flatnonzero(shares > 2 * aim)
         odds = shares[large] / np.maximum(1 - shares[large], 1e-6)
-        factors[large] *= 0.5 ** np.rint(np.log2(odds / tamed) / 2)
-    return factors
+        factors[large] *= 0.5 ** np.rint(np.log2(odds / aim) / 2)
+    return Scaler(centre, factors), typical
 
 
 class Anchor:

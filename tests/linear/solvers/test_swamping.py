@@ -6,9 +6,10 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sklearn_losses import LinearLossClassifier
 from sklearn_losses._data.matrix import as_matrix
 from sklearn_losses._data.moments import Scaler
-from sklearn_losses._linear.solvers.swamping import taming_factors
+from sklearn_losses._linear.solvers.swamping import tamed_in
 from sklearn_losses._linear.stages import stage
 
 from ..problems import MULTICLASS, Case
@@ -40,7 +41,7 @@ def test_large_columns_take_few_epochs_and_move_no_optimum(loss, size, form):
 def test_a_tamed_column_is_a_small_part_of_a_row_but_not_nothing(seed, digits, empty_rows):
     X = words_beside(10.0**digits, seed, empty_rows)[0]
     unscaled = Scaler(np.zeros(WORDS + 2), np.ones(WORDS + 2))
-    factors = taming_factors(as_matrix(sp.csr_array(X)), np.ones(N), unscaled, step=1e6)
+    factors = tamed_in(as_matrix(sp.csr_array(X)), np.ones(N), unscaled, step=1e6)[0].factor
     squares = ((X * factors) ** 2).mean(axis=0)
     assert 1e-3 < squares[-2] / squares[:-2].sum() < 0.2
 
@@ -48,4 +49,14 @@ def test_a_tamed_column_is_a_small_part_of_a_row_but_not_nothing(seed, digits, e
 def test_rows_that_are_short_for_the_penalty_are_left_as_they_are():
     X = words_beside(30)[0]
     unscaled = Scaler(np.zeros(WORDS + 2), np.ones(WORDS + 2))
-    assert (taming_factors(as_matrix(X), np.ones(N), unscaled, step=1e-5) == 1).all()
+    assert (tamed_in(as_matrix(X), np.ones(N), unscaled, step=1e-5)[0].factor == 1).all()
+
+
+def test_a_large_column_that_few_rows_have_takes_few_epochs():
+    rng = np.random.default_rng(0)
+    words = sp.random_array((3000, 4000), density=0.004, rng=rng, format="csr")
+    rare = rng.lognormal(8, size=(3000, 1)) * (np.arange(3000)[:, None] < 7)
+    y = words @ rng.normal(size=4000) + rng.normal(size=3000) > 0
+    model = LinearLossClassifier("squared_hinge", solver="sdca", max_iter=60, random_state=0)
+    model.fit(sp.hstack([words, rare], "csr"), y)
+    assert model.dual_gap_ <= 1e-4 * model.loss_curve_[-1]
