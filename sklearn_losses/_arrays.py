@@ -1,4 +1,4 @@
-"""Two of NumPy's functions, in forms that are quick on small and large arrays alike."""
+"""Small functions of arrays, in forms that are quick on small and large ones alike."""
 
 from __future__ import annotations
 
@@ -18,3 +18,11 @@ def clip(values: Array, low: Array | float = -math.inf, high: Array | float = ma
 def all_true(mask: Array) -> bool:
     """`mask.all()` in a third of the time."""
     return np.count_nonzero(mask) == mask.size
+
+
+def widened(values: Array, columns: Array, width: int) -> Array:
+    """These values in these `columns` of an array that is otherwise zero. It lies column by column,
+    as a sparse X reads its weights."""
+    whole = np.zeros((*values.shape[:-1], width), values.dtype, order="F")
+    whole.T[columns] = values.T
+    return whole

@@ -205,6 +205,22 @@ def gather_scaled(X: Array, rows: Array, centre: Array, factor: Array, out: Arra
 
 
 @kernel
+def mark_columns(columns: Array, marks: Array) -> None:
+    """marks[columns] = True, without NumPy's copy of 32-bit indices."""
+    for entry in range(len(columns)):
+        marks[np.uintp(columns[entry])] = True
+
+
+@kernel
+def renumber_columns(columns: Array, places: Array) -> Array:
+    """places[columns], likewise."""
+    found = np.empty(len(columns), places.dtype)
+    for entry in range(len(columns)):
+        found[entry] = places[np.uintp(columns[entry])]
+    return found
+
+
+@kernel
 def has_duplicates(values: Array, columns: Array, starts: Array, last_row: Array) -> bool:
     """Whether any row holds a column twice. `last_row` starts at -1 for each column."""
     for i in range(len(starts) - 1):

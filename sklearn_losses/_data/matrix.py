@@ -26,6 +26,7 @@ SPARSE_PRODUCT = 8.0  # and of each product with it
 # It pays to look for empty columns from this many columns for each entry, and to leave them out
 # from this many in all.
 COLUMNS_PER_ENTRY, FEWEST_EMPTY = 0.1, 2**14
+MOST_USED = 0.5  # of the columns. With more, leaving out the others does not repay the copies
 
 
 def row_blocks(n_rows: int, width: int, size: int = BLOCK, least: int = 16) -> list[slice]:
@@ -194,6 +195,11 @@ class Sparse:
             if self._quicker_by_column(used):
                 some = weights[:, used].T.astype(self.dtype, copy=False)
                 return np.asfortranarray(self._by_column[:, used] @ some)
+        if self.stored < self.shape[1] / 2 and weights.size > BLOCK:
+            # A few rows of many columns. Give each entry its own weights, and copy no others.
+            X, entries = self.X, np.arange(self.stored, dtype=self.X.indices.dtype)
+            apart = sp.csr_array((X.data, entries, X.indptr), (self.shape[0], self.stored))
+            return np.asfortranarray(apart @ weights.T[X.indices].astype(self.dtype, copy=False))
         if self.stored * len(weights) < 2**21:  # too quick to repay loading compiled code
             return np.asfortranarray(self.X @ weights.T.astype(self.dtype, copy=False))
         scores = np.empty((len(weights), self.shape[0]), self.dtype)
@@ -251,26 +257,27 @@ class Sparse:
 
     @cached_property
     def without_empty_columns(self) -> tuple[Array, Sparse] | None:
-        """The columns that hold an entry, and a matrix of them that shares X's entries. None unless
-        most columns are empty, as under hashing."""
-        X, (n, d) = self.X, self.shape
-        if d < max(FEWEST_EMPTY, COLUMNS_PER_ENTRY * X.nnz):
+        """`narrowed` to the columns that hold an entry."""
+        d = self.shape[1]
+        if d < max(FEWEST_EMPTY, COLUMNS_PER_ENTRY * self.stored):
             return None
-        holds = np.zeros(d, bool)
-        holds[X.indices] = True
-        used = np.flatnonzero(holds)
-        if not 0 < len(used) <= min(d / 2, d - FEWEST_EMPTY):
+        return self.narrowed(np.zeros(d, bool))
+
+    def narrowed(self, wanted: Array) -> tuple[Array, Sparse] | None:
+        """The columns that hold an entry or are in this mask, and a matrix of them that shares X's
+        entries. None unless most columns are left out, as under hashing."""
+        from .kernels import mark_columns, renumber_columns
+
+        X, (n, d), kept = self.X, self.shape, wanted.copy()
+        mark_columns(X.indices, kept)
+        if not 0 < np.count_nonzero(kept) <= min(d * MOST_USED, d - FEWEST_EMPTY):
             return None
-        places = np.zeros(d, X.indices.dtype)
+        used, places = np.flatnonzero(kept), np.empty(d, X.indices.dtype)
         places[used] = np.arange(len(used))
-        return used, Sparse(sp.csr_array((X.data, places[X.indices], X.indptr), (n, len(used))))
+        columns = renumber_columns(X.indices, places)
+        return used, Sparse(sp.csr_array((X.data, columns, X.indptr), (n, len(used))))
 
     def moments(self, weights: Array) -> Moments:
-        if self.without_empty_columns:
-            used, narrow = self.without_empty_columns
-            found, (mean, variance) = narrow.moments(weights), np.zeros((2, self.shape[1]))
-            mean[used], variance[used] = found.mean, found.variance
-            return Moments(found.weight, mean, variance)
         # Deviations from the heaviest row keep their digits, and are zero in a constant column.
         origin = np.zeros(self.shape[1])
         entries = slice(*self.X.indptr[(row := weights.argmax()) : row + 2])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._arrays import widened
 from .._typing import Array
 
 
@@ -32,6 +33,15 @@ class Moments:
         share, shift = other.weight / weight, other.mean - self.mean
         variance = (1 - share) * (self.variance + share * shift**2) + share * other.variance
         return Moments(weight, self.mean + share * shift, variance)
+
+    def select(self, columns: Array) -> Moments:
+        return Moments(self.weight, self.mean[columns], self.variance[columns])
+
+    def widened(self, columns: Array, width: int) -> Moments:
+        """The inverse of `select`, where all the other columns hold zeros."""
+        return Moments(
+            self.weight, *(widened(own, columns, width) for own in (self.mean, self.variance))
+        )
 
 
 def coarse(values: Array | float) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -29,10 +29,24 @@ class ColumnMoments(NamedTuple):
     overall: Moments
     typical: Moments
 
+    def each(self, change: Callable[[Moments], Moments]) -> ColumnMoments:
+        """Both changed alike. Where no cell is wild they are one object, and stay so."""
+        overall = change(self.overall)
+        return ColumnMoments(
+            overall, overall if self.typical is self.overall else change(self.typical)
+        )
+
 
 def column_moments(samples: Samples) -> ColumnMoments:
     """Of one partition. Those of several add up element by element."""
     matrix, weights = samples.matrix, samples.weights
+    if isinstance(matrix, Sparse) and matrix.without_empty_columns:
+        used, narrow = matrix.without_empty_columns
+        return _moments(narrow, weights).each(lambda own: own.widened(used, matrix.shape[1]))
+    return _moments(matrix, weights)
+
+
+def _moments(matrix: Matrix, weights: Array) -> ColumnMoments:
     overall = matrix.moments(weights)
     suspects = _suspects(matrix, weights, overall.variance, PAIRS)
     if not len(suspects):

@@ -195,8 +195,11 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         patience = self.n_iter_no_change if self.early_stopping else None
         watcher = Watcher(progress, lambda now: describe(units.restored(now)), validate, patience)
         trained = watcher.chosen(train(watcher if watcher.needed else None))
-        dtype = trained.dtype
-        layers = [(w.astype(dtype), b.astype(dtype)) for w, b in units.restored(trained.layers)]
+        # A network's layers are views of one array, which they would keep alive.
+        own = functools.partial(
+            np.asarray, dtype=trained.dtype, copy=None if self._linear else True
+        )
+        layers = [(own(w), own(b)) for w, b in units.restored(trained.layers)]
         finite = all(np.isfinite(array).all() for layer in layers for array in layer)
         if not (finite and math.isfinite(trained.curve[-1])):
             raise ValueError(

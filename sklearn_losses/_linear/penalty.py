@@ -56,7 +56,9 @@ class Penalty:
 
     def value(self, x: Array) -> Array:
         """The sum for each output."""
-        smooth = np.vecdot(x * self.l2, x) / 2
+        # `vecdot` is slow across the gaps of weights that lie column by column.
+        by_column = self.l2.ndim == 1 and not x.flags.c_contiguous
+        smooth = (x * x @ self.l2 if by_column else np.vecdot(x * self.l2, x)) / 2
         return smooth if self.l1 is None else smooth + np.abs(x) @ self.l1
 
     def within_bounds(self, x: Array) -> Array:

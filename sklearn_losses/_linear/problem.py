@@ -14,7 +14,7 @@ import numpy as np
 
 from .._arrays import all_true
 from .._data.matrix import as_matrix
-from .._data.moments import Moments, Scaler
+from .._data.moments import Scaler
 from .._data.samples import Dataset, Samples, Shards
 from .._data.wild import ColumnMoments
 from .._models.linear import LinearModel
@@ -156,9 +156,7 @@ class Problem:
         samples, scaler = self.samples, self.model.scaler
         data = replace(samples, matrix=as_matrix(samples.matrix.X[:, chosen]))
         model = replace(self.model, scaler=Scaler(scaler.centre[chosen], scaler.factor[chosen]))
-        moments = ColumnMoments(
-            *(Moments(m.weight, m.mean[chosen], m.variance[chosen]) for m in self.moments)
-        )
+        moments = self.moments.each(lambda own: own.select(chosen))
         penalty = self.raw_penalty.select(chosen)
         return Problem.of(data, self.calculus, self.n_outputs, model, moments, penalty)
 

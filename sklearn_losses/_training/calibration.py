@@ -124,8 +124,8 @@ def _drift(task: Task, predictor: Predictor, earlier: Predictor) -> Array:
     (weights, intercept), *deeper = predictor.layers
     if deeper:
         return np.zeros(task.n_outputs)
-    old_weights, old_intercept = earlier.layers[0]
-    return (weights - old_weights) @ task.columns.typical.mean + (intercept - old_intercept)
+    (old_weights, old_intercept), mean = earlier.layers[0], task.columns.typical.mean
+    return weights @ mean - old_weights @ mean + (intercept - old_intercept)
 
 
 def _exclusive(task: Task, predictor: Predictor) -> bool:

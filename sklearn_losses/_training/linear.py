@@ -58,8 +58,8 @@ class LinearTask(Task):
 
     def used_columns(self) -> UsedColumns | None:
         """Those to train on, unless that is all. A bound may hold an empty column's weight away
-        from zero, and a stream may fill the column later."""
-        return None if self.stochastic or self.bounds else UsedColumns.of(self)
+        from zero."""
+        return None if self.bounds else UsedColumns.of(self)
 
     def on(self, columns: UsedColumns) -> LinearTask:
         factors = np.broadcast_to(self.factors, columns.width)[columns.used]
@@ -75,8 +75,12 @@ class Part(NamedTuple):
 
 def train_linear(task: LinearTask, monitor: Monitor | None) -> Trained:
     if columns := task.used_columns():
-        trained = train_linear(task.on(columns), monitor and WideningMonitor(monitor, columns))
+        trained = _train(task.on(columns), monitor and WideningMonitor(monitor, columns))
         return columns.widen_result(trained)
+    return _train(task, monitor)
+
+
+def _train(task: LinearTask, monitor: Monitor | None) -> Trained:
     with resources_for(task):
         return (_stochastic if task.stochastic else _exact)(task, parts_of(task), monitor)
 

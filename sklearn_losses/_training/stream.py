@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -20,6 +21,10 @@ class Scaling:
     factor: Array
     largest: float
     nonzero: Array | None = None  # each column's share of such cells, if a network's scale used it
+
+    def each(self, change: Callable[[Array], Array]) -> Scaling:
+        """A linear model's, with its centres and its factors changed alike."""
+        return Scaling(change(self.centre), change(self.factor), self.largest)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Training on the columns of a sparse X that hold an entry, where those are few.
+"""Training on the columns of a sparse X that hold an entry, or did earlier in its stream.
 
 Hashed features leave most of a million columns empty. Their weights are zero, and work on them
 would be most of a fit's time and memory.
@@ -12,13 +12,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from .._arrays import widened
 from .._data.matrix import Sparse
-from .._data.moments import Moments
 from .._data.samples import Samples
-from .._data.wild import ColumnMoments
 from .._models.linear import Layers
 from .._typing import Array
-from .task import Monitor, Task, Trained
+from .task import Monitor, Task, Trained, WarmStart
 
 T = TypeVar("T", bound=Task)
 
@@ -36,17 +35,23 @@ class UsedColumns:
         """None unless most columns are empty."""
         if not (isinstance(task.data, Samples) and isinstance(task.data.matrix, Sparse)):
             return None
-        found = task.data.matrix.without_empty_columns
+        found, seen = task.data.matrix.without_empty_columns, task.columns.typical
+        if found and task.stream:
+            found = task.data.matrix.narrowed((seen.mean != 0) | (seen.variance != 0))
         return found and cls(task.data.shape[1], *found)
 
     def narrow_task(self, task: T) -> T:
         assert isinstance(task.data, Samples)
-        moments = (
-            Moments(m.weight, m.mean[self.used], m.variance[self.used]) for m in task.columns
-        )
-        start = task.start and replace(task.start, fitted=self.narrow_layers(task.start.fitted))
         data = replace(task.data, matrix=self.matrix)
-        return replace(task, data=data, columns=ColumnMoments(*moments), start=start)
+        moments = task.columns.each(lambda own: own.select(self.used))
+        start = task.start and self._narrow_start(task.start)
+        return replace(task, data=data, columns=moments, start=start)
+
+    def _narrow_start(self, start: WarmStart) -> WarmStart:
+        stream = start.stream
+        if stream and stream.scaling:
+            stream = replace(stream, scaling=stream.scaling.each(lambda own: own[self.used]))
+        return replace(start, fitted=self.narrow_layers(start.fitted), stream=stream)
 
     def narrow_layers(self, layers: Layers) -> Layers:
         return [(weights[:, self.used], intercept) for weights, intercept in layers]
@@ -55,17 +60,11 @@ class UsedColumns:
         return [(self._widen(weights), intercept) for weights, intercept in layers]
 
     def widen_result(self, trained: Trained) -> Trained:
-        scaling = trained.scaling and replace(
-            trained.scaling,
-            centre=self._widen(trained.scaling.centre),
-            factor=self._widen(trained.scaling.factor),
-        )
+        scaling = trained.scaling and trained.scaling.each(self._widen)
         return replace(trained, layers=self.widen_layers(trained.layers), scaling=scaling)
 
     def _widen(self, values: Array) -> Array:
-        whole = np.zeros((*values.shape[:-1], self.width))
-        whole[..., self.used] = values
-        return whole
+        return widened(values, self.used, self.width)
 
 
 @dataclass(frozen=True)

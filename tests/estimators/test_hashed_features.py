@@ -66,6 +66,27 @@ def test_a_warm_start_forgets_a_column_that_is_now_empty_and_a_stream_goes_on():
     assert model.partial_fit(first, y).coef_[:, old_places].any()
 
 
+@settings(derandomize=True, deadline=None, max_examples=8, database=None)
+@given(
+    seed=st.integers(0, 1000),
+    loss=st.sampled_from(["logistic", "hinge"]),
+    l1_ratio=st.sampled_from([0, 0.5]),
+    n_classes=st.sampled_from([2, 3]),
+)
+def test_a_stream_is_the_same_though_its_batches_lack_some_columns(seed, loss, l1_ratio, n_classes):
+    X, _, places, y = plain_and_hashed(seed, n_classes)
+    plain, wide = (LinearLossClassifier(loss, l1_ratio=l1_ratio, random_state=0) for _ in range(2))
+    # The last two batches are on another scale, at which the weights carry over in other units.
+    for start, scale in zip(range(0, 150, 30), [1, 1, 1, 100, 1e4]):
+        present = (np.arange(40) + start // 6) % 40 < (25 if start else 40)
+        batch = sp.csr_array(X[start : start + 30].toarray() * present * scale)
+        hashed = sp.csr_array((batch.data, places[batch.indices], batch.indptr), (30, WIDTH))
+        for model, own in (plain, batch), (wide, hashed):
+            model.partial_fit(own, y[start : start + 30], classes=range(n_classes))
+        assert_same(wide, plain, places)
+    np.testing.assert_allclose(wide.predict_proba(hashed), plain.predict_proba(batch), atol=1e-9)
+
+
 def test_a_warm_start_on_other_columns_is_refused():
     _, hashed, _, y = plain_and_hashed()
     model = LinearLossClassifier(warm_start=True).fit(hashed, y)
@@ -84,11 +105,24 @@ def test_a_search_scores_the_same(cv):
     assert wide.cv_results_[scores] == pytest.approx(plain.cv_results_[scores])
 
 
-def test_only_the_fitted_weights_have_the_whole_width():
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_few_rows_get_the_scores_of_a_dense_product(dtype):
+    X, hashed, places, y = plain_and_hashed()
+    model = LinearLossClassifier().fit(hashed, y)
+    scores = model.decision_function(hashed.astype(dtype))
+    assert scores.dtype == dtype
+    expected = X.toarray() @ model.coef_[:, places].T + model.intercept_
+    np.testing.assert_allclose(scores, expected, atol=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(("method", "copies"), [("fit", 2), ("partial_fit", 2), ("score", 0.1)])
+def test_only_the_fitted_weights_have_the_whole_width(method, copies):
     _, hashed, _, y = plain_and_hashed(n_classes=20)
-    model = LinearLossClassifier("squared_hinge").fit(hashed, y)  # to load what it needs
+    model = LinearLossClassifier("squared_hinge").fit(hashed, y)
+    getattr(model, method)(hashed, y)  # to load what it needs
+    model.coef_ = np.ascontiguousarray(model.coef_)  # the order that a sparse product would copy
     tracemalloc.start()
-    model.fit(hashed, y)
+    getattr(model, method)(hashed, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 5 * model.coef_.nbytes
+    assert peak < copies * model.coef_.nbytes

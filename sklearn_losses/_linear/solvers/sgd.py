@@ -76,9 +76,8 @@ class ProximalSGD:
     def epoch(self, first: float, last: float) -> Array:
         losses = in_threads(lambda block: self._sweep(block, first, last), self.blocks)
         self.done += len(self.visits.rows)
-        return np.concatenate(losses) + self.problem.by_block(
-            self.problem.penalty.value(self._params())
-        )
+        penalties = [self.problem.penalty.value(self.loop.flip(own.params)) for own in self.blocks]
+        return np.concatenate(losses) + self.problem.by_block(np.concatenate(penalties))
 
     def _sweep(self, block: OutputBlock, first: float, last: float) -> Array:
         visits, n, loss = self.visits, len(self.visits.rows), np.zeros(1)
