@@ -92,7 +92,7 @@ class OneOutputSweeps(Sweeps):
     def __init__(self, loop: RowLoop, rows: Array, steps: Array, seed: int, output: int) -> None:
         super().__init__(loop, steps, seed)
         kernels, samples = loop.kernels, loop.samples
-        self.records, self.ramps = _records(loop, rows, steps), _ramps(loop)
+        self.records = _records(loop, rows, steps)
         self.records[:, kernels.TARGET] = self.targets = samples.targets[:, output].take(rows)
         if samples.offset is not None:
             self.records[:, kernels.OFFSET] = samples.offset[:, output].take(rows)
@@ -110,7 +110,7 @@ class OneOutputSweeps(Sweeps):
     def _piece(self, order: Array, measure: bool) -> Swept:
         loop, changes = self.loop, np.zeros(len(order))
         loop.kernels.ascend_sparse(
-            *loop.parts[:2], self.records, order, loop.rule, loop.table, self.ramps,
+            *loop.parts[:2], self.records, order, loop.rule, loop.table, loop.ramps,
             self.params[0], loop.constant, loop.pull, changes,
         )  # fmt: skip
         return Swept(changes, np.zeros(1), changes.sum(keepdims=True))
@@ -143,7 +143,7 @@ class RampSweeps(LaneSweeps):
         assert isinstance(loop.calculus, ScalarCalculus) and loop.calculus.ramps
         sums = np.vstack([np.zeros((2, GROUP)), self.used])
         self.kernels.ascend_ramps(
-            *loop.parts[:2], self.records, order, loop.calculus.residual, _ramps(loop),
+            *loop.parts[:2], self.records, order, loop.calculus.residual, loop.ramps,
             self.labels, self.weights, loop.constant, loop.pull, changes, sums,
         )  # fmt: skip
         if least := loop.calculus.ramps.least:
@@ -214,9 +214,3 @@ def _records(loop: RowLoop, rows: Array, steps: Array) -> Array:
     records[:, kernels.FIRST], records[:, kernels.LAST] = starts.take(rows), starts.take(rows + 1)
     records[:, kernels.STEP] = steps
     return records
-
-
-def _ramps(loop: RowLoop) -> Array:
-    """A row for each of the loss's ramps, if it has any."""
-    assert isinstance(loop.calculus, ScalarCalculus)
-    return np.array(loop.calculus.ramps.parts if loop.calculus.ramps else np.zeros((0, 5)), float)

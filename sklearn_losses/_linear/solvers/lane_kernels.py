@@ -33,19 +33,14 @@ SPARE_SCORE = -1e100  # of a lane that holds no class
 
 
 @helper
-def _margin_slopes(table: Array, signs: Vector, scores: Vector, reach: float) -> Vector:
-    """The slopes at the margins p that solve p + reach * slope(p) = signs * scores. Each lane
-    takes the last segment of the table that begins at or below its margin."""
-    margins, slopes = signs * scores, signs
-    for low in range(len(table) - 1):
-        begin = table[low, 0] + reach * table[low, 1] if low else -np.inf
-        rise = table[low + 1, 1] - table[low, 1]
-        run = table[low + 1, 0] - table[low, 0] + reach * rise
-        end = low + (abs(table[low + 1, 1]) < abs(table[low, 1]))  # a tiny slope keeps its digits
-        distances = margins - (table[end, 0] + reach * table[end, 1])
-        line = distances * (rise / run if run > 0 else 0.0) + table[end, 1]
-        slopes = if_below(margins, begin, slopes, line)
-    return signs * slopes
+def _ramps_envelope(ramps: Array, points: Vector, smoothing: float) -> tuple[Vector, Vector]:
+    """`Ramps.envelope`, less the loss's least value."""
+    values = slopes = points * 0.0
+    for j in range(len(ramps)):
+        distances, give = points - (ramps[j, 0] + smoothing * ramps[j, 4]), ramps[j, 1] + smoothing
+        climbs = _clip(distances * (1 / (give + 1e-200)), ramps[j, 2], ramps[j, 3])
+        values, slopes = values + climbs * (distances - climbs * (give / 2)), slopes + climbs
+    return values, slopes
 
 
 @helper
@@ -106,10 +101,10 @@ def _clip(values: Vector, low: float, high: float) -> Vector:
 
 @kernel
 def sweep_lanes(
-    X: Array, rows: Array, steps: Array, table: Array | None, targets: Array, scores: Array,
+    X: Array, rows: Array, steps: Array, ramps: Array | None, targets: Array, scores: Array,
     params: Array, constant: float, scaling: Array, penalty: Array,
 ) -> None:  # fmt: skip
-    """`sweep_dense` for a margin loss, or with no `table` for the softmax."""
+    """`sweep_dense` for a margin loss made of `ramps`, or with none for the softmax."""
     n_outputs, d = len(params), X.shape[1]
     weights, inputs = vectors(d + 1), np.zeros((GROUP, d + 1))
     wanted, offsets, met, slopes = vectors(GROUP), vectors(GROUP), vectors(GROUP), vectors(1)
@@ -130,17 +125,21 @@ def sweep_lanes(
             for k in range(n_outputs):
                 wanted[i, k], offsets[i, k] = targets[at, k], scores[at, k]
         for i in range(count):
+            if start + GROUP + i < len(rows):  # the next group's rows arrive meanwhile
+                for j in range(0, d + 7, 8):
+                    prefetch(X, rows[start + GROUP + i] * d + j)
             step, score, length = steps[start + i], load(offsets, i), 0.0
             for j in range(d + 1):
                 score = score + load(weights, j) * inputs[i, j]
                 length += inputs[i, j] * inputs[i, j]
             store(met, i, score)
-            if table is None:
+            if ramps is None:
                 store(slopes, 0, score)
                 share = _softmax_slopes(slopes, wanted, i, step * length)[0]
                 move = load(slopes, 0) * (share * step)
             else:
-                move = _margin_slopes(table, load(wanted, i), score, step * length) * step
+                signs = load(wanted, i)
+                move = signs * step * _ramps_envelope(ramps, signs * score, step * length)[1]
             for j in range(d + 1):
                 store(weights, j, load(weights, j) - move * inputs[i, j])
             pending += step
@@ -184,17 +183,6 @@ def _descend(
     for e in range(first, last):
         at = np.intp(columns[e]) * stride
         store(weights, at, load(weights, at) - move * np.float64(values[e]))
-
-
-@helper
-def _ramps_envelope(ramps: Array, points: Vector, smoothing: float) -> tuple[Vector, Vector]:
-    """`Ramps.envelope`, less the loss's least value."""
-    values = slopes = points * 0.0
-    for j in range(len(ramps)):
-        distances, give = points - (ramps[j, 0] + smoothing * ramps[j, 4]), ramps[j, 1] + smoothing
-        climbs = _clip(distances * (1 / (give + 1e-200)), ramps[j, 2], ramps[j, 3])
-        values, slopes = values + climbs * (distances - climbs * (give / 2)), slopes + climbs
-    return values, slopes
 
 
 @kernel

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,10 +27,10 @@ GROUP = 16  # outputs, at most, that one thread trains at a time: as many as a v
 SLOPES, PARABOLAS = 32, 256
 STEEP_SLOPE, ORDINARY_SCORE = 1e4, 4.0  # a row with such a slope gets the parabola at such a score
 TRUSTED_DISTANCE = 2.0  # the furthest that a parabola lets its row's score move, in its units
-# A vector's lanes all work on every column and every knot of the table of slopes. Beyond this many
-# columns for each class, or this many knots, two threads that take the classes one by one win.
-LANE_COLUMNS, LANE_KNOTS = 4, 12
-LANE_PIECE = 2**11  # rows, whose scores stay in cache until their loss is taken
+# A vector's lanes all work on every column. Beyond this many columns for each class, two threads
+# that take the classes one by one win.
+LANE_COLUMNS = 4
+LANE_PIECE = 2**13  # rows, whose scores stay in cache until their loss is taken
 
 
 @dataclass
@@ -97,8 +98,15 @@ class RowLoop:
         """Whether SGD is faster with a class in each lane of a vector."""
         if self.sparse or self.n_outputs < 3 or self.X.shape[1] > LANE_COLUMNS * self.n_outputs:
             return False
-        short_table = self.rule == self.kernels.MARGIN and len(self.table) <= LANE_KNOTS
-        return self.n_outputs <= GROUP and (short_table or self.rule == self.kernels.SOFTMAX)
+        of_ramps = self.rule == self.kernels.MARGIN and self.calculus.piecewise
+        return self.n_outputs <= GROUP and (of_ramps or self.rule == self.kernels.SOFTMAX)
+
+    @cached_property
+    def ramps(self) -> Array:
+        """A row for each ramp of a margin or residual loss, if it has any."""
+        assert isinstance(self.calculus, ScalarCalculus)
+        ramps = self.calculus.ramps
+        return np.array(ramps.parts if ramps else np.zeros((0, 5)), float)
 
     def _scale_entries(self, matrix: Sparse, model: LinearModel) -> None:
         from ..._data.kernels import csr_parts
@@ -208,8 +216,8 @@ class RowLoop:
         elif self.in_lanes:
             from .lane_kernels import sweep_lanes
 
-            table = None if self.rule == self.kernels.SOFTMAX else self.table
-            about = (steps, table, targets, scores, params, self.constant)
+            ramps = None if self.rule == self.kernels.SOFTMAX else self.ramps
+            about = (steps, ramps, targets, scores, params, self.constant)
             sweep_lanes(*self._dense_rows(rows), *about, *model)
         else:
             self.kernels.sweep_dense(
