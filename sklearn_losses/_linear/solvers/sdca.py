@@ -36,7 +36,7 @@ GAP_PER_CHANGE, GAP_PER_ROOT = 0.25, 0.035
 # most. They end once they have cut the changes by FALL, or cost SHORT_SWEEPS full ones.
 BUSIEST, BUSIEST_AT_A_KINK, FALL, SHORT_SWEEPS = 0.45, 0.7, 0.02, 6
 AT_REST = 0.003  # of the mean squared change: a row with less leaves the short sweeps
-SETTLED = 1e-3  # of a full sweep's changes: sweeps of rivals are so cheap that they go on to here
+SETTLED = 4e-3  # of a full sweep's changes: sweeps of rivals are so cheap that they go on to here
 
 
 class DualAscent(Solver):

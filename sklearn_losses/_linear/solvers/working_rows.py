@@ -2,7 +2,7 @@
 
 So keep the rows nearest to one, and replace all those on each straight piece by their mean. That
 can only lower the objective, and is exact while they stay on their piece. Solve the small problem,
-take in the rows that have left their piece, and solve again.
+take in the rows that have left their piece or are about to, and solve again.
 """
 
 from __future__ import annotations
@@ -69,14 +69,19 @@ class WorkingRows(Solver):
         self.calculus, self.ramps, self.shards = calculus, calculus.ramps, problem.shards()
         self.shard = shard = self.shards.local
         self.duals, self.values = np.zeros(shard.shape, order="F"), np.zeros(problem.n_blocks)
-        self.unfinished, count = [], first_rows(shard.shape[0], problem.shape[1])
+        self.unfinished = []
         for j, argument in enumerate(self._arguments()):
             pieces, distances = self.ramps.place(argument)
-            distances[shard.weights == 0] = np.inf
-            # Copies of a row are at one distance, and stay together.
-            reach = np.partition(distances, nearest := min(count, len(distances)) - 1)[nearest]
-            pieces[(distances <= reach * (1 + 1e-9)) & (shard.weights > 0)] = KEPT
+            self._keep_nearest(pieces, distances)
             self.unfinished.append(Output(j, pieces))
+
+    def _keep_nearest(self, pieces: Array, distances: Array) -> None:
+        """Mark the rows that are nearest to a ramp as kept."""
+        weighs, count = self.shard.weights > 0, first_rows(len(pieces), self.problem.shape[1])
+        distances = np.where(weighs, distances, np.inf)
+        # Copies of a row are at one distance, and stay together.
+        reach = np.partition(distances, nearest := min(count, len(distances)) - 1)[nearest]
+        pieces[(distances <= reach * (1 + 1e-9)) & weighs] = KEPT
 
     def _arguments(self) -> Array:
         return self.calculus.argument(self.shard.targets, self.shard.scores(self.x)).T
@@ -91,7 +96,8 @@ class WorkingRows(Solver):
             # A solution far off sends many rows astray, most of which will return.
             room = np.count_nonzero(taken == KEPT)
             taken[strays[np.argsort(-distances[strays], kind="stable")[:room]]] = KEPT
-            if len(strays):
+            if len(strays):  # the rows that have come near would be the next to stray
+                self._keep_nearest(taken, distances)
                 self.unfinished.append(output)
         losses = self.shard.weights @ self.calculus.value_at(arguments.T)
         self.values = losses + self.problem.penalty.value(self.x)
