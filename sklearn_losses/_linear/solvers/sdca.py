@@ -35,6 +35,7 @@ GAP_PER_CHANGE, GAP_PER_ROOT = 0.25, 0.035
 # Between full sweeps, short ones go over at most this share of the rows: those whose slopes moved
 # most. They end once they have cut the changes by FALL, or cost SHORT_SWEEPS full ones.
 BUSIEST, BUSIEST_AT_A_KINK, FALL, SHORT_SWEEPS = 0.45, 0.7, 0.02, 6
+QUANTILE_VISITS = 1024  # give that share to 2%. `np.partition` of all is slow, as many are zero
 AT_REST = 0.003  # of the mean squared change: a row with less leaves the short sweeps
 SETTLED = 4e-3  # of a full sweep's changes: sweeps of rivals are so cheap that they go on to here
 
@@ -148,8 +149,10 @@ class DualAscent(Solver):
         if isinstance(block, GatheredSweeps) and block.rivals:
             self._sweeps_of_rivals(block, order[swept.by_visit > 0], changes)
             return
-        rank = int((1 - (BUSIEST_AT_A_KINK if self.problem.calculus.kinked else BUSIEST)) * n)
-        busy = swept.by_visit > np.partition(swept.by_visit, rank)[rank]
+        # Visits come in a random order, so the first few give the quantile.
+        some = np.sort(swept.by_visit[:QUANTILE_VISITS])
+        share = BUSIEST_AT_A_KINK if self.problem.calculus.kinked else BUSIEST
+        busy = swept.by_visit > some[int((1 - share) * len(some))]
         # Once these rows change little more than those left out did, a full sweep gains more.
         enough = max(2 * (changes - swept.by_visit @ busy), FALL * changes)
         visits, budget = order[busy], SHORT_SWEEPS * n
