@@ -83,7 +83,7 @@ class Run:
             self.step()
 
     def step(self) -> None:
-        solver = self.solver or self._begin_stage()
+        solver = self._begin_stage() if self.solver is None or self._overtaken() else self.solver
         progressing = solver.step(self.goal)
         self.curve.append(solver.values)
         self._set_goal(solver)
@@ -93,7 +93,7 @@ class Run:
             self.end(Status.EXHAUSTED)
         elif not self.tolerance.tol:  # the first solver then runs for all the iterations
             return
-        elif not progressing or self._has_had_its_turn(solver):
+        elif not progressing or (self.plan and self._taken >= self.stage.patience):
             self._judge(solver, stalled=not progressing)
             self._leave_stage()
         elif len(self.curve) >= self.next_review:
@@ -108,16 +108,18 @@ class Run:
         self.reviews: list[tuple[Array, Array]] = []
         self.threshold = np.full(self.problem.n_blocks, np.inf)  # lowers `goal` after a failure
         self.goal = np.where(self.proved, np.inf, 0.0)
-        self.solver = stage.make(self.problem, self.best)
+        self.solver = stage.make(self.problem, self.params())
         return self.solver
 
-    def _has_had_its_turn(self, solver: Solver) -> bool:
-        stage, taken = self.stage, len(self.curve) - self.begun
-        if not self.plan:
-            return False
-        return taken >= stage.patience or bool(
-            stage.overtaken and stage.overtaken(taken, solver.params)
-        )
+    @property
+    def _taken(self) -> int:
+        """The iterations of the present stage."""
+        return len(self.curve) - self.begun
+
+    def _overtaken(self) -> bool:
+        """The next stage then goes on from the present parameters, which need not be judged."""
+        overtaken = self.stage.overtaken if self.plan and self.tolerance.tol else None
+        return bool(overtaken and overtaken(self._taken, self.params))
 
     def _judge(self, solver: Solver, stalled: bool = False) -> None:
         """Compute the gap, keep what is best, and end the run if every block is proved."""

@@ -7,9 +7,10 @@ state and never write into them, so a cluster can run a task again from the stat
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,9 @@ from .pairs import distinct_pairs
 from .sampling import RowSampler
 
 CACHED_SCORES = 2**16  # a loss is evaluated on this many scores at a time, which stay in the cache
+# Among this many scores, a probe leaves out the outputs whose search has ended, if no more than
+# this share of them go on. The copies would cost more than that saves otherwise.
+MANY_SCORES, MOST_MOVED = 2**16, 0.6
 UNSEEN = 0.01  # of the mean curvature, for a sparse column whose rows happen to have none just now
 
 
@@ -45,6 +49,15 @@ class Features:
         return RowSampler.of(self.design, self.samples.weights)
 
 
+class Probe(NamedTuple):
+    """A point on a line: each block's step, the scores, and each block's loss and derivative."""
+
+    steps: Array
+    scores: Array
+    losses: Array
+    rates: Array
+
+
 @dataclass
 class RowState(ShardState):
     """Arrays of shape (rows, outputs). Slopes and curvature are each row's own, without weights."""
@@ -52,13 +65,27 @@ class RowState(ShardState):
     scores: Array
     slopes: Array  # at the scores or, during a line search, at the last probe
     changes: Array | None = None  # of the scores, along the line that is being searched
-    probed: Array | None = None  # the scores at the last probe
+    probe: Probe | None = None  # the last one along that line
     smoothing: Array | None = None  # of the augmented Lagrangian, for each block
     multipliers: Array | None = None
     curvature: Curvature | None = None  # as it counted in the last Hessian
     duals: Array = field(default_factory=lambda: np.zeros(0))  # the certificate's slopes
     groups: Array = field(default_factory=lambda: np.zeros(0))  # of rows, by which it balances
     sampler: RowSampler | None = None
+
+    def of_outputs(self, chosen: Array) -> RowState:
+        """What a probe needs of these outputs, each of which is a block."""
+
+        def own(array: Array | None) -> Any:
+            return None if array is None else array[..., chosen]
+
+        return RowState(
+            own(self.scores),
+            np.zeros(0),
+            own(self.changes),
+            smoothing=own(self.smoothing),
+            multipliers=own(self.multipliers),
+        )
 
 
 class HessianRequest(NamedTuple):
@@ -81,7 +108,7 @@ class LinearShard:
         self.calculus, self.features = calculus, features or Features(samples, model)
         self.targets, self.weights, self.offset = samples.targets, samples.weights, samples.offset
         self.shape = len(self.weights), n_outputs
-        self.blocks = row_blocks(*self.shape, CACHED_SCORES, least=256)
+        self.blocks = _cached_blocks(self.shape)
         self.even = all_true(self.weights == self.weights[:1]) and len(self.weights) > 0
         self.ignored = None if all_true(self.weights > 0) else np.flatnonzero(self.weights == 0)
         self.state = RowState(nothing := np.empty((0, n_outputs)), nothing)
@@ -155,9 +182,13 @@ class LinearShard:
     def probe(self, steps: Array, direction: Array | None = None) -> tuple[Array, Array]:
         """Each block's loss and its derivative, `steps` along a new direction or the last one."""
         state = self.state
-        state.probed = None  # to free its memory first
         if direction is not None:
             state.changes = self.forward(direction)
+        elif state.probe and len(steps) > 1 and state.scores.size > MANY_SCORES:
+            moved = np.flatnonzero(steps != state.probe.steps)
+            if len(moved) <= MOST_MOVED * len(steps):
+                return self._probe_again(steps, moved)
+        state.probe = None  # to free its memory first
         changes = state.changes
         assert changes is not None
         if set(steps.tolist()) == {1}:
@@ -165,18 +196,31 @@ class LinearShard:
         else:
             probed = steps * changes
             probed += state.scores
-        state.probed, losses = probed, self._take_slopes_at(probed)
+        losses = self._take_slopes_at(probed)
         if self.even:
             rates = np.vecdot(state.slopes.T, changes.T) * self.weights[0]
         else:
             rates = self.total(lambda rows: state.slopes[rows] * changes[rows])
-        return losses, self.calculus.by_block(rates)
+        state.probe = Probe(steps.copy(), probed, losses, self.calculus.by_block(rates))
+        return losses, state.probe.rates
+
+    def _probe_again(self, steps: Array, moved: Array) -> tuple[Array, Array]:
+        """Where each output is a block, and only these few are still searching."""
+        state, last, part = self.state, self.state.probe, copy(self)
+        part.targets, part.shape = self.targets[:, moved], (self.shape[0], len(moved))
+        part.blocks, part.state = _cached_blocks(part.shape), state.of_outputs(moved)
+        part.probe(steps[moved])
+        assert last is not None and part.state.probe is not None
+        state.slopes = _with_outputs(state.slopes, moved, part.state.slopes)
+        pairs = zip(last, part.state.probe)
+        state.probe = Probe(*(_with_outputs(old, moved, new) for old, new in pairs))
+        return state.probe.losses, state.probe.rates
 
     def advance(self) -> Array:
         """Move to the last probe, and return the gradient there."""
         state = self.state
-        assert state.probed is not None
-        state.scores, state.probed, state.changes = state.probed, None, None
+        assert state.probe is not None
+        state.scores, state.probe, state.changes = state.probe.scores, None, None
         return self.backward(state.slopes)
 
     # The augmented Lagrangian.
@@ -263,3 +307,14 @@ class LinearShard:
         if isinstance(design, SparseDesign):
             return design.diagonals(weighted) + UNSEEN * mean * np.minimum(mean_squares, 1)
         return mean * mean_squares
+
+
+def _cached_blocks(shape: tuple[int, int]) -> list[slice]:
+    return row_blocks(*shape, CACHED_SCORES, least=256)
+
+
+def _with_outputs(array: Array, chosen: Array, values: Array) -> Array:
+    """A copy with these values for the `chosen` outputs."""
+    changed = array.copy(order="F")
+    changed[..., chosen] = values
+    return changed

@@ -156,10 +156,12 @@ def test_a_bound_above_a_later_objective_is_no_proof():
 
 
 def test_a_stage_that_is_overtaken_hands_over_before_its_patience_ends():
-    run, _ = prepare([Line()], [Line(gap=0, guess=0)])
+    run, solvers = prepare([Line(7)], [Line(gap=0, guess=0)])
     run.plan[0] = run.plan[0]._replace(overtaken=lambda iterations, params: iterations == 3)
-    run.finish()
-    assert (run.name, len(run.curve)) == ("stage 1", 4)
+    seen = []
+    run_all([run], lambda: seen.append(run.params()[0, 0]))
+    assert (run.name, seen) == ("stage 1", [7, 7, 7, 1])
+    assert (solvers[1].start == 7).all() and not solvers[0].proofs
 
 
 def test_the_step_after_a_failed_proof_aims_lower():

@@ -31,9 +31,10 @@ TO_BOUNDARY = 0.99  # the share of the way to the nearest zero slack or multipli
 # and those few stop at KEPT times their value. That saves a quarter of the iterations. Later steps
 # are the textbook's, which are known to converge.
 BOLDNESS, KEPT, BOLD_STEPS = 2.5, 0.2, 30
-# Every slack times its multiplier starts at this many times the loss, which is more than the loss
+# Every slack times its multiplier starts at this many times the objective, which is more than that
 # can be above its optimum. Less gives short steps where the rows all but separate.
 FIRST_PRODUCT = 3.0
+LEAST_VALUE = 0.1  # that counts. From a start that fits every row, less would take more iterations
 PATIENCE = 12  # iterations without halving the expected gap, after which it has stalled
 
 
@@ -54,7 +55,8 @@ class InteriorPoint(Solver):
         targets = samples.targets[self.kept]
         self.targets, self.weights = targets, samples.weights[self.kept]
         losses = self.weights @ problem.calculus.value(targets, self.scores.T)
-        product = FIRST_PRODUCT * np.maximum(losses, 1)[:, None]
+        values = losses + problem.by_block(problem.penalty.value(self.x))
+        product = FIRST_PRODUCT * np.maximum(values, LEAST_VALUE)[:, None]
         self.row_terms = _row_terms(
             problem, replace(samples, targets=targets, weights=self.weights), self.scores, product
         )
