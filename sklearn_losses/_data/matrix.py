@@ -77,6 +77,9 @@ class Dense:
         return np.hstack([weights @ self.X[rows].astype(self.dtype).T for rows in blocks]).T
 
     def take(self, rows: Array | slice) -> Array:
+        # `np.take` is the faster on short rows, but would first copy any other X whole.
+        if isinstance(rows, np.ndarray) and self.X.flags.c_contiguous and self.X.flags.aligned:
+            return self.X.take(rows, axis=0)
         return self.X[rows]
 
     def dense_cells(self, rows: Array | slice, columns: Array | slice) -> Array:
@@ -84,7 +87,7 @@ class Dense:
             return self.X[rows, columns]
         if isinstance(columns, np.ndarray):
             return self.X[np.ix_(rows, columns)]
-        return self.X[rows]
+        return self.take(rows)
 
     def columns(self, chosen: Array, centre: Array) -> tuple[Any, Array]:
         """Some columns as CSC, and what is left of their `centre` to take off: nothing."""

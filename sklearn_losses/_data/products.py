@@ -20,6 +20,9 @@ UNCOPIED_WORK, FEWEST_ROWS = 10**6, 256
 # Where X lies row by row, so do the scores that BLAS gives the fastest. Turning them round pays if
 # there are this many columns for each output.
 COLUMNS_PER_OUTPUT = 4
+# OpenBLAS's symmetric product always copies its operand. With so few lines, and so long, that costs
+# more than the symmetry saves.
+FEW_LINES, LONG_LINE = 16, 1000
 SMALL_RESULT = 2**10  # `@` may keep the GIL for a result of up to this size
 
 
@@ -121,3 +124,14 @@ def combined_rows(shares: Array, X: Array) -> Array:
 
     first, *others = in_threads(total, bands(len(X), X.size * (STREAMED + len(shares))))
     return sum(others, first)
+
+
+def inner_products(lines: Array) -> Array:
+    """lines @ lines.T."""
+    if not (1 < len(lines) <= FEW_LINES and lines.shape[1] >= LONG_LINE):
+        return np.dot(lines, lines.T)
+    # Without its first line, NumPy does not see the symmetry, and takes the general product.
+    found = np.empty((len(lines), len(lines)))
+    found[1:] = _sum_of_rows(lines[1:], lines.T)
+    found[0, 1:], found[0, 0] = found[1:, 0], lines[0] @ lines[0]
+    return found

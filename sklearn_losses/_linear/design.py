@@ -13,6 +13,7 @@ import numpy as np
 
 from .._data.matrix import Matrix, row_blocks
 from .._data.moments import Scaler
+from .._data.products import inner_products
 from .._threads import bands, blas_threads_for, in_threads
 from .._typing import Array
 from .pairs import distinct_pairs, n_pairs, pairs_work, places_of_pairs, products_of_pairs
@@ -79,7 +80,7 @@ class Design(ABC):
                 cut = slice(start, min(start + step, band.stop))
                 own = cut if isinstance(rows, slice) else rows[cut]
                 scaled = self._scaled_cells(own, roots[cut], columns)
-                total += np.dot(scaled, scaled.T)
+                total += inner_products(scaled)
             return total
 
         if side > LARGE_SIDE:

@@ -10,8 +10,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-import numpy as np
-
 from .._arrays import widened
 from .._data.matrix import Sparse
 from .._data.samples import Samples

@@ -33,6 +33,7 @@ def small_jobs_are_shared_out():
         patch.setattr(products, "CONVERTED_CELLS", 1)
         patch.setattr(products, "UNCOPIED_WORK", 2000)
         patch.setattr(products, "FEWEST_ROWS", 12)
+        patch.setattr(products, "LONG_LINE", 20)
         yield
 
 
