@@ -34,8 +34,10 @@ TALL, MANY_ROWS = 60, 2500
 CURVED_OUTPUTS = 2
 # The most epochs that dual ascent gets. Under a loss that goes flat, L-BFGS would be slower still.
 MOST_EPOCHS, MOST_EPOCHS_IF_FLAT = 60, 3000
+# What one of them costs in iterations of L-BFGS. Under such a loss, many short sweeps follow it.
+EPOCH, EPOCH_IF_FLAT = 2, 7
 # On one-hot columns, L-BFGS takes up to about this many iterations with a diagonal for a Hessian.
-# On words, a loss that goes flat would take hundreds.
+# On word counts, or on any words under a loss that goes flat, it would take hundreds.
 ITERATIONS_BY_DIAGONAL = 60
 # L-BFGS gets at least these. It needs about 35 where a whole class lies on a hinge's kink, as when
 # a rare class cannot be told apart, and working rows are then far too few.
@@ -74,11 +76,13 @@ def plan(problem: Problem, solver: str, tol: float, seed: int, follows_start: bo
     flat = problem.calculus.goes_flat
     most = MOST_EPOCHS_IF_FLAT if flat else MOST_EPOCHS
     # Its seed is fixed, since nothing that "auto" chooses should make a convex fit random.
-    ascent = stage("sdca", problem, min(max(cost / 2, 20), most) if sure else most, seed=0)
+    epochs = cost / (EPOCH_IF_FLAT if flat else EPOCH)
+    ascent = stage("sdca", problem, min(max(epochs, 20), most) if sure else most, seed=0)
+    from_ascent = [ascent, *sure, lbfgs] if flat else [ascent, *usual]
     if suits_dual_ascent(problem):
-        return [ascent, *sure, lbfgs] if flat else [ascent, *usual]
-    if flat and has_many_sparse_columns(problem):
-        return [lbfgs._replace(patience=ITERATIONS_BY_DIAGONAL), ascent, *sure, lbfgs]
+        return from_ascent
+    if has_many_sparse_columns(problem):
+        return [lbfgs._replace(patience=ITERATIONS_BY_DIAGONAL), *from_ascent]
     return usual
 
 

@@ -22,7 +22,7 @@ MOST_REACH_IF_COUPLED = 5000
 # On dense rows, such as embeddings, it is quicker only with a kink. From this size, that repays
 # loading Numba.
 LONG_ROW, MANY_CELLS = 250, 2**22
-# Where this many columns hold this share of the rows' squared lengths, they are no words.
+# Where this many columns hold this share of a row's squared length, they are no words.
 FEW_COLUMNS, MOST_OF_A_ROW = 32, 0.9
 
 
@@ -36,7 +36,7 @@ def suits_dual_ascent(problem: Problem) -> bool:
     centred = problem.model.constant and not _mostly_zero(problem)
     squares = moments.variance if centred else moments.variance + moments.mean**2
     crowding = squares.mean() / problem.raw_penalty.l2[0]
-    if not calculus.goes_flat and _few_columns_dominate(moments.variance):
+    if not calculus.goes_flat and _few_columns_dominate(problem):
         return False  # L-BFGS treats those exactly, and is quick under a loss that is curved
     if in_row_space(problem) and (calculus.goes_flat or refusal("newton", problem)):
         return _mostly_zero(problem) or len(problem.dominant_columns(1)) == 1
@@ -55,8 +55,15 @@ def _mostly_zero(problem: Problem) -> bool:
     return problem.data.density < 1
 
 
-def _few_columns_dominate(variance: Array) -> bool:
-    if len(variance) <= 2 * FEW_COLUMNS:
+def _few_columns_dominate(problem: Problem) -> bool:
+    """In most rows. Sums over the rows would not do: in word counts, a few long texts decide them."""
+    samples, moments = problem.samples, problem.moments.overall
+    if len(moments.variance) <= 2 * FEW_COLUMNS:
         return False
-    largest = np.partition(variance, -FEW_COLUMNS)[-FEW_COLUMNS:]
-    return bool(largest.sum() > MOST_OF_A_ROW * variance.sum())
+    largest = np.argpartition(moments.variance, -FEW_COLUMNS)[-FEW_COLUMNS:]
+    if not moments.variance[largest].sum() > MOST_OF_A_ROW * moments.variance.sum():
+        return False  # which spares most data the two passes
+    chosen = np.zeros(len(moments.variance))
+    chosen[largest] = 1
+    part, whole = (samples.matrix.squared_norms(moments.mean, f) for f in (chosen, chosen * 0 + 1))
+    return bool(samples.weights @ (part > MOST_OF_A_ROW * whole) > 0.5)

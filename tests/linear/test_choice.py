@@ -97,6 +97,14 @@ def test_beside_a_few_large_columns_only_a_flat_loss_starts_with_dual_ascent(los
     assert plan(problem, "auto", 1e-4, 0, False)[0].name == first
 
 
+def test_one_long_text_among_word_counts_is_no_large_column():
+    X, y = data_for("logistic", **TEXT)
+    counts = np.ceil(abs(X).toarray())
+    counts[0, :5] = 5000
+    problem = as_solvers_see("logistic", sp.csr_array(counts), y)[2]
+    assert plan(problem, "auto", 1e-4, 0, False)[0].name == "sdca"
+
+
 def test_auto_gives_one_model_whatever_the_random_state():
     X, y = data_for("logistic", **TEXT)
     first, second = (LinearLossClassifier(random_state=seed).fit(X, y) for seed in (1, 2))
