@@ -50,7 +50,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         nonlocal compiled
         try:
             return compiled(*args)
-        except (EOFError, pickle.UnpicklingError, OSError):  # a damaged file, or a full disk
+        except _CacheError:
             with suppress(OSError, RuntimeError):  # empty the cache, for the next process to fill
                 numba.njit(cache=True)(function).recompile()
             compiled = numba.njit(**JIT_OPTIONS)(function)
@@ -67,8 +67,12 @@ def _kernels_checksum() -> int:
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 
+class _CacheError(Exception):
+    """A kernel has not run, as its code could not be read from the disk or written to it."""
+
+
 def _checking_cache(dispatcher: Any) -> Any:
-    """Make a Numba function refuse cached code that is not for the types it asked for.
+    """Make a Numba function report a faulty cache, and code in it that is for other types.
 
     Two processes that compile at once can leave one's code under the other's name in the cache's
     index. Numba would run it, and raise a TypeError or misread the arrays.
@@ -76,9 +80,14 @@ def _checking_cache(dispatcher: Any) -> Any:
     compile_or_load = dispatcher.compile
 
     def checked(types: tuple[Any, ...]) -> Any:
-        code = compile_or_load(types)
+        try:
+            code = compile_or_load(types)
+        except TimeoutError:  # from the caller's alarm, though it is an OSError
+            raise
+        except (EOFError, pickle.UnpicklingError, OSError) as error:  # a damaged file, a full disk
+            raise _CacheError from error
         if types not in dispatcher.signatures:
-            raise OSError(f"The cache of {dispatcher.__name__} holds code for other types.")
+            raise _CacheError(f"The cache of {dispatcher.__name__} holds code for other types.")
         return code
 
     dispatcher.compile = checked

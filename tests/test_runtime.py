@@ -158,6 +158,30 @@ def test_a_cache_folder_that_fails_later_is_survived(tmp_path, monkeypatch):
     assert double(2) == 4
 
 
+def test_a_timeout_in_a_kernel_is_not_taken_for_a_faulty_cache(tmp_path, monkeypatch):
+    """An alarm's handler raises it as the kernel returns. Running that again would step twice."""
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+
+    @_runtime.kernel
+    def step(count):
+        count[0] += 1
+        raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        step(count := np.zeros(1))
+    assert count == 1
+
+
+def test_a_timeout_while_a_kernel_compiles_is_not_swallowed(tmp_path, monkeypatch):
+    def alarm(*_):
+        raise TimeoutError
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("numba.core.caching.Cache.load_overload", alarm)
+    with pytest.raises(TimeoutError):
+        load_kernel(tmp_path)(2)
+
+
 NO_CACHE = """
 import numba, pytest
 from tests.setups import SETUPS
