@@ -94,6 +94,11 @@ def more_columns() -> Row:
     return Row(f"{narrow}, hinge", seconds, "ours on 3,100 columns", fitted(model, wide)[0], note)
 
 
+def hashed(X: Any) -> Any:
+    """The same entries, spread over as many columns as `HashingVectorizer` has."""
+    return sp.csr_array((X.data, 2**20 // X.shape[1] * X.indices, X.indptr), (X.shape[0], 2**20))
+
+
 def forms_of_text() -> Iterator[Row]:
     """As vectorisers and column transformers give it, each against plain tf-idf."""
     counts = text(5000, 20_000, 2, length=40)
@@ -102,12 +107,23 @@ def forms_of_text() -> Iterator[Row]:
     forms = {
         "as counts": counts.X,
         "beside a column of prices": sp.hstack([X, amounts], "csr"),
-        "hashed to 2**20 columns": sp.csr_array((X.data, 52 * X.indices, X.indptr), (5000, 2**20)),
+        "hashed to 2**20 columns": hashed(X),
     }
     theirs = fitted(model, plain)[0]
     for name, form in forms.items():
         seconds, note = fitted(model, replace(plain, X=form))
         yield Row(f"{plain}, {name}, hinge", seconds, "ours on tf-idf", theirs, note)
+
+
+def streams_of_text() -> Iterator[Row]:
+    for classes in 2, 20:
+        data = text(1000, 20_000, classes, length=40).scaled()
+        for name, X in ("tf-idf", data.X), ("hashed to 2**20 columns", hashed(data.X)):
+            ours, theirs = (
+                best_time(partial(model.partial_fit, X, data.y, range(classes)))[0]
+                for model in (LinearLossClassifier("hinge"), SGDClassifier())
+            )
+            yield Row(f"partial_fit, {data}, {name}, hinge", ours, "SGDClassifier", theirs)
 
 
 def small_batches() -> Iterator[Row]:
@@ -155,6 +171,7 @@ def run(folder: Path | None) -> Iterator[Row]:
         yield from (epoch(clusters(20_000, 10, classes).scaled(), loss) for loss in LOSSES)
     yield from predictions()
     yield from small_batches()
+    yield from streams_of_text()
     yield wide_network()
     for model in "MLPLossClassifier(random_state=0)", "LinearLossClassifier('hinge')":
         work = f"two scripts at once, 5,000 x 50, {model}"
