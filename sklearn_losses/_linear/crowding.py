@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._typing import Array
 from .problem import Problem
 from .stages import in_row_space, refusal
 
@@ -56,7 +55,7 @@ def _mostly_zero(problem: Problem) -> bool:
 
 
 def _few_columns_dominate(problem: Problem) -> bool:
-    """In most rows. Sums over the rows would not do: in word counts, a few long texts decide them."""
+    """In most rows. Sums would not do: in word counts, a few long texts decide them."""
     samples, moments = problem.samples, problem.moments.overall
     if len(moments.variance) <= 2 * FEW_COLUMNS:
         return False
