@@ -1,4 +1,4 @@
-"""Which solvers `solver="auto"` runs, and in what order. `plan` is the whole table.
+"""Which solvers `solver="auto"` runs, and in what order. `plan` reads as a table.
 
 A second-order solver is all but sure to finish, at a cost that is known beforehand. A first-order
 one may be far cheaper, or may crawl. So where the sure way is dear, the cheap one goes first, with
@@ -63,7 +63,12 @@ def plan(problem: Problem, solver: str, tol: float, seed: int, follows_start: bo
     sure, cost = _second_order(problem), _second_order_cost(problem)
     if sure and _is_cheap(problem, cost):
         return [*sure, lbfgs]
-    overtaken = None
+    return _first_order_first(problem, tol, sure, cost)
+
+
+def _first_order_first(problem: Problem, tol: float, sure: list[Stage], cost: float) -> list[Stage]:
+    """Where the `sure` stages have a high `cost`, or there are none."""
+    lbfgs, overtaken = stage("lbfgs", problem), None
     if _has_few_deciding_rows(problem) and sure:
         rows = Stage(sure[-1].name, partial(WorkingRows, _second_order, tol))
         sure, cost = [rows, *sure], _working_rows_cost(problem)
