@@ -198,7 +198,7 @@ class Sparse:
             if self._quicker_by_column(used):
                 some = weights[:, used].T.astype(self.dtype, copy=False)
                 return np.asfortranarray(self._by_column[:, used] @ some)
-        if self.stored < self.shape[1] / 2 and weights.size > BLOCK:
+        if self.stored < MOST_USED * self.shape[1] and weights.size > BLOCK:
             # A few rows of many columns. Give each entry its own weights, and copy no others.
             X, entries = self.X, np.arange(self.stored, dtype=self.X.indices.dtype)
             apart = sp.csr_array((X.data, entries, X.indptr), (self.shape[0], self.stored))

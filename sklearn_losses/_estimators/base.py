@@ -196,10 +196,11 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         watcher = Watcher(progress, lambda now: describe(units.restored(now)), validate, patience)
         trained = watcher.chosen(train(watcher if watcher.needed else None))
         # A network's layers are views of one array, which they would keep alive.
-        own = functools.partial(
-            np.asarray, dtype=trained.dtype, copy=None if self._linear else True
-        )
-        layers = [(own(w), own(b)) for w, b in units.restored(trained.layers)]
+        dtype, copy = trained.dtype, not self._linear
+        layers = [
+            (weights.astype(dtype, copy=copy), intercept.astype(dtype, copy=copy))
+            for weights, intercept in units.restored(trained.layers)
+        ]
         finite = all(np.isfinite(array).all() for layer in layers for array in layer)
         if not (finite and math.isfinite(trained.curve[-1])):
             raise ValueError(

@@ -64,5 +64,6 @@ def _few_columns_dominate(problem: Problem) -> bool:
         return False  # which spares most data the two passes
     chosen = np.zeros(len(moments.variance))
     chosen[largest] = 1
-    part, whole = (samples.matrix.squared_norms(moments.mean, f) for f in (chosen, chosen * 0 + 1))
+    part = samples.matrix.squared_norms(moments.mean, chosen)
+    whole = samples.matrix.squared_norms(moments.mean, np.ones_like(chosen))
     return bool(samples.weights @ (part > MOST_OF_A_ROW * whole) > 0.5)

@@ -34,7 +34,9 @@ BOLDNESS, KEPT, BOLD_STEPS = 2.5, 0.2, 30
 # Every slack times its multiplier starts at this many times the objective, which is more than that
 # can be above its optimum. Less gives short steps where the rows all but separate.
 FIRST_PRODUCT = 3.0
-LEAST_VALUE = 0.1  # that counts. From a start that fits every row, less would take more iterations
+# A start's objective counts as at least this. Lower products save few iterations on a good start,
+# and can cost many on one that fits nearly every row.
+LEAST_VALUE = 0.1
 PATIENCE = 12  # iterations without halving the expected gap, after which it has stalled
 
 
