@@ -49,7 +49,6 @@ from ..losses._names import choices, resolve
 from ..losses._scalar_calculus import ScalarCalculus
 from ..losses.base import is_general
 from .base import Attributes
-from .known_calculus import known
 from .supervised import SupervisedEstimator, Targets, can_stream
 
 FAMILIES = (MarginLoss, MulticlassLoss, ResidualLoss, PointwiseLoss)
@@ -416,9 +415,9 @@ def _coded_targets(
     )
     calculus: Calculus
     if isinstance(loss, MulticlassLoss):
-        calculus = known(MulticlassCalculus, loss, len(classes))
+        calculus = MulticlassCalculus(loss, len(classes))
     else:
-        calculus = calculus_of_labels(loss) if is_general(loss) else known(ScalarCalculus, loss)
+        calculus = calculus_of_labels(loss) if is_general(loss) else ScalarCalculus(loss)
     units = Units(loss_scale=calculus.height)
     weighted: Calculus = calculus
     if factors and factors.by_label:  # `encode` can put only the other kind on whole rows

@@ -18,7 +18,6 @@ from ..losses._calculus import Calculus, PerOutput
 from ..losses._pointwise_calculus import PointwiseCalculus, checked_value
 from ..losses._scalar_calculus import ScalarCalculus, calculus_in_units
 from ..losses._shape import Frame, find_frame
-from .known_calculus import known
 from .supervised import Targets
 
 
@@ -38,7 +37,7 @@ def residual_targets(
     if isinstance(scales, np.ndarray):
         calculus, loss_scale = calculus_in_units(loss, scales)
     else:
-        calculus = known(ScalarCalculus, loss, scales)
+        calculus = ScalarCalculus(loss, scales)
         loss_scale = calculus.height
     return Targets(
         encode=partial(standardised, centre=centre, scale=scales, repeated=levels is not None),
