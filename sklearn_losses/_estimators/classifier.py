@@ -215,7 +215,9 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         plain = all(vars(self).get(name) is None for name in options)
         return self._linear and plain and not with_offset
 
-    def _calibrate(self, task: Task, targets: Targets, predictor: Predictor) -> Attributes:
+    def _calibrate(
+        self, task: Task, targets: Targets, predictor: Predictor, duals: Array | None
+    ) -> Attributes:
         if task.calculus.loss.log_likelihood:
             return _calibration_attributes(Calibration(), None)
         if task.stream and task.start:

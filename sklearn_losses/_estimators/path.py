@@ -42,7 +42,7 @@ def fit_path(
                 lambda _, found=solved: found.trained, describe, loss, task.units, progress, None
             )
             if calibrated:
-                attributes |= fitted._calibrate(task, targets, Predictor(layers))
+                attributes |= fitted._calibrate(task, targets, Predictor(layers), trained.duals)
         vars(fitted).update(attributes)
         fitted._warn_if_short(trained.status)
         yield fitted, solved

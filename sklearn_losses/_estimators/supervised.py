@@ -77,7 +77,9 @@ class SupervisedEstimator(LossEstimator):
         """The targets with what the column names of these y say, which must agree."""
         return targets
 
-    def _calibrate(self, task: Task, targets: Targets, predictor: Predictor) -> Attributes:
+    def _calibrate(
+        self, task: Task, targets: Targets, predictor: Predictor, duals: Array | None
+    ) -> Attributes:
         """The attributes that are fitted to the trained model's scores."""
         return {}
 
@@ -316,7 +318,8 @@ class SupervisedEstimator(LossEstimator):
             validate,
         )
         attributes["alpha_"] = alpha * trained.alpha_factor
-        return trained, attributes | self._calibrate(task, targets, Predictor(layers, activation))
+        predictor = Predictor(layers, activation)
+        return trained, attributes | self._calibrate(task, targets, predictor, trained.duals)
 
     def raw_predict(self, X: Any, *, offset: Any = None) -> Array:
         """Return the scores, before any choice of class or link function.

@@ -180,7 +180,11 @@ def trained_by(task: LinearTask, parts: list[Part], runs: list[Run]) -> Trained:
             dtype = np.dtype(float)
     gap = task.units.total(np.concatenate(gaps))
     proof = gap if task.calculus.convex and math.isfinite(gap) else None
-    return Trained.of(result, model, dtype, worst.name, dual_gap=proof)
+    trained = Trained.of(result, model, dtype, worst.name, dual_gap=proof)
+    if proof is None or not isinstance(task.data, Samples):
+        return trained
+    duals = runs[0].duals if len(runs) == 1 else np.hstack([run.duals for run in runs])
+    return replace(trained, duals=duals)
 
 
 def _rise(run: Run, params: Array) -> Array:

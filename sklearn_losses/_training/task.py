@@ -119,6 +119,7 @@ class Trained:
     scaling: Scaling | None = None
     optimiser: Optimiser | None = None
     alpha_factor: float = 1.0  # the alpha that training ended with, over the one it was given
+    duals: Array | None = None  # (rows, outputs): the slopes that proved `dual_gap`, if in memory
 
     @classmethod
     def of(
