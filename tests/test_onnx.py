@@ -1,5 +1,7 @@
 """Exported graphs under onnxruntime, against the estimators' own predictions."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,8 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -271,15 +275,171 @@ def test_other_meta_estimators(wrap):
     assert_classifies_alike(wrap(LINEAR.make()).fit(X, y), X)
 
 
+def unbalanced(kind):
+    """Classes of unequal sizes that overlap, so that each gets a calibration of its own."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4))
+    scores = X * [6, 2, 4, 3] + [2, 1, -2, 0] + rng.gumbel(size=X.shape)
+    labels = {"two": scores[:, 2] > 0, "many": scores.argmax(axis=1), "several": 1 * (scores > 1)}
+    return X, labels[kind]
+
+
+@pytest.mark.parametrize("kind", ["two", "many", "several"])
+@pytest.mark.parametrize("wrap", [lambda model: model, search_of, OneVsRestClassifier])
+def test_float64_rows_at_default_options(kind, wrap):
+    X, y = unbalanced(kind)
+    model = wrap(LINEAR.make(loss="hinge")).fit(X, y)
+    labels, maps = run(model, X, {})
+    assert_array_equal(labels, model.predict(X))
+    assert_allclose(pd.DataFrame(maps), model.predict_proba(X), rtol=1e-4, atol=1e-6)
+
+
+def test_dicts_of_float64_rows_hold_neither_0_nor_1():
+    X, y = unbalanced("many")
+    found = pd.DataFrame(run(LINEAR.make().fit(X, y), 1e3 * X, {})[1]).to_numpy()
+    assert 0 < found.min() < found.max() < 1
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: model,
+        lambda model: make_pipeline(StandardScaler(), model),
+        lambda model: sl.LossSearchCV(model, alphas=[0.01], cv=2),
+        lambda model: GridSearchCV(model, {"alpha": [0.01]}, cv=2),
+    ],
+)
+def test_one_against_the_rest_compares_scores(wrap):
+    X, y = unbalanced("many")
+    X, names = X.astype("f4"), np.array(["a", "b", "c", "d"])
+    model = OneVsRestClassifier(wrap(LINEAR.make(loss="hinge"))).fit(X, names[y])
+    assert (names[model.predict_proba(X).argmax(axis=1)] != model.predict(X)).any()
+    assert_classifies_alike(model, X)
+    labels, scores = run(model, X, {"zipmap": False, "raw_scores": True, "nocl": True})
+    assert_array_equal(names[labels], model.predict(X))
+    assert_close(scores, model.decision_function(X))
+
+
+@pytest.mark.filterwarnings("ignore:Label .* is present in all")
+@pytest.mark.parametrize("constant", [0, 2])
+def test_one_against_the_rest_with_a_label_that_every_row_has(constant):
+    X, y = unbalanced("several")
+    y[:, constant] = 1
+    model = OneVsRestClassifier(LINEAR.make(loss="hinge")).fit(X, y)
+    assert_classifies_alike(model, X.astype("f4"))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: model,
+        lambda model: make_pipeline(StandardScaler(), model),
+        OneVsRestClassifier,
+    ],
+)
+def test_a_hard_vote_counts_labels(wrap):
+    X, y = unbalanced("many")
+    X = X.astype("f4")
+    member = wrap(LINEAR.make(loss="hinge"))
+    model = VotingClassifier([("a", member)], flatten_transform=False).fit(X, y)
+    if not isinstance(fitted := model.estimators_[0], OneVsRestClassifier):
+        last = fitted[-1] if isinstance(fitted, Pipeline) else fitted
+        last.score_multiplier_, last.score_offset_ = np.ones(4), np.linspace(3, -3, 4)
+    assert_array_equal(run(model, X)[0], model.predict(X))
+
+
+@pytest.mark.parametrize("options", [{}, {"zipmap": False}])
+def test_columns_may_be_named_as_outputs_are(options):
+    X, y = unbalanced("many")
+    names = ["label", "probabilities", "output_label", "variable"]
+    frame = pd.DataFrame(X.astype("f4"), columns=names)
+    model = LINEAR.make().fit(frame, y)
+    labels, probabilities = run(model, frame, options)
+    assert_array_equal(labels, model.predict(frame))
+    assert_close(pd.DataFrame(probabilities).to_numpy(), model.predict_proba(frame))
+
+
+def test_one_against_the_rest_of_another_library_is_left_to_skl2onnx():
+    X, y = unbalanced("many")
+    X = X.astype("f4")
+    model = OneVsRestClassifier(LogisticRegression()).fit(X, y)
+    assert_classifies_alike(model, X)
+    assert "LinearClassifier" in {node.op_type for node in to_onnx(model, X[:1]).graph.node}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LINEAR.make(),
+        sl.LinearLossRegressor(),
+        ESTIMATORS[-1].brief(),
+        search_of(LINEAR.make()),
+        OneVsRestClassifier(LINEAR.make()),
+        make_pipeline(StandardScaler(), StandardScaler(), LINEAR.make()),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_inputs_with_other_names_are_refused(model):
+    X, y = unbalanced("many")
+    frame = pd.DataFrame(X.astype("f4"), columns=["age", "size in m", "c", "d"])
+    model.fit(frame, y)
+    with pytest.raises(ValueError, match=r"fitted on the columns .*'age'.* inputs named .*'Age'"):
+        to_onnx(model, frame.rename(columns={"age": "Age"})[:1])
+    assert len(to_onnx(model, frame[:1]).graph.input) == 4
+    assert len(to_onnx(model, frame.to_numpy()[:1]).graph.input) == 1
+
+
+def test_a_transformer_is_not_given_columns_in_another_order():
+    X, y = unbalanced("two")
+    frame = pd.DataFrame(X.astype("f4")).add_prefix("x")
+    model = make_pipeline(StandardScaler(), LINEAR.make()).fit(frame, y)
+    with pytest.raises(ValueError, match=r"StandardScaler was fitted on .* in that order"):
+        to_onnx(model, frame.iloc[:1, ::-1])
+
+
+@pytest.mark.parametrize("naming", [None, "prefix_"])
+@pytest.mark.parametrize(
+    ("columns", "name"),
+    [
+        (["a", "variable"], "offset"),
+        (["a", "offset"], "offset_"),
+        (["offset_", "offset"], "offset__"),
+    ],
+)
+def test_the_offset_is_the_last_input_and_columns_keep_their_names(columns, name, naming):
+    X, y = unbalanced("many")
+    frame, offset = pd.DataFrame(X[:, :2], columns=columns), X[:, 2:3]
+    model = sl.LinearLossRegressor("poisson").fit(frame, y, offset=offset)
+    inputs = to_onnx(model, frame[:1], naming=naming).graph.input
+    assert [each.name for each in inputs] == [*columns, name]
+    (found,) = run(model, frame, more_inputs={name: offset}, naming=naming)
+    assert_close(found, model.predict(frame, offset=offset))
+
+
+def test_the_private_parsers_of_skl2onnx_are_as_we_assume():
+    """If this fails, see `sklearn_losses/onnx/_parsers.py`."""
+    from skl2onnx import _parse
+
+    for parser in _parse._parse_sklearn, _parse._parse_sklearn_classifier:
+        names = list(inspect.signature(parser).parameters)
+        assert names[:4] == ["scope", "model", "inputs", "custom_parsers"]
+    assert _parse.sklearn_parsers_map[LogisticRegression] is _parse._parse_sklearn_classifier
+    assert _parse.build_sklearn_parsers_map()[OneVsRestClassifier] is (
+        _parse._parse_sklearn_classifier
+    )
+
+
 def test_what_cannot_be_exported_is_named():
     X, y = LINEAR.data()
     model = LINEAR.make().fit(X, y)
     dated = LINEAR.make().fit(X, np.array(["2020-01-01", "2021-01-01"], "M8[ns]")[y])
+    clashing = pd.DataFrame(X, columns=[*"abcd", "output_probability"])
     transformed = TransformedTargetRegressor(sl.LinearLossRegressor(), transformer=StandardScaler())
     voting = VotingClassifier([("a", search_of(model))], voting="soft", flatten_transform=False)
     for refused, rows, message in [
         (model, X[:, :3], "fitted on 5 columns, but its inputs have 3"),
         (model, X.astype(str), "the input 'X' is text"),
+        (model, clashing, "'output_probability' has the name of the graph's output"),
         (dated, X, "classes of this LinearLossClassifier.*nocl"),
         (search_of(model, refit=False).fit(X, y), X, "refit=False"),
         (search_of(transformed).fit(X, y), X, "TransformedTargetRegressor"),

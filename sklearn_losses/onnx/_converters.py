@@ -7,28 +7,30 @@ gives their types, and its converter adds the nodes.
 from __future__ import annotations
 
 import copy
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-from skl2onnx import update_registered_converter
-from skl2onnx._parse import _parse_sklearn, _parse_sklearn_classifier
-from skl2onnx.common._container import ModelComponentContainer
-from skl2onnx.common._topology import Operator, Scope, Variable
-from skl2onnx.common.data_types import (
-    DoubleTensorType,
-    FloatTensorType,
-    Int64TensorType,
-    StringTensorType,
-)
+from skl2onnx import get_model_alias, update_registered_converter
+from skl2onnx.common.data_types import FloatTensorType, Int64TensorType, StringTensorType
+from skl2onnx.common.shape_calculator import calculate_linear_classifier_output_shapes
+from skl2onnx.operator_converters.one_vs_rest_classifier import convert_one_vs_rest_classifier
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.utils.validation import check_is_fitted
 
-from .._estimators.classifier import Classifier
 from .._typing import Array
 from ..embedding import MetricEmbedder
 from ..linear import LinearLossClassifier, LinearLossRegressor
 from ..mlp import MLPLossClassifier, MLPLossRegressor
 from ..search import LossSearchCV
-from ._graph import Graph, Tensor
+from . import _ensembles
+from ._graph import REAL_TYPES, Graph, Tensor
+from ._inputs import declare_offset, features, named_apart, precision
+from ._parsers import parse
 from ._predictor import forward, n_scores, response
+
+if TYPE_CHECKING:
+    from skl2onnx.common._container import ModelComponentContainer
+    from skl2onnx.common._topology import Operator, Scope, Variable
 
 CLASSIFIER_OPTIONS = {
     "zipmap": [True, False, "columns"],
@@ -36,48 +38,32 @@ CLASSIFIER_OPTIONS = {
     "output_class_labels": [True, False],
     "raw_scores": [True, False],
 }
-REAL_TYPES = {np.dtype(np.float32): FloatTensorType, np.dtype(np.float64): DoubleTensorType}
 
 
 def register() -> None:
     for kind in LinearLossClassifier, MLPLossClassifier:
         _register(kind, _classifier_shapes, _convert_classifier, _parse_classifier)
     for other in LinearLossRegressor, MLPLossRegressor, MetricEmbedder:
-        _register(other, _response_shape, _convert_response)
+        _register(other, _response_shape, _convert_response, _parse_response, options=None)
     _register(LossSearchCV, _refuse_shapes, _refuse_conversion, _parse_search)
+    update_registered_converter(
+        OneVsRestClassifier,
+        get_model_alias(OneVsRestClassifier),
+        _one_vs_rest_shapes,
+        _convert_one_vs_rest,
+        parser=_parse_one_vs_rest,
+        options=CLASSIFIER_OPTIONS,
+    )
 
 
-def _register(kind: type, shapes: Any, convert: Any, parser: Any = None) -> None:
-    alias, options = f"SklearnLosses{kind.__name__}", CLASSIFIER_OPTIONS if parser else None
+def _register(
+    kind: type, shapes: Any, convert: Any, parser: Any, options: Any = CLASSIFIER_OPTIONS
+) -> None:
+    alias = f"SklearnLosses{kind.__name__}"
     update_registered_converter(kind, alias, shapes, convert, parser=parser, options=options)
 
 
 # From the inputs to the scores.
-
-
-def _features(operator: Operator) -> list[Variable]:
-    """The inputs in the order of the model's columns. A DataFrame gives one for each."""
-    model, inputs = operator.raw_operator, list(operator.inputs)
-    name = type(model).__name__
-    for variable in inputs:
-        if isinstance(variable.type, StringTensorType):
-            raise ValueError(
-                f"{name} takes numbers, but the input {variable.raw_name!r} is text. Encode it in "
-                "a Pipeline, and export that."
-            )
-    widths = [v.type.shape[1] if len(v.type.shape or ()) == 2 else 0 for v in inputs]
-    if all(widths) and sum(widths) != model.n_features_in_:
-        raise ValueError(
-            f"{name} was fitted on {model.n_features_in_} columns, but its inputs have "
-            f"{sum(widths)}. Export it with a row of the X that it was fitted on."
-        )
-    by_name, columns = {v.raw_name: v for v in inputs}, getattr(model, "feature_names_in_", ())
-    return [by_name[column] for column in columns] if set(columns) == set(by_name) else inputs
-
-
-def _output_dtype(operator: Operator) -> np.dtype:
-    double = any(isinstance(variable.type, DoubleTensorType) for variable in operator.inputs)
-    return np.dtype(np.float64 if double else np.float32)
 
 
 def _scores(
@@ -89,24 +75,33 @@ def _scores(
     weights could lose all their digits beside a column's offset, as with dates.
     """
     model = operator.raw_operator
-    predictor, inputs = model._predictor(), _features(operator)
+    predictor, inputs = model._predictor(), features(operator)
     single = all(isinstance(variable.type, FloatTensorType) for variable in inputs)
     dtype = predictor.layers[0][0].dtype if single else np.dtype(np.float64)
     graph = Graph(scope, container, dtype)
     X = graph("Concat", *(graph.cast(variable.full_name, dtype) for variable in inputs), axis=1)
-    scores = graph.cast(forward(graph, predictor, X), _output_dtype(operator))
-    if model._fitted_with_offset:  # an input of the whole graph, which no transformer sees
-        offset = scope.declare_local_variable("offset", _real_matrix(operator, n_scores(predictor)))
-        container.add_input(offset)
+    scores = graph.cast(forward(graph, predictor, X), precision(inputs))
+    if model._fitted_with_offset:
+        offset = declare_offset(scope, _real_matrix(operator, n_scores(predictor)))
         scores = graph("Add", scores, offset.full_name)
-    return Graph(scope, container, _output_dtype(operator)), scores
+    return Graph(scope, container, precision(inputs)), scores
 
 
 def _real_matrix(operator: Operator, width: int) -> Any:
-    return REAL_TYPES[_output_dtype(operator)]([operator.inputs[0].get_first_dimension(), width])
+    return REAL_TYPES[precision(operator.inputs)]([operator.inputs[0].get_first_dimension(), width])
 
 
 # Regressors and the embedder.
+
+
+def _parse_response(
+    scope: Scope, model: Any, inputs: list[Variable], custom_parsers: Any = None
+) -> list[Variable]:
+    operator = scope.declare_local_operator(get_model_alias(type(model)), model)
+    operator.inputs = inputs
+    output = scope.declare_local_variable("variable", REAL_TYPES[precision(inputs)]())
+    operator.outputs.append(output)
+    return [named_apart(scope, output)]
 
 
 def _response_shape(operator: Operator) -> None:
@@ -122,7 +117,7 @@ def _convert_response(scope: Scope, operator: Operator, container: ModelComponen
 # Classifiers.
 
 
-def _labels(model: Classifier) -> Array:
+def _labels(model: Any) -> Array:
     """The classes as int64 or text, which are the kinds that skl2onnx's labels may have."""
     classes = model.classes_
     if classes.dtype.kind not in "mM":
@@ -137,20 +132,28 @@ def _labels(model: Classifier) -> Array:
     )
 
 
+def _options(scope: Scope, model: Any) -> dict[str, Any]:
+    raw_scores = _ensembles.casts_a_hard_vote(scope, model)
+    return scope.get_options(model, {"zipmap": True, "nocl": False, "raw_scores": raw_scores})
+
+
 def _parse_classifier(
-    scope: Scope, model: Classifier, inputs: list[Variable], custom_parsers: Any = None
+    scope: Scope, model: Any, inputs: list[Variable], custom_parsers: Any = None
 ) -> list[Variable]:
     """skl2onnx's own outputs for a classifier, of a copy that has the classes to be exported."""
-    model._require_fitted()
-    options, exported = scope.get_options(model, {"nocl": False}), copy.copy(model)
+    check_is_fitted(model)
+    options, exported = _options(scope, model), copy.copy(model)
     exported.classes_ = np.arange(len(model.classes_)) if options["nocl"] else _labels(model)
     scope.add_options(id(exported), options)
-    return _parse_sklearn_classifier(scope, exported, inputs, custom_parsers)
+    outputs = parse(scope, exported, inputs, custom_parsers, as_classifier=True)
+    return [named_apart(scope, output) for output in outputs]
 
 
 def _classifier_shapes(operator: Operator) -> None:
     model, (labels, probabilities) = operator.raw_operator, operator.outputs
     probabilities.type = _real_matrix(operator, len(model.classes_))
+    if operator.scope_inst.get_options(model).get("zipmap") is True:  # ZipMap takes only float32
+        probabilities.type = FloatTensorType(probabilities.type.shape)
     if model.multilabel_:
         labels.type = Int64TensorType(probabilities.type.shape)
     else:
@@ -161,21 +164,77 @@ def _classifier_shapes(operator: Operator) -> None:
 def _convert_classifier(
     scope: Scope, operator: Operator, container: ModelComponentContainer
 ) -> None:
-    model = operator.raw_operator
     graph, scores = _scores(scope, operator, container)
-    predictor, decisions = model._predictor(), scores
-    if model.multilabel_:
-        labels = graph.cast(graph("Greater", scores, 0.0), np.int64)
+    predictor = operator.raw_operator._predictor()
+    decisions = _store_labels(graph, operator, scores, n_scores(predictor))
+    if _options(scope, operator.raw_operator)["raw_scores"]:
+        _store_values(graph, operator, decisions)
     else:
-        if len(model.classes_) == 2:  # skl2onnx gives `decision_function` beside its negative
-            if n_scores(predictor) == 2:
-                decisions = graph("Sub", graph.column(scores, 1), graph.column(scores, 0))
-            decisions = graph("Concat", graph("Neg", decisions), decisions, axis=1)
-        labels = graph("Gather", _labels(model), graph("ArgMax", decisions, axis=1, keepdims=0))
-    raw = scope.get_options(model, {"raw_scores": False})["raw_scores"]
+        _store_probabilities(graph, operator, response(graph, predictor, scores))
+
+
+def _store_values(graph: Graph, operator: Operator, values: Tensor) -> None:
+    graph.store(graph.cast(values, precision(operator.outputs)), operator.outputs[1].full_name)
+
+
+def _store_probabilities(graph: Graph, operator: Operator, probabilities: Tensor) -> None:
+    if (dtype := precision(operator.outputs)) != graph.dtype:  # rounding must not give 0 or 1
+        least, most = np.finfo(dtype).tiny, 1 - np.finfo(dtype).epsneg
+        probabilities = graph("Min", graph("Max", probabilities, least), most)
+    _store_values(graph, operator, probabilities)
+
+
+def _store_labels(
+    graph: Graph, operator: Operator, scores: Tensor, width: int, threshold: float = 0.0
+) -> Tensor:
+    """Take the labels from the scores, as `predict` does: probabilities need not agree with them.
+
+    Returns `decision_function`. With two classes, skl2onnx gives it beside its negative.
+    """
+    model = operator.raw_operator
+    if model.multilabel_:
+        labels = graph.cast(graph("Greater", scores, threshold), np.int64)
+    else:
+        if len(model.classes_) == 2:
+            if width == 2:
+                scores = graph("Sub", graph.column(scores, 1), graph.column(scores, 0))
+            scores = graph("Concat", graph("Neg", scores), scores, axis=1)
+        labels = graph("Gather", _labels(model), graph("ArgMax", scores, axis=1, keepdims=0))
     graph.store(labels, operator.outputs[0].full_name)
-    values = decisions if raw else response(graph, predictor, scores)
-    graph.store(values, operator.outputs[1].full_name)
+    return scores
+
+
+# One against the rest. Around any other estimator, it is left to skl2onnx's own three functions.
+
+
+def _parse_one_vs_rest(
+    scope: Scope, model: Any, inputs: list[Variable], custom_parsers: Any = None
+) -> list[Variable]:
+    if _ensembles.has_our_members(model):
+        return _parse_classifier(scope, model, inputs, custom_parsers)
+    return parse(scope, model, inputs, custom_parsers, as_classifier=True)
+
+
+def _one_vs_rest_shapes(operator: Operator) -> None:
+    ours = _ensembles.has_our_members(operator.raw_operator)
+    (_classifier_shapes if ours else calculate_linear_classifier_output_shapes)(operator)
+
+
+def _convert_one_vs_rest(
+    scope: Scope, operator: Operator, container: ModelComponentContainer
+) -> None:
+    model = operator.raw_operator
+    if not _ensembles.has_our_members(model):
+        convert_one_vs_rest_classifier(scope, operator, container)
+        return
+    graph = Graph(scope, container, precision(operator.inputs))
+    scores, probabilities = _ensembles.scores_and_probabilities(graph, model, operator.inputs)
+    threshold = _ensembles.threshold(model)
+    decisions = _store_labels(graph, operator, scores, len(model.estimators_), threshold)
+    if _options(scope, model)["raw_scores"]:
+        _store_values(graph, operator, decisions)
+    else:
+        _store_probabilities(graph, operator, probabilities)
 
 
 # A search is parsed as its best estimator, and so leaves no operator of its own.
@@ -190,7 +249,7 @@ def _parse_search(
         )
     best = model._best()
     scope.add_options(id(best), scope.get_options(model) or None)
-    return _parse_sklearn(scope, best, inputs, custom_parsers)
+    return parse(scope, best, inputs, custom_parsers)
 
 
 def _refuse_shapes(operator: Operator) -> NoReturn:

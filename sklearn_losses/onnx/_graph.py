@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from onnx import helper, numpy_helper
-from skl2onnx.common._container import ModelComponentContainer
-from skl2onnx.common._topology import Scope
+from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 
 from .._typing import Array
 
+if TYPE_CHECKING:
+    from skl2onnx.common._container import ModelComponentContainer
+    from skl2onnx.common._topology import Scope
+
 LEAST_OPSET = 11  # for the direction of TopK
 AXES_AS_INPUT = {"ReduceSum": 13, "ReduceMax": 18}  # the opset from which `axes` is no attribute
+REAL_TYPES = {np.dtype(np.float32): FloatTensorType, np.dtype(np.float64): DoubleTensorType}
 
 Tensor = str  # its name in the graph
 Operand = Tensor | Array | float
@@ -34,6 +38,9 @@ class Graph:
         outputs = [self.scope.get_unique_variable_name(operator) for _ in range(n_outputs)]
         self._add(operator, operands, outputs, attributes)
         return outputs[0]
+
+    def real_type(self) -> Any:
+        return REAL_TYPES[self.dtype]()
 
     def cast(self, tensor: Tensor, dtype: Any) -> Tensor:
         return self("Cast", tensor, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
