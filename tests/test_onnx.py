@@ -351,7 +351,7 @@ def test_a_hard_vote_counts_labels(wrap):
 @pytest.mark.parametrize("options", [{}, {"zipmap": False}])
 def test_columns_may_be_named_as_outputs_are(options):
     X, y = unbalanced("many")
-    names = ["label", "probabilities", "output_label", "variable"]
+    names = ["label", "member", "offset", "variable"]
     frame = pd.DataFrame(X.astype("f4"), columns=names)
     model = LINEAR.make().fit(frame, y)
     labels, probabilities = run(model, frame, options)

@@ -101,7 +101,7 @@ def _parse_response(
     operator.inputs = inputs
     output = scope.declare_local_variable("variable", REAL_TYPES[precision(inputs)]())
     operator.outputs.append(output)
-    return [named_apart(scope, output)]
+    return named_apart(scope, [output])
 
 
 def _response_shape(operator: Operator) -> None:
@@ -146,7 +146,7 @@ def _parse_classifier(
     exported.classes_ = np.arange(len(model.classes_)) if options["nocl"] else _labels(model)
     scope.add_options(id(exported), options)
     outputs = parse(scope, exported, inputs, custom_parsers, as_classifier=True)
-    return [named_apart(scope, output) for output in outputs]
+    return named_apart(scope, outputs)
 
 
 def _classifier_shapes(operator: Operator) -> None:

@@ -76,20 +76,24 @@ def declare_offset(scope: Scope, kind: Any) -> Variable:
     return scope.declare_local_input(_free_name(scope, "offset"), kind, rename=False)
 
 
-def named_apart(scope: Scope, output: Variable) -> Variable:
-    """The output, under another name if a column has its own: skl2onnx would rename the column."""
-    if output.raw_name not in {variable.onnx_name for variable in scope.input_variables}:
-        return output
-    if isinstance(output.type, SequenceType):  # Identity takes no dicts
+def named_apart(scope: Scope, outputs: list[Variable]) -> list[Variable]:
+    """The outputs, renamed where a column has the same name: skl2onnx would rename the column."""
+    columns = {variable.onnx_name for variable in scope.input_variables}
+    if not (clashing := [output.raw_name for output in outputs if output.raw_name in columns]):
+        return outputs
+    if any(isinstance(output.type, SequenceType) for output in outputs):  # Identity takes no dicts
         raise ValueError(
-            f"The column {output.raw_name!r} has the name of the graph's output of dicts. Rename "
-            "it, or export with options={'zipmap': False}."
+            f"The column {clashing[0]!r} has the name of the graph's output. Rename it, or export "
+            "with options={'zipmap': False}."
         )
-    identity = scope.declare_local_operator("SklearnIdentity")
-    identity.inputs = [output]
-    renamed = scope.declare_local_variable(_free_name(scope, output.raw_name), output.type)
-    identity.outputs.append(renamed)
-    return renamed
+    copies = []  # of all, since a graph lists its outputs in the order of their declaration
+    for output in outputs:
+        name = _free_name(scope, output.raw_name) if output.raw_name in columns else output.raw_name
+        identity = scope.declare_local_operator("SklearnIdentity")
+        identity.inputs = [output]
+        identity.outputs.append(scope.declare_local_variable(name, output.type))
+        copies += identity.outputs
+    return copies
 
 
 def _free_name(scope: Scope, name: str) -> str:
