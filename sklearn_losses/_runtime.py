@@ -1,4 +1,4 @@
-"""What the package asks of its process: compiled kernels and memory."""
+"""What the package asks of its process: compiled kernels, NumPy's warnings and memory."""
 
 from __future__ import annotations
 
@@ -7,13 +7,17 @@ import math
 import mmap
 import os
 import pickle
+import threading
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
+from contextvars import copy_context
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 # Everything in `fastmath=True` except the flags that would compile NaN checks away.
 JIT_OPTIONS: dict[str, Any] = {
@@ -22,16 +26,13 @@ JIT_OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
 OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-
-# glibc hands freed arrays back to the system unless it has once freed a larger one, of up to 2**25
-# bytes (M_MMAP_THRESHOLD in mallopt(3)). Faulting their pages in again can be a third of a fit.
-# This array is that larger one. It is never touched, so it takes no memory.
-np.empty(2**25 - 2**16, np.uint8)
+_COMPILING = threading.RLock()  # so that threads which need the same code compile it once
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on first use, and keep it on disk where that is possible.
 
+    Its arguments are arrays, numbers, None, and tuples of those.
     A loop over neighbouring elements may store or sum, but not both. For one that stores, LLVM
     picks vector or scalar code by how far apart the arrays lie in memory, and the two sum in
     different orders: one seed would give several models.
@@ -40,23 +41,56 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     import numba
 
     function.__qualname__ += f"_{_kernels_checksum():08x}"  # it names the files of the cache
-    try:
-        compiled = _checking_cache(numba.njit(cache=True, **JIT_OPTIONS)(function))
-    except RuntimeError:  # no writable cache folder
-        compiled = numba.njit(**JIT_OPTIONS)(function)
+    for_types = functools.cache(functools.partial(_compiled, function))
+    for_kinds: dict[Hashable, Callable[..., Any]] = {}
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        nonlocal compiled
-        try:
-            return compiled(*args)
-        except _CacheError:
-            with suppress(OSError, RuntimeError):  # empty the cache, for the next process to fill
-                numba.njit(cache=True)(function).recompile()
-            compiled = numba.njit(**JIT_OPTIONS)(function)
-        return compiled(*args)
+        if (kinds := _kinds(args)) not in for_kinds:
+            with _COMPILING:
+                for_kinds[kinds] = for_types(tuple(map(numba.typeof, args)))
+        return for_kinds[kinds](*args)
 
     return call
+
+
+def _kinds(values: tuple[Any, ...]) -> Hashable:
+    """All that Numba's types of these values depend on, found far sooner than by `typeof`."""
+    kinds: list[object] = [type(values)]
+    for value in values:
+        if isinstance(value, np.ndarray):
+            flags = value.flags
+            order = flags.c_contiguous, flags.f_contiguous
+            kinds.append((value.dtype, value.ndim, order, flags.writeable))
+        else:
+            kinds.append(_kinds(value) if isinstance(value, tuple) else type(value))
+    return tuple(kinds)
+
+
+def _compiled(function: Callable[..., Any], types: tuple[Any, ...]) -> Callable[..., Any]:
+    """The function's code for these types, from the cache unless that is faulty.
+
+    Two processes that compile at once can leave one's code under the other's name in the cache's
+    index. Numba would run it, and misread the arrays. So the code is loaded before it is called.
+    """
+    import numba
+
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise RuntimeError(
+            "This fit needs loops that Numba compiles, but NUMBA_DISABLE_JIT is set. "
+            "Unset it, or set it to 0, before Python starts."
+        )
+    try:
+        compiled = numba.njit([types], cache=True, **JIT_OPTIONS)(function)
+        if compiled.signatures == [types]:
+            return compiled
+    except TimeoutError:  # from the caller's alarm, though it is an OSError
+        raise
+    except (EOFError, pickle.UnpicklingError, OSError, RuntimeError):
+        pass  # a damaged file, a full disk, or no writable folder
+    with suppress(OSError, RuntimeError):  # empty the cache, for the next process to fill
+        numba.njit(cache=True)(function).recompile()
+    return numba.njit([types], **JIT_OPTIONS)(function)
 
 
 @functools.cache
@@ -67,31 +101,19 @@ def _kernels_checksum() -> int:
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 
-class _CacheError(Exception):
-    """A kernel has not run, as its code could not be read from the disk or written to it."""
+def ignoring_float_errors(function: Callable[..., T]) -> Callable[..., T]:
+    """`function`, with NumPy silent on overflow and NaN: for code that checks its results.
 
-
-def _checking_cache(dispatcher: Any) -> Any:
-    """Make a Numba function report a faulty cache, and code in it that is for other types.
-
-    Two processes that compile at once can leave one's code under the other's name in the cache's
-    index. Numba would run it, and raise a TypeError or misread the arrays.
+    NumPy keeps that setting in a context variable. In a copy of the context, it cannot outlast the
+    call, even if Ctrl-C interrupts `errstate` itself.
     """
-    compile_or_load = dispatcher.compile
+    silent = np.errstate(all="ignore")(function)
 
-    def checked(types: tuple[Any, ...]) -> Any:
-        try:
-            code = compile_or_load(types)
-        except TimeoutError:  # from the caller's alarm, though it is an OSError
-            raise
-        except (EOFError, pickle.UnpicklingError, OSError) as error:  # a damaged file, a full disk
-            raise _CacheError from error
-        if types not in dispatcher.signatures:
-            raise _CacheError(f"The cache of {dispatcher.__name__} holds code for other types.")
-        return code
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> T:
+        return copy_context().run(silent, *args, **kwargs)
 
-    dispatcher.compile = checked
-    return dispatcher
+    return call
 
 
 class TooLargeError(MemoryError, ValueError):

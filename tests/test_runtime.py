@@ -1,7 +1,11 @@
 """The package in a process that has threads, forks, is interrupted or cannot keep a cache."""
 
 import os
+import platform
+import tracemalloc
+from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
 
 import numba
 import numpy as np
@@ -120,6 +124,29 @@ def load_kernel(folder):
     return namespace["double"]
 
 
+def test_a_kernel_is_compiled_for_the_types_that_numba_sees():
+    """Code for another layout or type would be refused, or would be given converted numbers."""
+    square, Pair = np.ones((3, 3)), namedtuple("Pair", "left right")
+    values = [None, True, 1, 1.0, np.float32(1), np.uint64(1), (1, 2), (1, 2.0), Pair(1, 2)]
+    for array in square, square.T, square[:, ::2], square[0], square[:, 0], square[:1], square > 0:
+        values += [array, array.astype(np.float32), np.broadcast_to(array, array.shape), (array,)]
+    for first, second in combinations(values, 2):
+        if _runtime._kinds((first,)) == _runtime._kinds((second,)):
+            assert numba.typeof(first) == numba.typeof(second)
+
+
+def test_numbas_own_objects_are_not_changed(tmp_path, monkeypatch):
+    made, njit = [], numba.njit
+
+    def recording(*args, **options):
+        return lambda function: made.append(njit(*args, **options)(function)) or made[-1]
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(numba, "njit", recording)
+    assert load_kernel(tmp_path)(2) == 4
+    assert [set(vars(each)) - set(vars(njit(lambda: 0))) for each in made] == [set()]
+
+
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 @pytest.mark.parametrize("share", [0, 0.5])
 def test_a_truncated_cache_file_is_survived_and_replaced(tmp_path, monkeypatch, suffix, share):
@@ -152,10 +179,10 @@ def test_cache_files_that_hold_each_others_code_are_survived(tmp_path, monkeypat
 
 def test_a_cache_folder_that_fails_later_is_survived(tmp_path, monkeypatch):
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "cache"))
-    double = load_kernel(tmp_path)
+    assert (double := load_kernel(tmp_path))(2) == 4
     (tmp_path / "cache").rename(tmp_path / "gone")
     (tmp_path / "cache").touch()
-    assert double(2) == 4
+    assert double(2.5) == 5
 
 
 def test_a_timeout_in_a_kernel_is_not_taken_for_a_faulty_cache(tmp_path, monkeypatch):
@@ -211,3 +238,80 @@ def test_an_edit_to_a_helper_in_another_file_outdates_the_cache(tmp_path, monkey
     monkeypatch.setattr(_runtime, "_kernels_checksum", lambda: 0)
     assert load_kernel(tmp_path)(2) == 4
     assert len(set(tmp_path.rglob("*.nbi")) - before) == 1
+
+
+NO_JIT = """
+import pytest, scipy.sparse as sp
+from tests.setups import SETUPS
+
+X, y = SETUPS[0].data(classes=3)
+print(SETUPS[0].make().fit(X, y).score(X, y))
+for setup in SETUPS:
+    with pytest.raises(RuntimeError, match="NUMBA_DISABLE_JIT"):
+        setup.brief().fit(sp.csr_array(X), y)
+"""
+
+
+def test_without_the_compiler_a_fit_works_or_names_the_setting():
+    assert float(run_python("-c", NO_JIT, NUMBA_DISABLE_JIT="1")) > 0.8
+
+
+# glibc maps a large array on its own, unless the process has freed a larger one (mallopt(3)).
+IS_MAPPED_ALONE = """
+import numpy as np
+import sklearn_losses
+
+array = np.empty(2**24, np.uint8)
+heap = [line.split()[0].split("-") for line in open("/proc/self/maps") if "[heap]" in line]
+print(not any(int(start, 16) <= array.ctypes.data < int(end, 16) for start, end in heap))
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is about glibc's malloc")
+def test_an_import_leaves_the_allocator_as_it_was():
+    assert run_python("-c", IS_MAPPED_ALONE).strip() == "True"
+
+
+def test_a_dask_task_allocates_nothing_of_its_own():
+    from sklearn_losses._data.partitions import each
+
+    (task,) = each(abs, [-1])
+    task.compute(scheduler="synchronous")
+    tracemalloc.start()
+    try:
+        assert task.compute(scheduler="synchronous") == 1
+        assert tracemalloc.get_traced_memory()[1] < 1e6
+    finally:
+        tracemalloc.stop()
+
+
+MARKS = """
+import os, random, signal, sys, threading, warnings
+import numba, numpy as np, pandas, scipy.sparse as sp, sklearn.callback, sklearn.model_selection
+import sklearn.neighbors, sklearn.neural_network, pytest
+from threadpoolctl import threadpool_info
+
+def marks():
+    return dict(
+        filters=list(warnings.filters), errors=np.geterr(), variables=dict(os.environ),
+        numpy=np.random.get_state()[1].tolist(), position=np.random.get_state()[2],
+        python=random.getstate(), threads=threading.enumerate(), limits=threadpool_info(),
+        config=sklearn.get_config(), interrupt=signal.getsignal(signal.SIGINT),
+    )
+
+before = marks()
+from sklearn_losses import LossSearchCV
+from tests.setups import SETUPS
+
+for setup in SETUPS:
+    X, y = setup.data()
+    setup.brief().fit(X, y).raw_predict(sp.csr_array(X))
+X, y = SETUPS[0].data(30_000, 100)  # large enough for helpers
+SETUPS[0].make().fit(X, y)
+LossSearchCV(SETUPS[0].make(), ["logistic"], cv=2).fit(X[:500], y[:500])
+print([name for name, mark in marks().items() if mark != before[name]])
+"""
+
+
+def test_an_import_and_seeded_fits_leave_no_mark_on_the_process():
+    assert run_python("-c", MARKS, OPENBLAS_NUM_THREADS="2").strip() == "[]"

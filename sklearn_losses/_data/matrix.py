@@ -5,6 +5,7 @@ Outputs of shape (n, k) are column-major, so that sums over the few columns run 
 
 from __future__ import annotations
 
+import math
 import mmap
 from collections.abc import Iterator
 from functools import cached_property
@@ -54,17 +55,24 @@ class Dense:
 
     def bands(self) -> list[slice]:
         """One band of rows for each thread, for a pass that does more than a product does."""
-        return bands(self.shape[0], 2 * STREAMED * self.stored)
+        tile_and_sums = 8 * (max(BLOCK, self.shape[1]) + 3 * self.shape[1])
+        return bands(self.shape[0], 2 * STREAMED * self.stored, bytes_each=tile_and_sums)
 
     def _tiles(self, band: slice, origin: Array) -> Iterator[tuple[slice, slice, Array]]:
-        """X - origin, in cache-sized rectangles that are long where X is contiguous."""
+        """X - origin, in cache-sized rectangles that are long where X is contiguous.
+
+        Each overwrites the last, as a new array would fault its pages in anew.
+        """
         n, d = self.shape
         width = d if self.X.strides[0] > self.X.strides[1] else max(min(d, 16), BLOCK // max(n, 1))
         step = max(BLOCK // min(width, d), 1)
+        buffer = np.empty_like(self.X[:step, :width], dtype=float)
         for start in range(band.start, band.stop, step):
             rows = slice(start, min(start + step, band.stop))
             for columns in row_blocks(d, 1, width, least=1):
-                tile = self.X[rows, columns].astype(float)
+                cells = self.X[rows, columns]
+                tile = buffer[: cells.shape[0], : cells.shape[1]]
+                tile[...] = cells
                 tile -= origin[columns]
                 yield rows, columns, tile
 
@@ -178,7 +186,8 @@ class Sparse:
         from . import kernels
 
         values, columns, starts = kernels.csr_parts(self.X)
-        count = threads_for(self.stored * (SPARSE_ENTRY + SPARSE_PRODUCT * per_cell))
+        work = self.stored * (SPARSE_ENTRY + SPARSE_PRODUCT * per_cell)
+        count = threads_for(work, bytes_each=8 * math.prod(sums) if sums else 0)
         inner = np.searchsorted(self.X.indptr, np.arange(1, count) * self.stored // count)
 
         def run(band: tuple[int, int]) -> Any:

@@ -17,6 +17,8 @@ import dask
 import dask.array as da
 import numpy as np
 
+from .._runtime import ignoring_float_errors
+from .._threads import run_held
 from .._typing import Array
 from .matrix import as_matrix
 from .samples import P, S, Samples, Shards, ShardState, T
@@ -33,13 +35,10 @@ def each(function: Callable[..., Any], *columns: list[Any]) -> list[Any]:
     return [task(shared, *items) for items in zip(*columns)]
 
 
+@ignoring_float_errors
 def _on_worker(function: Callable[..., Any], *items: Any) -> Any:
-    # Dask has its workers return freed memory to the system at once, so each short-lived array
-    # would fault its pages in anew, at three times the cost of the arithmetic. The gaps between
-    # these live arrays cannot be returned, and are too narrow for long-lived arrays to fill.
-    _fences = [np.empty(120_000, np.uint8) for _ in range(96)][15::16]
-    with np.errstate(all="ignore"):  # as in the fit that asks
-        return function(*items)
+    """With NumPy and BLAS set as in the fit that asks."""
+    return run_held(partial(function, *items))
 
 
 def kept(results: list[Any]) -> list[Any]:

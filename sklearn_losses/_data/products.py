@@ -5,11 +5,12 @@ BLAS takes a float64 array as it lies. Any other is converted a block at a time.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from .._threads import THREAD_WORK, bands, in_threads
+from .._threads import THREAD_WORK, bands, even_slices, in_threads
 from .._typing import Array
 
 STREAMED = 6.0  # the work of reading one cell from memory
@@ -23,6 +24,7 @@ COLUMNS_PER_OUTPUT = 4
 # OpenBLAS's symmetric product always copies its operand. With so few lines, and so long, that costs
 # more than the symmetry saves.
 FEW_LINES, LONG_LINE = 16, 1000
+PIECE_SIDE = 96  # of a piece of a result. A thinner one spends its time on copying an operand
 SMALL_RESULT = 2**10  # `@` may keep the GIL for a result of up to this size
 
 
@@ -31,11 +33,21 @@ def blas_takes(X: Array) -> bool:
     return X.itemsize in X.strides and min(X.strides) >= 0
 
 
+def _converted_rows(X: Array) -> int:
+    """The rows in a block that is converted to float64, or 0 if BLAS takes X as it lies."""
+    return 0 if X.dtype == float and blas_takes(X) else max(CONVERTED_CELLS // X.shape[1], 16)
+
+
+def _bands(X: Array, n_outputs: int, summed_rows: int = 0) -> list[slice]:
+    """Each thread holds a converted block, and `summed_rows` as long as those of X."""
+    own_bytes = 8 * X.shape[1] * (_converted_rows(X) + summed_rows)
+    return bands(len(X), X.size * (STREAMED + n_outputs), own_bytes)
+
+
 def _float64_blocks(X: Array, band: slice) -> Iterator[tuple[slice, Array]]:
-    if X.dtype == float and blas_takes(X):
+    if not (step := _converted_rows(X)):
         yield band, X[band]
         return
-    step = max(CONVERTED_CELLS // X.shape[1], 16)
     # Each block overwrites the last: on a Dask worker, a new array would fault its pages in anew.
     buffer = np.empty_like(X[band][:step], dtype=float)
     for start in range(band.start, band.stop, step):
@@ -106,7 +118,7 @@ def combined_columns(weights: Array, X: Array) -> Array:
         for rows, cells in _float64_blocks(X, band):
             _fill_with_scores(weights, cells, result[:, rows])
 
-    in_threads(fill, bands(len(X), X.size * (STREAMED + len(weights))))
+    in_threads(fill, _bands(X, len(weights)))
     return result
 
 
@@ -122,8 +134,24 @@ def combined_rows(shares: Array, X: Array) -> Array:
         parts = (_sum_of_rows(shares[:, rows], cells) for rows, cells in _float64_blocks(X, band))
         return sum(parts, np.zeros((len(shares), X.shape[1])))
 
-    first, *others = in_threads(total, bands(len(X), X.size * (STREAMED + len(shares))))
+    first, *others = in_threads(total, _bands(X, len(shares), summed_rows=3 * len(shares)))
     return sum(others, first)
+
+
+def multiply_in_pieces(left: Array, right: Array, out: Array) -> None:
+    """out = left @ right, with the same rounding on any number of threads.
+
+    A large result is cut into pieces by its shape alone, and one thread computes each.
+    """
+    most = min(max(out.shape) // PIECE_SIDE, 2 * out.size * len(right) // THREAD_WORK)
+    if most < 2:
+        np.matmul(left, right, out=out)
+        return
+    pieces = even_slices(max(out.shape), 2 ** int(math.log2(most)))  # to share out evenly
+    if len(out) >= out.shape[1]:
+        in_threads(lambda rows: np.matmul(left[rows], right, out=out[rows]), pieces)
+    else:
+        in_threads(lambda columns: np.matmul(left, right[:, columns], out=out[:, columns]), pieces)
 
 
 def inner_products(lines: Array) -> Array:

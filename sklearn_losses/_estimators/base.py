@@ -17,8 +17,9 @@ from .._input.features import is_dask, read_columns, refuse_values
 from .._input.offsets import for_outputs, read_offset
 from .._models.linear import Layers
 from .._models.predictor import Link, Predictor
+from .._runtime import ignoring_float_errors
 from .._solvers.result import Status
-from .._threads import one_blas_thread
+from .._threads import run_held
 from .._training.evaluation import Predict, Validator
 from .._training.task import Monitor, Trained
 from .._training.units import Units
@@ -34,19 +35,19 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def all_or_nothing(method: Method) -> Method:
-    """Leave the estimator as it was if a fit fails or is interrupted.
+    """Leave the estimator as it was if a fit fails or is interrupted, and the process always.
 
     Fits replace fitted arrays and never write into them, so a shallow copy is enough.
     """
-    managed = with_callbacks(method)
+    managed = ignoring_float_errors(with_callbacks(method))  # a trial step may overflow
 
     @functools.wraps(method)
     def fit(self: Any, *args: Any, **kwargs: Any) -> Any:
         before = vars(self).copy()
         try:
-            # A trial step may overflow; results are checked. A network settles its own threads.
-            with np.errstate(all="ignore"), one_blas_thread(getattr(self, "_linear", False)):
-                return managed(self, *args, **kwargs)
+            # A search leaves BLAS's threads to the other steps of its pipeline.
+            hold = isinstance(self, LossEstimator)
+            return run_held(functools.partial(managed, self, *args, **kwargs), hold)
         except BaseException:
             self.__dict__ = before
             raise
@@ -252,7 +253,7 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         )
 
 
-@np.errstate(all="ignore")
+@ignoring_float_errors
 def _predict(
     predictor: Predictor,
     finish: Callable[[Array], Array] | None,

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -24,7 +22,6 @@ from .._solvers.lbfgs import minimise
 from .._solvers.minibatch import MinibatchDescent
 from .._solvers.result import Status
 from .._solvers.tuning import TunedDescent
-from .._threads import one_blas_thread
 from .._typing import Array
 from .input_scale import input_scaler, nonzero_weights, without_leverage
 from .stream import OLD_ROWS, Optimiser, Stream
@@ -42,7 +39,6 @@ WARM_MEMORY = 30  # a warm fit gets the full rate unless earlier ones took this 
 HELD_OUT = 0.2  # share of the rows that tune alpha: fewer are noisier, and more are missed
 LEAST_HELD_OUT = 50  # distinct rows. Fewer tell less than `default_alpha` does
 LEAST_TUNING_EPOCHS = 10  # fewer leave no time to tune alpha and then learn the held-out rows
-THREADED_PRODUCT = 2**23  # multiply-adds. Threads gain little on less, and stall on a busy machine
 LARGEST_OFFSET = 100  # in standard deviations: beside it, float32 keeps five digits of a column
 LARGEST_SPREAD = 1e12  # of a scaled column with wild cells: float32 must hold their squares
 LEAST_MOVE = 0.1  # of the first parameters' length. A sound rate moves them by about all of it
@@ -120,8 +116,7 @@ def _nonzero_shares(task: Task, before: Stream | None) -> Array | None:
 
 def _ignores_x(task: Task, trained: Trained, settings: NetworkSettings) -> bool:
     """Whether the scores are all but constant, although X and the targets are not."""
-    with one_blas_thread():  # idle threads would spin for longer than this one pass takes
-        scores, targets = task.data.total(_spreads, Predictor(trained.layers, settings.activation))
+    scores, targets = task.data.total(_spreads, Predictor(trained.layers, settings.activation))
     varied = targets.variance.any() and task.columns.typical.variance.any()
     return bool(varied and scores.variance.max() < CONSTANT_SPREAD**2)
 
@@ -260,8 +255,7 @@ def run_lbfgs(
     if monitor:
         monitor.begin("lbfgs", max_iter)
     watch = watching(monitor, network)
-    with _threads_for(network, BATCH):
-        result = minimise(evaluate, smooth, l2, start, settings.tol, max_iter, watch)
+    result = minimise(evaluate, smooth, l2, start, settings.tol, max_iter, watch)
     return Trained.of(result, network, network.dtype, "lbfgs")
 
 
@@ -286,8 +280,7 @@ def run_descent(
     if monitor:
         monitor.begin(settings.solver, max_iter)
     watch = watching(monitor, network)
-    with _threads_for(network, descent.batches.size):
-        result = run_epochs(tuned or descent, Cycles(epochs, 2), settings.tol, max_iter, watch)
+    result = run_epochs(tuned or descent, Cycles(epochs, 2), settings.tol, max_iter, watch)
     factor, status = descent.alpha / first_alpha if tuned else 1.0, result.status
     if status is Status.EXHAUSTED and max_iter >= epochs:
         status = Status.CONVERGED
@@ -312,16 +305,9 @@ def _run_once(
     _resume(descent, stream, solver)
     if monitor:
         monitor.begin(solver, 1)
-    with _threads_for(network, descent.batches.size):
-        result = run_epochs(descent, Cycles(1, 1, falling=False), 0, 1, watching(monitor, network))
+    result = run_epochs(descent, Cycles(1, 1, falling=False), 0, 1, watching(monitor, network))
     optimiser = Optimiser(solver, descent.state, descent.steps)
     return Trained.of(result, network, network.dtype, solver, optimiser)
-
-
-def _threads_for(network: Network, batch: int) -> AbstractContextManager[None]:
-    """One BLAS thread, unless a batch's largest product repays more."""
-    largest = max(inputs * units for inputs, units in pairwise(network.sizes))
-    return one_blas_thread(batch * largest < THREADED_PRODUCT)
 
 
 def _resume(descent: MinibatchDescent, before: Stream | None, solver: str) -> bool:
