@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import sklearn_losses as sl
 from sklearn_losses._data import wild
 from sklearn_losses._data.matrix import as_matrix
 from sklearn_losses._data.samples import Samples
@@ -75,3 +76,57 @@ def test_one_row_of_small_entries_does_not_have_each_of_its_columns_examined(mon
     monkeypatch.setattr(wild, "_tame_moments", lambda *column: examined.append(1) or (0.0, 0.0))
     moments_of(X.tocsr(), np.ones(N))
     assert len(examined) < 20
+
+
+def ordered(column, order):
+    """The column's cells, in an order in which rows a fixed step apart are alike."""
+    rising = np.sort(column)
+    return {
+        "sorted": rising,
+        "reversed": rising[::-1],
+        "twice": np.r_[rising[::2], rising[1::2]],
+        "periodic": rising.reshape(8, -1).T.ravel(),
+    }[order]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("order", ["sorted", "reversed", "twice", "periodic"])
+@pytest.mark.parametrize("usual", [0, 7])
+@pytest.mark.parametrize("n_unusual", [8, 60, N])
+def test_a_wild_cell_is_found_in_any_order_of_rows(form, order, usual, n_unusual):
+    column = np.full(N, float(usual))
+    column[:n_unusual] += np.random.default_rng(0).integers(1, 6, n_unusual)
+    column[0] = 99999
+    X = ordered(column, order)[:, None]
+    assert_moments(moments_of(form(X), np.ones(N)).typical, X, 1.0 * (X < 99999))
+
+
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@given(
+    seed=st.integers(0, 1000),
+    tail=st.floats(0.2, 3),
+    form=st.sampled_from([np.asarray, sp.csr_array]),
+    weighted=st.booleans(),
+)
+def test_the_screen_passes_over_no_column_that_would_change(seed, tail, form, weighted):
+    rng = np.random.default_rng(seed)
+    X = rng.pareto(tail, (N, 12)) * (rng.random((N, 12)) < np.geomspace(0.01, 1.5, 12))
+    X[:, ::2], X[:, ::3] = np.ceil(X[:, ::2]), X[:, ::3] + 5
+    weights = rng.integers(0, 4, N) ** 3.0 if weighted else np.ones(N)
+    order = np.argsort(X[:, -1])
+    found = moments_of(form(X[order]), weights[order]).typical
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(wild, "suspects", lambda *_: np.arange(12))
+        expected = moments_of(X, weights).typical
+    assert found.variance == pytest.approx(expected.variance)
+
+
+def test_a_network_on_a_panel_with_a_wild_cell_is_that_of_the_shuffled_rows():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.tile(np.arange(8.0), N // 8), rng.normal(size=N)]  # the visit, and a reading
+    y = np.sin(X[:, 0]) + X[:, 1]
+    X[3, 0] = 99999
+    model = sl.MLPLossRegressor(hidden_layer_sizes=(8,), max_iter=5, tol=0, random_state=0)
+    shuffled = rng.permutation(N)
+    expected = model.fit(X[shuffled], y[shuffled]).predict(X[4:])
+    assert model.fit(X, y).predict(X[4:]) == pytest.approx(expected, abs=1e-4)

@@ -1,0 +1,107 @@
+"""Which columns may hold wild cells, at far less cost than sorting each to find out.
+
+`wild.py` decides, from all of a column's cells. This only spares it the columns that it would leave
+as they are, with a margin so wide that the order of the rows does not show.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._typing import Array
+from .matrix import Dense, Matrix, Sparse, row_blocks
+from .moments import Moments
+
+# A cell is wild if it lies FENCE times as far from its column's median as the bulk of the cells
+# that differ from that median. So a rare category is not wild, nor is a code in many rows.
+FENCE = 10.0
+LEAST_BULK, MOST_BULK = 0.75, 0.95
+# Leaving wild cells out is worth a break from the ordinary scale once it shrinks it this much.
+INFLATION = 10.0
+# Rows that are drawn at random, and how many of their cells must differ from the median to speak
+# for those that do. Half of 32 fall outside MOST_BULK with a chance of 4e-13.
+DRAWS, LEAST_DIFFERING = 128, 32
+
+
+def suspects(matrix: Matrix, weights: Array, moments: Moments) -> Array:
+    """The indices of the columns that need a closer look."""
+    mean, variance = moments.mean, moments.variance
+    # Constants and columns of 0 and 1 have nothing to leave out. In the latter, E[x^2] = E[x].
+    varied = (variance > 0) & (np.abs(variance - mean * (1 - mean)) > 1e-9 * variance)
+    if not varied.any():
+        return varied.nonzero()[0]
+    if isinstance(matrix, Sparse):
+        return _screen_sparse(matrix, weights, variance, varied).nonzero()[0]
+    return _screen_dense(matrix, weights, variance, varied).nonzero()[0]
+
+
+def _screen_dense(matrix: Dense, weights: Array, variance: Array, varied: Array) -> Array:
+    rows, (n, d) = _drawn(weights), matrix.shape
+    parts = [_from_sample(matrix.X[rows, some], variance[some]) for some in row_blocks(d, DRAWS)]
+    medians, rare, found = map(np.concatenate, zip(*parts))
+    if (rare := rare & varied).any():
+        blocks = (_deviations(matrix.X[some], medians, rare) for some in row_blocks(n, d, 2**19))
+        found |= _from_entries(sp.vstack(list(blocks), "csr"), weights, variance)[0]
+    return found & varied
+
+
+def _deviations(X: Array, medians: Array, wanted: Array) -> Any:
+    """X less the medians, in the wanted columns, as CSR."""
+    rows, columns = np.divmod(np.flatnonzero(np.not_equal(X, medians) & wanted), X.shape[1])
+    starts = rows.searchsorted(np.arange(len(X) + 1))
+    places = columns.astype(np.int32), starts.astype(np.int32)
+    return sp.csr_array((X[rows, columns] - medians[columns], *places), X.shape)
+
+
+def _screen_sparse(matrix: Sparse, weights: Array, variance: Array, varied: Array) -> Array:
+    found, shares = _from_entries(matrix.X, weights, variance)
+    if len(full := np.flatnonzero(varied & (shares >= 0.5))):  # their median need not be 0
+        _, rare, narrow = _from_sample(matrix.dense_cells(_drawn(weights), full), variance[full])
+        found[full] = rare | narrow
+    return found & varied
+
+
+def _drawn(weights: Array) -> Array:
+    """Rows at random, in proportion to their weights. Evenly spaced ones could all be alike."""
+    running = weights.cumsum()
+    return running.searchsorted(running[-1] * np.random.default_rng(0).random(DRAWS))
+
+
+def _from_sample(cells: Array, variance: Array) -> tuple[Array, Array, Array]:
+    """Each column's median; whether too few cells differ from it to judge by; and otherwise whether
+    its tame cells seem to hold under 1 / INFLATION of the variance. To matter they must hold under
+    1 / INFLATION^2, and the rest is a margin for the sample's error."""
+    distances = cells.T.astype(float, order="C")
+    distances.sort()
+    medians = distances[:, DRAWS // 2].copy()
+    distances -= medians[:, None]
+    np.abs(distances, out=distances).sort()
+    differing = np.count_nonzero(distances, axis=1)
+    middle = distances[np.arange(len(distances)), DRAWS - 1 - differing // 2]
+    tame = distances * (distances <= FENCE * middle[:, None])
+    rare = differing < LEAST_DIFFERING
+    return medians, rare, ~rare & (np.vecdot(tame, tame) < DRAWS / INFLATION * variance)
+
+
+def _from_entries(deviations: Any, weights: Array, variance: Array) -> tuple[Array, Array]:
+    """From all the deviations from the medians, as CSR: whether wild cells can have inflated each
+    column's variance v, and the share q of the weight that deviates.
+
+    If they have, the tame deviations' weighted squares sum to under v / (INFLATION^2 (1 - q)). By
+    Markov's inequality, under (LEAST_BULK - 1/2) q of them lie beyond the limit below, which leaves
+    over half of q within it.
+    """
+
+    def share_of(entries: Array) -> Array:
+        marked = sp.csr_array((entries, deviations.indices, deviations.indptr), deviations.shape)
+        return weights @ marked / weights.sum()
+
+    shares = share_of(within := deviations.data != 0)
+    spread = np.maximum(shares * (1 - shares), np.finfo(float).eps)
+    limits = np.sqrt(variance / (spread * (LEAST_BULK - 0.5))) / INFLATION
+    for some in row_blocks(len(within), 1):
+        within[some] &= np.abs(deviations.data[some]) < limits.take(deviations.indices[some])
+    return 2 * share_of(within) > shares, shares
