@@ -38,11 +38,11 @@ class Optimiser:
 
 @dataclass(frozen=True)
 class TargetSample:
-    """Every `spacing`-th target of a regressor's stream, and their centre and scale as they were
-    after `scaled_at` rows."""
+    """Targets that stand for those of a regressor's stream, each output's apart, and their centre
+    and scale as they were after `scaled_at` rows."""
 
     targets: Array
-    spacing: int
+    spacing: int  # about how many rows each stands for. It is part of the saved format
     centre: Array
     scale: Array | float
     scaled_at: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from .._typing import Array
 from ..losses._shape import Probes
 from .stream import Stream, TargetSample
 
-KEPT_TARGETS = 512  # of a stream, evenly spaced, from which its centre and scale are taken
+KEPT_TARGETS = 512  # of a stream, from which its centre and scale are taken
 RESCALE_GROWTH = 1.25  # they are taken anew each time that the stream has grown by this factor
 BINS_PER_UNIT = 4  # of asinh(standardised y): a quarter of a scale wide, and wider in the tails
 OUTER_BIN = 128  # it holds everything beyond 1e13 scales
@@ -69,15 +70,40 @@ def _offset_sums(samples: Samples) -> tuple[Array | float, float]:
 
 def sample_with(stream: Stream, batch: Samples) -> TargetSample:
     """The stream's sample of targets, once it has seen this batch."""
-    new, old = batch.targets[batch.weights > 0], stream.target_sample
-    kept, spacing = (old.targets, old.spacing) if old else (new[:0], 1)
+    counted, old = batch.weights > 0, stream.target_sample
+    new, weights = batch.targets[counted], batch.weights[counted]
+    kept = old.targets if old else new[:0]
     if kept.shape[1] != new.shape[1]:
         raise ValueError(f"y has {new.shape[1]} outputs; the model has {kept.shape[1]}.")
-    kept = np.concatenate([kept, new[-stream.n_rows % spacing :: spacing]])
-    while len(kept) > KEPT_TARGETS:
-        kept, spacing = kept[::2], 2 * spacing
+    if len(new):
+        kept = _merged(kept, stream.weight, new, weights, seed=stream.n_rows)
     n_rows = stream.n_rows + len(new)
+    spacing = max(n_rows // KEPT_TARGETS, 1)
     if old and n_rows < RESCALE_GROWTH * old.scaled_at:
         return TargetSample(kept, spacing, old.centre, old.scale, old.scaled_at)
     centre, scale = centre_and_scale(Samples(batch.matrix, kept, np.ones(len(kept))))
     return TargetSample(kept, spacing, centre, scale, n_rows)
+
+
+def _merged(kept: Array, kept_weight: float, new: Array, weights: Array, seed: int) -> Array:
+    """Targets of equal weight that stand for both the `kept` and the `new` ones.
+
+    They are all of those, while they fit and weigh the same. After that, each place goes to a new
+    target with a chance of the batch's share of the weight (a weighted reservoir; Chao, 1982).
+    Every k-th target would not do: in a periodic stream, those can all be alike.
+    """
+    each = kept_weight / len(kept) if len(kept) else weights[0]
+    alike = math.isclose(weights.min(), each) and math.isclose(weights.max(), each)
+    if alike and len(kept) + len(new) <= KEPT_TARGETS:
+        return np.concatenate([kept, new])
+    rng, shape = np.random.default_rng(seed), (KEPT_TARGETS, new.shape[1])
+    merged = kept.copy() if kept.shape == shape else np.resize(rng.permutation(kept), shape)
+    total = weights.sum()
+    places = np.flatnonzero(rng.random(KEPT_TARGETS) * (kept_weight + total) < total)
+    # Quantiles of the batch, evenly spaced from a random first: its order does not show in them.
+    levels = (rng.permutation(len(places)) + rng.random()) / max(len(places), 1)
+    for j, y in enumerate(new.T):
+        order = np.argsort(y)
+        running = weights[order].cumsum()
+        merged[places, j] = y[order[running.searchsorted(levels * running[-1])]]
+    return merged
