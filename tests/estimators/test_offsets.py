@@ -1,5 +1,8 @@
 """An offset is added to the scores wherever a model is fitted, asked or scored."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -100,6 +103,45 @@ def test_networks_streams_and_early_stopping_learn_the_rate(model, batches):
         model.partial_fit(X, COUNTS, offset=OFFSET)
     model = model if batches else model.fit(X, COUNTS, offset=OFFSET)
     assert r2_score(0.5 * X[:, 0] - 1, model.raw_predict(X, offset=0)) > 0.8
+
+
+@pytest.mark.parametrize("power", [1, 1.5, 2])
+def test_under_tweedies_loss_it_weights_the_rate_by_a_power_of_the_exposure(power):
+    exposure, y = np.exp(OFFSET), COUNTS + 0.5
+    model = LinearLossRegressor(sl.losses.Tweedie(power), alpha=0, tol=1e-10)
+    expected = model.fit(X, y / exposure, exposure ** (2 - power)).predict(X)
+    assert_allclose(model.fit(X, y, offset=OFFSET).predict(X, offset=0), expected, rtol=1e-4)
+
+
+def test_the_prices_of_the_example_add_up_to_what_was_paid():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "price_claims.py"))
+    policies, paid, years = example["policies"], example["paid"], example["years"]
+    assert example["premium"].predict(policies) @ years == pytest.approx(paid.sum(), rel=0.01)
+    # On these claims the two forms do differ.
+    model = LinearLossRegressor("tweedie").fit(policies, paid, offset=np.log(years))
+    assert model.predict(policies, offset=np.log(years)).sum() > 1.05 * paid.sum()
+
+
+def tuned_factor(model, rows, y, offset):
+    """By which a network's tuner changed alpha. One epoch is too short to tune it in."""
+    model.set_params(hidden_layer_sizes=(16,), tol=0, random_state=0)
+    first = model.set_params(max_iter=1).fit(rows, y, offset=offset).alpha_
+    return model.set_params(max_iter=150).fit(rows, y, offset=offset).alpha_ / first
+
+
+def test_a_networks_alpha_is_tuned_alike_in_any_unit_of_exposure():
+    model = sl.MLPLossRegressor("poisson")
+    in_years = tuned_factor(model, X, COUNTS, OFFSET - 2)
+    assert in_years != pytest.approx(1, abs=0.01)
+    assert tuned_factor(model, X, COUNTS, OFFSET + np.log(365)) == pytest.approx(in_years, rel=0.01)
+
+
+def test_a_networks_tuner_does_not_take_the_offsets_part_for_overfitting():
+    """Without each one's offset, the held-out rows would fit far worse than the others."""
+    rng = np.random.default_rng(0)
+    rows, offset = rng.normal(size=(2000, 3)), 6 * rng.normal(size=2000)
+    y = 3 * rows[:, 0] + offset + rng.logistic(size=2000) > 0
+    assert tuned_factor(sl.MLPLossClassifier(), rows, y, offset) < 10
 
 
 def test_validation_rows_have_their_own():
