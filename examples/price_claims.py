@@ -17,7 +17,8 @@ policies = pd.DataFrame(
 )
 years = rng.uniform(0.1, 1, n)
 claims = rng.poisson(years * np.exp(-1 + policies.astype(float) @ [-0.02, 0.5, 0.3, 0]))
-paid = rng.gamma(2 * claims, 900)
+# The largest claims end a policy early, so short policies cost more for each year.
+paid = rng.gamma(2 * claims, 900 / np.sqrt(years))
 
 # An alarm must not raise the price, nor a past claim lower it. Age is not shrunk.
 rules = {
@@ -25,13 +26,17 @@ rules = {
     "upper_bounds": {"alarm": 0},
     "penalty_factor": {"age": 0},
 }
-exposure = np.log(years)
+exposure = np.log(years)  # under Poisson's loss, as good as weighting claims / years by the years
 free = LinearLossRegressor("poisson").fit(policies, claims, offset=exposure)
 frequency = LinearLossRegressor("poisson", **rules).fit(policies, claims, offset=exposure)
 factors = np.exp([free.coef_, frequency.coef_])
 print(pd.DataFrame(factors, ["free", "with the rules"], policies.columns).round(3))
 
-# The amount paid is often exactly 0, which suits Tweedie's loss.
-premium = LossSearchCV(LinearLossRegressor("tweedie", **rules)).fit(policies, paid, offset=exposure)
-print(f"paid: {paid.sum():,.0f}; priced: {premium.predict(policies, offset=exposure).sum():,.0f}")
-print(policies[:5].assign(price_a_year=premium.predict(policies[:5], offset=0)).round())
+# The amount paid is often exactly 0, which suits Tweedie's loss. Fit the amount a year, weighted by
+# the years. Under this loss an offset would give short policies too much say, and misprice the lot.
+premium = LossSearchCV(LinearLossRegressor("tweedie", **rules))
+premium.fit(policies, paid / years, sample_weight=years)
+price_a_year = premium.predict(policies)
+priced = price_a_year * years
+print(f"paid: {paid.sum():,.0f}; priced: {priced.sum():,.0f}")
+print(policies.assign(price_a_year=price_a_year).head().round())
