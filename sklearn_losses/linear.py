@@ -102,8 +102,9 @@ class LinearLossClassifier(Classifier, _Linear):
         often with dual coordinate ascent ("sdca"). A solver that is named is the only one to run.
     tol : float, default=None
         Stop once each output's objective is proved to be within this share of its optimum. "sgd"
-        and losses that are not convex stop on an estimate instead. `None` is 1e-4, and 5e-3 for
-        "sgd". 0 runs exactly `max_iter` iterations.
+        and losses that are not convex stop on an estimate instead. `None` is 1e-4, with a few
+        more steps on a table so that the weights' digits are right too; for "sgd" it is 5e-3. 0
+        runs exactly `max_iter` iterations.
     max_iter : int, default=None
         The most iterations, or epochs of "sgd" and "sdca". `None` suits the solver and the data.
     learning_rate_init : float or "auto", default="auto"
@@ -246,8 +247,9 @@ class LinearLossRegressor(Regressor, _Linear):
         often with dual coordinate ascent ("sdca"). A solver that is named is the only one to run.
     tol : float, default=None
         Stop once each output's objective is proved to be within this share of its optimum. "sgd"
-        and losses that are not convex stop on an estimate instead. `None` is 1e-4, and 5e-3 for
-        "sgd". 0 runs exactly `max_iter` iterations.
+        and losses that are not convex stop on an estimate instead. `None` is 1e-4, with a few
+        more steps on a table so that the weights' digits are right too; for "sgd" it is 5e-3. 0
+        runs exactly `max_iter` iterations.
     max_iter : int, default=None
         The most iterations, or epochs of "sgd" and "sdca". `None` suits the solver and the data.
     learning_rate_init : float or "auto", default="auto"

@@ -285,13 +285,14 @@ class Problem:
         scale = optimum
         if optimum < 1e-5 * self.objective(0 * self.model.coef_, 0.0):
             scale = max(optimum, 1e-6 * self.optimum(constant=True))
+            if hasattr(self.model, "classes_"):  # the manual's floor, which a rare class leaves
+                scale = max(scale, 1e-7 * self.objective(0 * self.model.coef_, 0.0))
         if (self.loss in LOG_LINK or callable(self.loss)) and not np.ptp(self.targets):
             # A constant fits exactly. The loss has no scale then but that of a unit of the score.
             scale = max(scale, 1e-6 * max(self.objective(0 * self.model.coef_, b) for b in (0, 1)))
-        # Targets of size t are fitted no better than their own rounding.
-        scale = (
-            max(scale, 1e-9 * np.abs(self.targets).max(), 1e-300) if not scale > 1e-20 else scale
-        )
+        if not scale > 1e-20:  # targets are fitted no better than the model's type can hold them
+            share = max(1e-9, 1e4 * float(np.finfo(self.model.coef_.dtype).eps))
+            scale = max(scale, share * np.abs(self.targets).max(), 1e-300)
         return (self.objective_at_fit() - optimum - self.rounding()) / scale
 
 

@@ -211,13 +211,28 @@ def fit(case):
     return case.model.fit(case.X[rows], case.y[rows], weights, offset=offset)
 
 
+def without_aliases(model, X):
+    """X without the unpenalised float32 columns that the model left out, if the others give them
+    to float32's precision. The manual counts such columns as one."""
+    factors = model.alpha_ * per_column(model.penalty_factor, 1, X.shape[1])[:, None]
+    free, unused = ~factors.any(axis=1), ~np.atleast_2d(model.coef_).any(axis=0)
+    if X.dtype != np.float32 or not (free & unused).any():
+        return X
+    X = (X.toarray() if sp.issparse(X) else X).astype(float)
+    others = np.c_[X[:, free & ~unused], np.full(len(X), model.fit_intercept)]
+    others /= np.linalg.norm(others, axis=0) + 1e-300
+    for column in (X[:, j] for j in np.flatnonzero(free & unused)):
+        remainder = column - others @ np.linalg.lstsq(others, column)[0]
+        column *= np.linalg.norm(remainder) > np.finfo(np.float32).eps * np.linalg.norm(column)
+    return X
+
+
 def above_optimum(case):
     """How far the worst output is above its optimum, relative as `tol` is; and by how much all
     the outputs together are further above it than `dual_gap_` and rounding allow."""
     model, relative, absolute = case.model, [], 0.0
-    for problem in Problem.of_each_output(
-        model, model.loss, case.X, case.y, case.weights, case.offset
-    ):
+    X = without_aliases(model, case.X)
+    for problem in Problem.of_each_output(model, model.loss, X, case.y, case.weights, case.offset):
         optimum, value = problem.best_optimum(), problem.objective_at_fit()
         relative.append(problem.excess(optimum))
         absolute += max(value - optimum - problem.rounding(), 0)

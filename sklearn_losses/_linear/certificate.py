@@ -21,6 +21,7 @@ import numpy as np
 from .._arrays import all_true, clip
 from .._data.samples import Shards
 from .._typing import Array
+from .conjugate_gradients import IterativeSystem
 from .newton_system import NewtonSystem
 from .problem import EPSILON, Problem
 from .shard import LinearShard
@@ -36,11 +37,17 @@ FLOOR, HIGHEST_FLOOR = 1e-7, 1e-3
 
 
 class Certificate(NamedTuple):
-    """For each block: the objective, the part of it that `tol` refers to, and the gap."""
+    """For each block: the objective, the part of it that `tol` refers to, and the gap.
+
+    Where slopes had to be taken as right to rounding, the sum of the tangents is not quite level.
+    `tilts` are the sizes of its slopes in the parameters x, so the bound that it gives is lower by
+    tilts . |x| near x. That shows where large weights cancel.
+    """
 
     objective: Array
     counted: Array
     gap: Array
+    tilts: Array | float = 0.0
 
 
 @dataclass
@@ -70,7 +77,7 @@ class Correction(NamedTuple):
     """What it takes to improve on a solver's slopes: its last Newton system, whose rows' curvature
     the shards hold, and the `residual` of X' u + v = 0 at the penalty's own `slopes` v."""
 
-    system: NewtonSystem
+    system: NewtonSystem | IterativeSystem
     slopes: Array
     residual: Array
     values: Array  # the objective, roughly
@@ -127,7 +134,10 @@ def certify(
 
 
 def _lower(first: Certificate | None, second: Certificate) -> Certificate:
-    return second if first is None else second._replace(gap=np.minimum(first.gap, second.gap))
+    if first is None:
+        return second
+    gap, tilts = np.minimum(first.gap, second.gap), np.fmax(first.tilts, second.tilts)
+    return second._replace(gap=gap, tilts=tilts)
 
 
 class DualPoint(NamedTuple):
@@ -138,6 +148,7 @@ class DualPoint(NamedTuple):
     share: Array  # of each block's slopes, for the other weights
     gaps: Array  # the penalty's height above its tangent
     shrinkage: Array  # the most that any slope was shrunk by, as a share of it
+    tilts: Array | float  # as in `Certificate`
 
 
 def _dual_point(problem: Problem, shards: Shards[LinearShard], params: Array) -> DualPoint:
@@ -167,15 +178,15 @@ def _tangent(
     """For `pulls` = X' u, after the `balance`. It proves nothing unless the slopes sum to zero."""
     slopes = -pulls
     slopes[:, -1] = 0  # the intercept's
-    share, gaps = penalty_gap(problem, params, slopes)
+    (share, gaps), tilts = penalty_gap(problem, params, slopes), 0.0
     if problem.rounding_matters:
         errors = _rounding_errors(problem, shards)
         wanted = problem.penalty.nearest_subgradient(params, slopes)
-        share, gaps = penalty_gap(
-            problem, params, np.clip(wanted, slopes - errors, slopes + errors)
-        )
+        moved = np.clip(wanted, slopes - errors, slopes + errors)
+        share, gaps = penalty_gap(problem, params, moved)
+        tilts = np.abs(moved + pulls) + errors * (EPSILON / ROUNDING)  # a sum's usual rounding
     least = share if balance is None else share * balance.min(axis=0)
-    return DualPoint(balance, share, gaps, 1 - least)
+    return DualPoint(balance, share, gaps, 1 - least, tilts)
 
 
 def _certificate(
@@ -185,8 +196,10 @@ def _certificate(
     penalties = problem.by_block(problem.penalty.value(params))
     objective = losses + penalties
     # A gap below zero shows an error of that size, so it proves no more than one above zero.
-    gap = np.abs(gaps + point.gaps) + EPSILON * np.abs(objective)
-    return Certificate(objective, counted + penalties, np.fmin(gap, np.inf))  # NaN proves nothing
+    # A loss of several scores is a difference of terms of order 1, and has their rounding.
+    rounding = EPSILON * (np.abs(objective) + problem.calculus.coupled * problem.n_outputs)
+    gap = np.fmin(np.abs(gaps + point.gaps) + rounding, np.inf)  # NaN proves nothing
+    return Certificate(objective, counted + penalties, gap, point.tilts)
 
 
 def penalty_gap(problem: Problem, params: Array, slopes: Array) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ import numpy as np
 from .._solvers.line_search import line_search
 from .._typing import Array
 from .certificate import Certificate, Correction, Tolerance, certify, penalty_gap
+from .conjugate_gradients import IterativeSystem
 from .newton_system import NewtonSystem
 from .penalty import SmoothPenalty
 from .problem import Problem
@@ -135,7 +136,7 @@ class Objective:
         return gaps + (1 - share) ** 2 * np.abs(self.values)
 
     def certify(
-        self, params: Array, tolerance: Tolerance, system: NewtonSystem | None
+        self, params: Array, tolerance: Tolerance, system: NewtonSystem | IterativeSystem | None
     ) -> Certificate:
         """With the slopes that a step of this system predicts, or the present ones without one."""
         correction = None

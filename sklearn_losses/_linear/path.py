@@ -24,7 +24,6 @@ from .certificate import Certificate, Tolerance
 from .penalty import Penalty
 from .problem import Problem
 from .run import Make, Run, Stage
-from .shard import LinearShard
 from .solvers.base import Solver
 
 # Rows times outputs, of all the problems that are solved side by side. With more, the arithmetic
@@ -42,6 +41,7 @@ class Method(NamedTuple):
     plan: Callable[[Problem], list[Stage]]
     tol: float
     max_iter: int
+    finishes: bool = False
 
     def solve(self, problem: Problem, start: Array | None = None, near: bool = False) -> Run:
         """From `start` or, if there is none or that fails, from zero as a single fit does.
@@ -52,7 +52,7 @@ class Method(NamedTuple):
         first, stages = np.zeros(problem.shape) if start is None else start, self.plan(problem)
         if near and problem.calculus.goes_flat and stages[0].name == "lbfgs":
             stages = stages[1:] or stages
-        run = Run(problem, stages, first, self.tol, self.max_iter)
+        run = Run(problem, stages, first, self.tol, self.max_iter, self.finishes)
         run.finish()
         return run if start is None or run.status is Status.CONVERGED else self.solve(problem)
 
@@ -95,8 +95,7 @@ def _start(problem: Problem, recent: list[Run]) -> Array:
         return of.by_block(of.penalty.value(params))
 
     at_last = recent[-1].objective - penalty(recent[-1].problem, last) + penalty(problem, last)
-    at_ahead = problem.shards().sum(LinearShard.loss_at, ahead) + penalty(problem, ahead)
-    return np.where((at_ahead < at_last)[:, None], ahead, last)
+    return np.where((problem.value(ahead) < at_last)[:, None], ahead, last)
 
 
 def _level(problem: Problem) -> float:
@@ -124,7 +123,7 @@ def _side_by_side(problems: Sequence[Problem], method: Method) -> Sequence[Run |
     )
     max_iter = min(method.max_iter, MOST_ITERATIONS)
     stage = stage._replace(make=partial(_EachAsIfAlone, stage.make, k, method.tol))
-    run = Run(stacked, [stage], np.zeros(stacked.shape), method.tol, max_iter)
+    run = Run(stacked, [stage], np.zeros(stacked.shape), method.tol, max_iter, method.finishes)
     run.finish()
     return [_share(run, each, slice(i * k, (i + 1) * k)) for i, each in enumerate(problems)]
 
@@ -158,6 +157,10 @@ class _EachAsIfAlone(Solver):
         places = np.minimum(self.stops, len(self.iterates) - 1)
         return np.array(self.iterates)[places, np.arange(len(places))]
 
+    def refined(self, aim: Array, most_steps: int) -> Array | None:
+        found = self.inner.refined(aim, most_steps)
+        return self.inner.params() if found is None else found
+
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
         certificate = self.inner.certify(params, tolerance)
         self.stops = self.stops + ~tolerance.met(certificate)  # alone, it would have gone on
@@ -172,5 +175,6 @@ def _share(run: Run, problem: Problem, blocks: slice) -> Run | None:
     own.problem, own.status, own.duals = problem, Status.CONVERGED, run.duals[:, blocks]
     own.best, own.objective, own.bound = run.best[blocks], run.objective[blocks], run.bound[blocks]
     own.allowed, own.proved = run.allowed[blocks], run.proved[blocks]
+    own.tilts = run.tilts if isinstance(run.tilts, float) else run.tilts[blocks]
     own.curve = [values[blocks] for values in run.curve]
     return own

@@ -165,6 +165,11 @@ class Problem:
         about = self.calculus, self.n_outputs, self.model, self.features
         return self.data.attach(partial(LinearShard, *about))
 
+    def value(self, params: Array) -> Array:
+        """Each block's objective, from one pass over X."""
+        losses = self.shards().sum(LinearShard.loss_at, params)
+        return losses + self.by_block(self.penalty.value(params))
+
     def by_block(self, terms: Array) -> Array:
         """From a term for each output to one for each block."""
         return self.calculus.by_block(terms)

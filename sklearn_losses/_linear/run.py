@@ -18,7 +18,8 @@ from .._arrays import all_true
 from .._data.samples import LocalShard
 from .._solvers.result import Status
 from .._typing import Array
-from .certificate import Tolerance
+from .certificate import ROUNDING, Tolerance
+from .finishing import finished
 from .problem import EPSILON, Problem
 from .solvers.base import Solver
 
@@ -57,8 +58,16 @@ class Run:
     """
 
     def __init__(
-        self, problem: Problem, plan: Sequence[Stage], start: Array, tol: float, max_iter: int
+        self,
+        problem: Problem,
+        plan: Sequence[Stage],
+        start: Array,
+        tol: float,
+        max_iter: int,
+        finishes: bool = False,
     ) -> None:
+        """If it `finishes`, a proved solution is refined as `finishing.py` says."""
+        self.finishes = finishes and problem.calculus.convex
         self.problem, self.plan, self.max_iter = problem, list(plan), max_iter
         self.tolerance, self.name = Tolerance(problem, tol), plan[0].name
         self.solver: Solver | None = None
@@ -67,13 +76,20 @@ class Run:
         self.best, self.duals = problem.penalty.within_bounds(start), np.zeros(1)
         self.objective = np.full(problem.n_blocks, np.inf)
         self.bound, self.allowed = -self.objective, np.zeros(problem.n_blocks)
+        self.tilts: Array | float = 0.0  # of the bound: see `Certificate`
         self.proved = np.zeros(problem.n_blocks, bool)
         self.goal: Array = self.allowed  # the solver's guess at which the gap is next computed
 
     @property
     def gap(self) -> Array:
+        return self._gap_of(self.best, self.objective)
+
+    def _gap_of(self, params: Array, objective: Array) -> Array:
         """A bound above the objective is wrong by that much, which then counts as the gap."""
-        return np.maximum(np.abs(self.objective - self.bound), EPSILON * np.abs(self.objective))
+        gap = np.maximum(np.abs(objective - self.bound), EPSILON * np.abs(objective))
+        if isinstance(self.tilts, float):
+            return gap
+        return gap + self.problem.dot(self.tilts, np.abs(params))
 
     def params(self) -> Array:
         return self.best if self.solver is None else self.solver.params()
@@ -125,9 +141,9 @@ class Run:
         """Compute the gap, keep what is best, and end the run if every block is proved."""
         params, convex = self.problem.centred(solver.params()), self.problem.calculus.convex
         if convex:
-            objective, counted, gaps = solver.certify(params, self.tolerance)
+            objective, counted, gaps, tilts = solver.certify(params, self.tolerance)
         else:
-            objective = counted = solver.values
+            objective, counted, tilts = solver.values, solver.values, 0.0
             gaps = np.zeros(len(objective)) if stalled else solver.expected_gap
         allowed = self.tolerance.allowed(counted)
         # A solution that proves itself is taken, even if an earlier one was lower by rounding.
@@ -137,12 +153,16 @@ class Run:
         self.objective = np.where(lower, objective, self.objective)
         self.allowed = np.where(lower, allowed, self.allowed)
         self.bound = np.where(higher, objective - gaps, self.bound)
+        if np.ndim(tilts):
+            self.tilts = np.where(higher[:, None], tilts, self.tilts)
         if convex and isinstance(solver.shards, LocalShard):
             duals = solver.shards.local.state.duals
             self.duals = duals if all_true(higher) else np.where(higher, duals, self.duals)
 
         self.proved = self.gap <= self.allowed
         if self.tolerance.tol and all_true(self.proved):
+            if self.finishes:
+                self._refine(solver)
             self._close(Status.CONVERGED)
             return
         # Not proved. Take the gap to fall as the solver's guess does, and try again when it should
@@ -151,6 +171,16 @@ class Run:
         due = solver.expected_gap <= self.goal
         self.threshold = np.where(due, solver.expected_gap * fall, self.threshold)
         self._set_goal(solver)
+
+    def _refine(self, solver: Solver) -> None:
+        """The bound stands, so a lower objective needs no new proof."""
+        if (params := finished(self.problem, solver, self.tolerance.floor)) is None:
+            return
+        objective = self.problem.value(params := self.problem.centred(params))
+        lower = objective <= self.objective + ROUNDING * np.abs(self.objective)
+        lower &= self._gap_of(params, objective) <= self.allowed
+        self.best = np.where(lower[:, None], params, self.best)
+        self.objective = np.where(lower, objective, self.objective)
 
     def _set_goal(self, solver: Solver) -> None:
         self.goal = np.minimum(self.tolerance.allowed(solver.values), self.threshold)

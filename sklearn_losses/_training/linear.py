@@ -12,11 +12,11 @@ import numpy as np
 
 from .._data.distinct import distinct_rows, even_visits
 from .._data.samples import Samples
+from .._linear.aliases import without_aliases
 from .._linear.choice import plan
 from .._linear.penalty import Penalty
 from .._linear.problem import Problem, standardising
 from .._linear.run import Run, run_all
-from .._linear.shard import LinearShard
 from .._linear.solvers.sgd import ProximalSGD, Together, Visits
 from .._models.linear import Layers, LinearModel, rounded_inwards
 from .._runtime import require_memory
@@ -113,6 +113,7 @@ def parts_of(task: LinearTask, whole: Problem | None = None) -> list[Part]:
     if whole is None:
         model = standardising(task.columns, task.fit_intercept, weakest)
         whole = Problem.of(task.data, first, k, model, task.columns, weakest)
+        whole = whole if task.stochastic else without_aliases(whole)
     else:
         whole = replace(whole, data=task.data, n_outputs=k, calculus=first, raw_penalty=weakest)
     if first is calculus and not (l2.ndim or l1.ndim or units.ndim):
@@ -147,6 +148,7 @@ def _exact(task: LinearTask, parts: list[Part], monitor: Monitor | None) -> Trai
             start[outputs],
             tol,
             max_iter,
+            finishes=task.tol is None,
         )
         for outputs, problem in parts
     ]
@@ -189,9 +191,7 @@ def trained_by(task: LinearTask, parts: list[Part], runs: list[Run]) -> Trained:
 
 def _rise(run: Run, params: Array) -> Array:
     """How much higher each block's objective is at these parameters than at the run's."""
-    problem = run.problem
-    losses = problem.shards().sum(LinearShard.loss_at, params)
-    return np.maximum(losses + problem.by_block(problem.penalty.value(params)) - run.objective, 0)
+    return np.maximum(run.problem.value(params) - run.objective, 0)
 
 
 def _through_float32(task: LinearTask, layers: Layers) -> Layers:

@@ -36,7 +36,7 @@ def train_path(tasks: Sequence[LinearTask], warm: bool) -> Iterator[Solved]:
         return
     tol = TOL if task.tol is None else task.tol
     stages = partial(plan, solver=task.solver, tol=tol, seed=task.seed, follows_start=False)
-    method = Method(stages, tol, task.max_iter or MAX_ITER)
+    method = Method(stages, tol, task.max_iter or MAX_ITER, finishes=task.tol is None)
     weakest = parts_of(task)
     all_parts = [*(parts_of(each, weakest[0].problem) for each in tasks[:-1]), weakest]
     paths = [solve_path([part.problem for part in same], method, warm) for same in zip(*all_parts)]

@@ -41,6 +41,7 @@ class AugmentedLagrangian(Solver):
             self.objective.evaluate_again()
         self.values, self.update_is_due = inner.values, False
         self.support_share = min(problem.shape[1] / inner.work.n_rows, 1.0)
+        self.hidden = self.gain = np.zeros(problem.n_blocks)
         self.allowed: Array | None = None  # the gap, once a certificate has shown what counts
 
     def _first_penalty_smoothing(self) -> Array:
@@ -65,7 +66,7 @@ class AugmentedLagrangian(Solver):
         self.values += problem.by_block(problem.penalty.value(self.params()))
         self.gain = self._multiplier_gain()
         # The gap has a part that the smoothing hides, which only an update can lower.
-        hidden = np.maximum(self.values - inner.values - self.gain, 0)
+        self.hidden = hidden = np.maximum(self.values - inner.values - self.gain, 0)
         sharp_enough = hidden <= (goal if self.allowed is None else self.allowed) / 2
         self.expected_gap = hidden * ~sharp_enough + inner.expected_gap
         sizes = np.abs(self.values) + 1e-300
@@ -116,6 +117,14 @@ class AugmentedLagrangian(Solver):
 
     def params(self) -> Array:
         return self.inner.params()
+
+    @property
+    def excess(self) -> Array:
+        return self.hidden + self.gain + self.inner.excess
+
+    def refined(self, aim: Array, most_steps: int) -> Array | None:
+        self.allowed = aim
+        return super().refined(aim, most_steps)
 
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
         certificate = self.inner.certify(params, tolerance)

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from ..._arrays import all_true
 from ..._data.samples import Shards
 from ..._typing import Array
 from ..certificate import Certificate, Tolerance
@@ -47,6 +48,20 @@ class Solver(ABC):
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
         """Suggest slopes for the rows, and return the duality gap that they give at `params`."""
 
+    @property
+    def excess(self) -> Array:
+        """A guess at how far the objective is above its optimum, which the gap may overrate."""
+        return self.expected_gap
+
+    def refined(self, aim: Array, most_steps: int) -> Array | None:
+        """The solution after as many steps as bring `excess` within `aim`; None if that is none."""
+        if all_true(self.excess <= aim):
+            return None
+        for _ in range(most_steps):
+            if not self.step(aim) or all_true(self.excess <= aim):
+                break
+        return self.params()
+
 
 class DescentSolver(Solver):
     """A method for a smooth loss, around which an augmented Lagrangian can be built.
@@ -70,6 +85,10 @@ class DescentSolver(Solver):
 
     def params(self) -> Array:
         return self.objective.penalty.nearest_point(self.objective.x)
+
+    @property
+    def excess(self) -> Array:
+        return self.decrement
 
     def _corrected_gap(self, inflation: float) -> Array:
         """About the gap of the slopes that the next step predicts. Near the optimum, it is

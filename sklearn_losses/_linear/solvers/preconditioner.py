@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._typing import Array
+from ..conjugate_gradients import IterativeSystem
 from ..newton_system import TINY, NewtonSystem, affordable
 from ..objective import Objective
 from ..shard import HessianRequest, LinearShard
@@ -27,6 +28,7 @@ SHORT_STEP = 0.1  # along a fresh Hessian's direction: its sample has missed row
 # After more iterations than this, a softmax's old curvature would take many of the probabilities
 # that have fallen since below zero, and so spoil a proof.
 OLDEST_TO_CERTIFY = 3
+FEWEST_CONJUGATE_STEPS = 50
 
 
 @dataclass(eq=False)
@@ -50,6 +52,7 @@ class Preconditioner:
         if not self.kinds or self._cost(self.kinds[0]) > self.credit:
             self.kinds.insert(0, self._diagonal_kind())
         self.kind, self.since_refresh = self.kinds[0], np.inf
+        self.n_iterations = 0
         self.age = 0  # of the Hessian, in iterations
         # Where curvature ends abruptly, as under the squared hinge, one step outdates a Hessian.
         self.ages_quickly = problem.calculus.goes_flat and not problem.calculus.kinked
@@ -88,7 +91,7 @@ class Preconditioner:
         if not self.since_refresh and steps.max() < SHORT_STEP:
             self._sample_more()
         self.credit += self.work.iteration
-        self.age += 1
+        self.age, self.n_iterations = self.age + 1, self.n_iterations + 1
         miss = min(np.abs(np.log(steps + 1e-3)).sum() / len(steps), 3)
         self.since_refresh += self.work.iteration * (1 + MISS_WEIGHT * miss)
 
@@ -133,9 +136,16 @@ class Preconditioner:
     def solve(self, rhs: Array) -> Array:
         return self.system.solve(rhs, None if self.has_hessian else self.inverse_diagonal * rhs)
 
-    def certifying_system(self) -> NewtonSystem | None:
+    def certifying_system(self) -> NewtonSystem | IterativeSystem | None:
         """A system whose step predicts slopes. It must not be damped: damping would move the
         slopes of rows that have no room to move. Each system serves for one attempt."""
+        objective, problem = self.objective, self.objective.problem
+        if problem.rounding_matters and not affordable(problem.n_blocks, problem.block_size):
+            # With no penalty, the slopes must be right in every column, and no factor covers them.
+            # The solves may cost as much as the iterations have.
+            self.shards_agree, stiffness = False, objective.penalty.curvature(objective.x)
+            most = FEWEST_CONJUGATE_STEPS + self.n_iterations
+            return IterativeSystem(problem, objective.shards, stiffness, most)
         if not self._predicts_slopes:
             return None
         usable, self.shards_agree = self.shards_agree, False

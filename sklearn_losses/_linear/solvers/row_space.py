@@ -84,6 +84,10 @@ class RowSpace(Solver):
         self.values, self.expected_gap = self.inner.values, self.inner.expected_gap
         return progressing
 
+    @property
+    def excess(self) -> Array:
+        return self.inner.excess
+
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
         self.inner.certify(self.inner.params(), tolerance)
         self.shards.local.state.slopes = self.inner.shards.local.state.duals

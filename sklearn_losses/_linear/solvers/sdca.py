@@ -18,8 +18,9 @@ from ..._threads import in_threads
 from ..._typing import Array
 from ...losses._multiclass_calculus import MulticlassCalculus
 from ...losses._pointwise_calculus import PointwiseCalculus
+from ...losses._scalar_calculus import ScalarCalculus
 from ..certificate import Certificate, Tolerance, certify
-from ..problem import Problem
+from ..problem import EPSILON, Problem
 from .base import Solver
 from .dual_sweeps import GatheredSweeps, Sweeps, Swept, sweeps_for
 from .rows import RowLoop
@@ -38,6 +39,7 @@ BUSIEST, BUSIEST_AT_A_KINK, FALL, SHORT_SWEEPS = 0.45, 0.7, 0.02, 6
 QUANTILE_VISITS = 1024  # give that share to 2%. `np.partition` of all is slow, as many are zero
 AT_REST = 0.003  # of the mean squared change: a row with less leaves the short sweeps
 SETTLED = 4e-3  # of a full sweep's changes: sweeps of rivals are so cheap that they go on to here
+FAR_MARGINS = 2.0 ** np.arange(10)  # by the last, the logistic loss is below 1e-200
 
 
 class DualAscent(Solver):
@@ -79,6 +81,8 @@ class DualAscent(Solver):
             self.column = (j := int(np.abs(levels).argmax())), float(levels[j])
             self.loop.constant, self.loop.pull = 1.0, self.scaling - levels[j] ** 2
         self.blocks = sweeps_for(self.loop, self.rows, self.steps, seed)
+        if intercept:
+            self._start_one_sided_outputs()
         self.anchors = {
             block: Anchor(swamping, factor[swamping], len(block.params))
             for block in self.blocks
@@ -87,6 +91,22 @@ class DualAscent(Solver):
         self.values = np.full(problem.n_blocks, np.inf)
         # What the last full sweep of each block met: the loss, and the slopes' squared changes.
         self.met = [problem.by_block(np.full((2, len(own.params)), np.inf)) for own in self.blocks]
+
+    def _start_one_sided_outputs(self) -> None:
+        """A label that is the same in every row may have its optimum at an infinite bias, which a
+        proximal term lets it near only as the logarithm of the sweeps. So it starts out there."""
+        calculus, samples = self.problem.calculus, self.problem.samples
+        if not isinstance(calculus, ScalarCalculus) or calculus.residual or calculus.goes_flat:
+            return
+        signs = samples.targets[self.rows]
+        one_sided = np.ptp(signs, axis=0) == 0
+        if not one_sided.any():
+            return
+        losses = calculus.value_at(FAR_MARGINS[:, None].copy())[:, 0]
+        margin = FAR_MARGINS[np.argmax(losses <= losses.min() + EPSILON)]
+        biases = iter(one_sided * signs[0] * margin / self.loop.constant)
+        for block in self.blocks:
+            block.params[:, -1] = [next(biases) for _ in block.params]
 
     def _centre(self) -> Array:
         """What is taken off each row. The columns of a sparse X that are not full stay sparse."""

@@ -99,16 +99,11 @@ class ProximalSGD:
     def _floor(self) -> float:
         return float(Tolerance(self.given, 0).floor.sum())
 
-    def _value(self, params: Array) -> Array:
-        problem = self.problem
-        losses = problem.shards().sum(LinearShard.loss_at, params)
-        return losses + problem.by_block(problem.penalty.value(params))
-
     def settled(self, tol: float) -> bool:
         """Each cycle is twice as long as the last, so it gains about as much as it leaves."""
         if self._rescale_wild_columns():
             return False
-        value, previous = float(self._value(self._params()).sum()), self.best
+        value, previous = float(self.problem.value(self._params()).sum()), self.best
         self.best = min(value, previous)
         return abs(previous - value) <= tol * max(abs(value), self._floor)
 
@@ -160,7 +155,7 @@ class ProximalSGD:
         pruned = np.where(np.abs(curvature * params - gradient) < problem.penalty.l1, 0, params)
         pruned = problem.penalty.within_bounds(pruned)
         self.problem = problem
-        before, after = self._value(params), self._value(pruned)
+        before, after = problem.value(params), problem.value(pruned)
         return np.where((after <= before + tol * np.abs(before))[:, None], pruned, params)
 
 

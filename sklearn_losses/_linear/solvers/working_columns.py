@@ -71,5 +71,15 @@ class WorkingColumns(Solver):
     def params(self) -> Array:
         return self.x
 
+    def refined(self, aim: Array, most_steps: int) -> Array | None:
+        columns, params = np.flatnonzero(np.append(self.working, True)), self.x.copy()
+        small = self.problem.columns(columns[:-1])
+        if not (stages := self.plan(small)):
+            return None
+        if (found := stages[0].make(small, params[:, columns]).refined(aim, most_steps)) is None:
+            return None
+        params[:, columns] = found
+        return params
+
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
         return certify(self.problem, self.shards, params, tolerance)

@@ -149,6 +149,10 @@ class WorkingRows(Solver):
     def params(self) -> Array:
         return self.x.copy()
 
+    def refined(self, aim: Array, most_steps: int) -> Array | None:
+        """On all the rows: from so near, that takes a step or two."""
+        return self.plan(self.problem)[0].make(self.problem, self.x).refined(aim, most_steps)
+
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
         self.shard.state.slopes = self.duals
         return certify(self.problem, self.shards, params, tolerance)
