@@ -48,7 +48,7 @@ def _float64_blocks(X: Array, band: slice) -> Iterator[tuple[slice, Array]]:
     if not (step := _converted_rows(X)):
         yield band, X[band]
         return
-    # Each block overwrites the last: on a Dask worker, a new array would fault its pages in anew.
+    # Each block overwrites the last: a new array would fault its pages in anew.
     buffer = np.empty_like(X[band][:step], dtype=float)
     for start in range(band.start, band.stop, step):
         rows = slice(start, min(start + step, band.stop))
