@@ -28,7 +28,10 @@ from tests.callbacks import After
 from tests.setups import SETUPS, blas_threads
 
 X, y = SETUPS[0].data()
-needs_blas = pytest.mark.skipif(not blas_threads(), reason="threadpoolctl lists no BLAS")
+needs_openblas = pytest.mark.skipif(
+    not ThreadpoolController().select(threading_layer="pthreads"),
+    reason="it is about a limit that belongs to the whole process",
+)
 
 
 def test_ctrl_c_does_not_wait_for_other_threads(monkeypatch):
@@ -175,7 +178,7 @@ def fit_under_way(pool, action=lambda: None):
         finish()
 
 
-@needs_blas
+@needs_openblas
 @pytest.mark.parametrize("under_a_limit", [False, True])
 @pytest.mark.parametrize("first_ends_first", [True, False])
 def test_fits_that_overlap_are_both_held_and_give_blas_back(blas, first_ends_first, under_a_limit):
@@ -188,14 +191,14 @@ def test_fits_that_overlap_are_both_held_and_give_blas_back(blas, first_ends_fir
     assert blas_threads() == {2}
 
 
-@needs_blas
+@needs_openblas
 def test_cross_validation_in_threads_gives_blas_back(blas):
     with joblib.parallel_config(backend="threading"):
         cross_val_score(LinearLossClassifier(), X, y, cv=20, n_jobs=2)
     assert blas_threads() == {2}
 
 
-@needs_blas
+@needs_openblas
 @pytest.mark.parametrize(
     "model", [LinearLossClassifier(), LossSearchCV(LinearLossClassifier(), ["logistic"])]
 )
@@ -204,7 +207,7 @@ def test_a_limit_set_in_another_thread_after_a_fit_holds(blas, model):
     assert limit_set_in_another_thread() == {1}
 
 
-@needs_blas
+@needs_openblas
 @pytest.mark.parametrize("limit", [1, 3])
 def test_a_limit_set_during_a_fit_outlasts_it(blas, limit):
     with ThreadPoolExecutor(1) as pool, fit_under_way(pool):
@@ -212,7 +215,7 @@ def test_a_limit_set_during_a_fit_outlasts_it(blas, limit):
     assert blas_threads() == {limit}
 
 
-@needs_blas
+@needs_openblas
 def test_a_fit_that_fails_gives_blas_back(blas):
     with pytest.raises(ZeroDivisionError):
         fit_calling(lambda: 1 / 0)
@@ -243,7 +246,7 @@ def interrupted(function, moment):
     return False
 
 
-@needs_blas
+@needs_openblas
 @pytest.mark.parametrize("hold", [True, False], ids=["a model", "a search"])
 def test_ctrl_c_at_any_moment_leaves_the_process_as_it_was(blas, hold):
     def work(_):
@@ -273,7 +276,7 @@ def test_ctrl_c_at_any_moment_leaves_the_process_as_it_was(blas, hold):
     assert moment > 50
 
 
-@needs_blas
+@needs_openblas
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_forked_beside_a_fit_has_the_threads_of_blas(blas):
@@ -284,7 +287,7 @@ def test_a_child_forked_beside_a_fit_has_the_threads_of_blas(blas):
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
 
 
-@needs_blas
+@needs_openblas
 def test_only_a_large_product_of_the_only_fit_gets_the_threads_of_blas(blas):
     def threads_for(work):
         with _threads.blas_threads_for(work):
@@ -385,7 +388,7 @@ def test_a_product_in_pieces_is_the_same_on_any_number_of_threads(monkeypatch, s
     assert all(np.array_equal(each, found[0]) for each in found)
 
 
-@needs_blas
+@needs_openblas
 @pytest.mark.parametrize("in_a_pool", [False, True])
 def test_a_seeded_network_is_the_same_beside_a_linear_fit(blas, in_a_pool):
     """Even one that is in a large product. BLAS rounds differently on two threads."""
