@@ -7,6 +7,7 @@ import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -20,7 +21,7 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from sklearn_losses import LinearLossClassifier, LossSearchCV, MLPLossClassifier, _runtime, _threads
 from sklearn_losses._data import products
-from sklearn_losses._data.matrix import Sparse
+from sklearn_losses._data.matrix import Dense, Sparse
 from sklearn_losses._data.moments import Scaler
 from sklearn_losses._estimators.base import all_or_nothing
 from sklearn_losses._linear.designs import make_design
@@ -374,6 +375,18 @@ def test_many_threads_need_little_more_memory_than_one(monkeypatch, job):
     monkeypatch.setattr(_threads, "THREAD_WORK", 1)
     monkeypatch.setattr(_threads, "HELPER_BYTES", allowed := 2**22, raising=False)
     assert peak_bytes(run, 32, monkeypatch) < peak_bytes(run, 1, monkeypatch) + 1.05 * allowed
+
+
+@pytest.mark.parametrize("even", [True, False])
+def test_many_threads_do_not_each_keep_a_dense_gram_matrix(monkeypatch, even):
+    rng = np.random.default_rng(0)
+    design = make_design(
+        Dense(rng.normal(size=(1800, 300))), Scaler(np.zeros(300), np.ones(300)), 1
+    )
+    run = partial(design.gram, slice(None), np.ones((1800, 1)) if even else rng.random((1800, 1)))
+    monkeypatch.setattr(_threads, "THREAD_WORK", 1)
+    monkeypatch.setattr(_threads, "HELPER_BYTES", allowed := 2**23)
+    assert peak_bytes(run, 32, monkeypatch) < peak_bytes(run, 1, monkeypatch) + allowed
 
 
 @pytest.mark.parametrize("shape", [(400, 300, 90), (90, 300, 400), (3, 4, 5)])

@@ -31,6 +31,16 @@ def gram_work(side: int) -> float:
     return side * (side / 2 + GATHERED)
 
 
+def gram_rows(side: int) -> int:
+    """In a block that goes into a Gram matrix."""
+    return max(GRAM_CELLS // side, 512)
+
+
+def gram_bytes(side: int) -> int:
+    """Of one thread: its sum and the next term, and a block of rows before and after scaling."""
+    return 16 * side * (side + gram_rows(side))
+
+
 def rivalry_work(n_outputs: int, side: int) -> float:
     """Of one row's part in `Design.rivalries`."""
     count = n_outputs * (n_outputs - 1) // 2
@@ -72,7 +82,7 @@ class Design(ABC):
     def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
         """The sum over `rows` of v v', where v is the row times each of its `roots` in turn."""
         side = roots.shape[1] * (self.width if columns is None else len(columns))
-        step, work = max(GRAM_CELLS // side, 512), len(roots) * gram_work(side)
+        step, work = gram_rows(side), len(roots) * gram_work(side)
 
         def summed(band: slice) -> Array:
             total = np.zeros((side, side))
@@ -86,7 +96,7 @@ class Design(ABC):
         if side > LARGE_SIDE:
             with blas_threads_for(work):
                 return summed(slice(0, len(roots)))
-        first, *others = in_threads(summed, bands(len(roots), work))
+        first, *others = in_threads(summed, bands(len(roots), work, gram_bytes(side)))
         return sum(others, first)
 
     def grams(self, weights: Array, columns: Array | None = None) -> Array:
@@ -105,7 +115,7 @@ class Design(ABC):
             found[j] = self.gram(rows, np.sqrt(own[rows])[:, None], columns)
 
         work = n_weighing * gram_work(side) if side <= LARGE_SIDE else 0
-        in_threads(fill, range(len(found)), work)
+        in_threads(fill, range(len(found)), work, gram_bytes(side))
         return found
 
     def rivalries(self, rows: Rows, coupling: Array, columns: Array | None = None) -> Array:
@@ -148,7 +158,8 @@ class Design(ABC):
                 total += np.dot(weights_of(cut), products_of_pairs(cells).T)
             return total
 
-        first, *others = in_threads(summed, bands(n, n * pairs_work(count, side)))
+        own_bytes = 16 * (count * n_pairs(side) + step * (n_pairs(side) + count))
+        first, *others = in_threads(summed, bands(n, n * pairs_work(count, side), own_bytes))
         return sum(others, first).take(places_of_pairs(side), axis=1)
 
     def row_gram(self, scales: Array) -> Array:

@@ -111,7 +111,7 @@ class ImplicitDesign(Design):
 
     def _unweighted_gram(self) -> Array:
         X, centre, gram = self.matrix.X, self.scaler.centre, np.empty((self.width,) * 2)
-        cuts = bands(len(X), X.size * self.width / 2)
+        cuts = bands(len(X), X.size * self.width / 2, bytes_each=2 * gram.nbytes)
         gram[:-1, :-1] = np.add.reduce(in_threads(lambda rows: X[rows].T @ X[rows], cuts))
         sums = combined_rows(np.ones((1, len(X))), X)[0]
         cross = np.outer(sums - len(X) / 2 * centre, centre)

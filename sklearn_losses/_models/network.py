@@ -16,6 +16,7 @@ import scipy.sparse as sp
 
 from .._data.matrix import Matrix
 from .._data.moments import Scaler
+from .._data.products import multiply_in_pieces
 from .._typing import Array
 from .linear import Layers
 
@@ -112,10 +113,10 @@ class DenseInput:
         self.gather(self.X, rows, self.scaler.centre, self.scaler.factor, self.batch)
 
     def forward(self, layer: Array, out: Array) -> None:
-        np.matmul(layer.T, self.batch.T, out=out)
+        multiply_in_pieces(layer.T, self.batch.T, out)
 
     def backward(self, slopes: Array, out: Array) -> None:
-        np.matmul(self.batch.T, slopes.T, out=out)
+        multiply_in_pieces(self.batch.T, slopes.T, out)
 
 
 class SparseInput:
@@ -179,7 +180,7 @@ class Passes:
                 units *= kept
                 gate = gate * kept
             self.gates.append(gate)
-            np.matmul(layer.T, below, out=above[:-1])
+            multiply_in_pieces(layer.T, below, above[:-1])
         return self.buffers[-1][0][:-1].T
 
     def backward(self, layers: list[Array], slopes: Array, gradients: list[Array]) -> None:
@@ -187,9 +188,10 @@ class Passes:
         slopes = slopes.T.astype(layers[0].dtype, copy=False)
         for i in range(len(layers) - 1, 0, -1):
             activations, below = self.buffers[i - 1]
-            np.matmul(activations, slopes.T, out=gradients[i])
+            multiply_in_pieces(activations, slopes.T, gradients[i])
             # BLAS does not serve a product over a single term.
-            product = np.multiply if len(slopes) == 1 else np.matmul
-            slopes = product(layers[i][:-1], slopes, out=below)
+            product = np.multiply if len(slopes) == 1 else multiply_in_pieces
+            product(layers[i][:-1], slopes, below)
+            slopes = below
             slopes *= self.gates[i - 1]
         self.input.backward(slopes, gradients[0])
