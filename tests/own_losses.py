@@ -23,6 +23,18 @@ class SoftHinge(losses.MarginLoss):
         return np.logaddexp(0, sharpness * (1 - margin)) / sharpness
 
 
+class RoundedHinge(losses.MarginLoss):
+    """A hinge whose corner is a parabola from 1 - h to 1 + h."""
+
+    def __init__(self, h=0.05):
+        self.h = h
+
+    @staticmethod
+    def value(margin, h):
+        short = 1 - margin
+        return np.where(np.abs(short) < h, (short + h) ** 2 / (4 * h), np.maximum(short, 0))
+
+
 class OwnSoftmax(losses.MulticlassLoss):
     @staticmethod
     def value(y, scores):

@@ -1,9 +1,12 @@
 """Users' losses that are faulty, edited, or defined where workers cannot import them."""
 
+import re
+
 import numpy as np
 import pytest
+from scipy.special import expit, logsumexp
 
-from sklearn_losses import LinearLossRegressor, losses
+from sklearn_losses import LinearLossClassifier, LinearLossRegressor, losses
 from tests.setups import CLASSIFIERS, SUPERVISED, each, run_python
 
 
@@ -58,6 +61,85 @@ def test_a_loss_that_is_nan_only_far_out_is_named(setup):
     y[0] = 1e6
     with pytest.raises(ValueError, match=r"bounded.*NaN"):
         setup.make(loss=bounded).fit(X, y)
+
+
+def cross_entropy(y, scores):
+    return logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+
+
+def logistic(y, score):
+    return np.logaddexp(0, score) - y * score
+
+
+@each(SUPERVISED)
+def test_a_loss_that_uses_a_statistic_of_its_batch_is_refused(setup):
+    shared = [
+        lambda a: (1 - a) ** 2 / (1 + a.std()),
+        lambda a: (1 - a) ** 2 / len(a),
+        lambda a: (1 - a) ** 2 + 1e-3 * a.max(axis=0),
+        lambda y, score: np.logaddexp(0, score[y <= y.min()].mean() - score) * y,
+        lambda y, score: (y - score) ** 2 / y.mean(),
+    ]
+    if not setup.regressor:
+        formulas = (
+            lambda y, scores: cross_entropy(y, scores - scores.mean(axis=0)),
+            lambda y, scores: cross_entropy(y, scores) / np.bincount(y)[y],
+        )
+        shared += [faulty(losses.MulticlassLoss, {"value": f}) for f in formulas]
+    for loss in shared:
+        with pytest.raises(ValueError, match="may depend on that row alone"):
+            setup.make(loss=loss).fit(*setup.data())
+
+
+@each(SUPERVISED)
+def test_a_wrong_shape_is_described_without_the_shapes_of_the_probes(setup):
+    X, y = setup.data()
+    faults = {
+        "a single number": lambda y, score: np.mean((y - score) ** 2),
+        "too few numbers": lambda y, score: ((y - score) ** 2).sum(axis=-1),
+        "a list": lambda a: list(a**2),
+        "flattened": lambda a: np.ravel(a**2),
+        "use sample_weight": lambda y, score: np.ones(1234) * (y - score) ** 2,
+    }
+    for cause, loss in faults.items():
+        with pytest.raises(ValueError, match=cause) as caught:
+            setup.make(loss=loss).fit(X, y)
+        assert not re.search(r"\(\d+, ?\d+", str(caught.value))
+
+
+def clipped_log_loss(y, p):
+    p = np.clip(p, 1e-7, 1 - 1e-7)
+    return -y * np.log(p) - (1 - y) * np.log(1 - p)
+
+
+@each(CLASSIFIERS)
+def test_a_loss_of_a_probability_is_told_that_it_gets_a_score(setup):
+    for loss in (
+        lambda y, p: (y - p) ** 2,
+        lambda y, p: 1e-9 * np.abs(y - p),
+        lambda y, p: (0.05 + 0.9 * y - p) ** 2,
+        lambda y, p: -y * np.log(p) - (1 - y) * np.log(1 - p),
+        clipped_log_loss,
+    ):
+        with pytest.raises(ValueError, match=r"a score, not a probability.*cut at 0"):
+            setup.make(loss=loss).fit(*setup.data(classes=2))
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda y, score: np.where(y == 1, 1000, 1) * logistic(y, score),
+        lambda y, score: logistic(y, score + np.log(1e-4)),
+        lambda y, score: np.maximum(0, 1 - (2 * y - 1) * (score - 3)),
+        lambda y, score: (y - expit(score)) ** 2,
+        lambda y, score: (y - 0.2 - score) ** 2,
+    ],
+    ids=["costs", "adjusted logit", "adjusted hinge", "brier", "uneven targets"],
+)
+def test_a_loss_that_decides_at_another_chance_than_one_half_is_fitted(loss):
+    X = np.linspace(-1, 1, 40)[:, None]
+    model = LinearLossClassifier(loss, alpha=1e-3).fit(X, X[:, 0] > 0)
+    assert model.predict([[-5.0], [5.0]]).tolist() == [False, True]
 
 
 def test_losses_that_differ_only_far_out_are_not_confused():

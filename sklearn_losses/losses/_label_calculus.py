@@ -12,17 +12,23 @@ import numpy as np
 
 from .._typing import Array
 from ._calculus import Curvature
-from ._pointwise_calculus import PointwiseCalculus, checked_value
+from ._pointwise_calculus import PointwiseCalculus, checked_value, require_pointwise, trial_pairs
 from ._ramps import Ramps, find_ramps
 from ._shape import Frame, on_grid
-from ._table import tabulate_values
+from ._table import precision_of, tabulate_values
 from .base import PointwiseLoss
 
 LABELS = np.array([0.0, 1.0])
+_DISTANCES = np.append(0, np.geomspace(1e-3, 1e3, 61))  # from the score at which the label changes
 
 
-def calculus_of_labels(loss: PointwiseLoss) -> PointwiseCalculus:
-    """A classifier's scores are of order 1 as they are."""
+@np.errstate(all="ignore")  # a steep loss is infinite at the far scores
+def calculus_of_labels(loss: PointwiseLoss, cut_at_zero: bool = True) -> PointwiseCalculus:
+    """A classifier's scores are of order 1 as they are. They are `cut_at_zero` unless the highest
+    of several decides."""
+    require_pointwise(loss, *trial_pairs(LABELS, Frame()))
+    if cut_at_zero:
+        _require_both_signs(loss)
     sides = on_grid(checked_value(loss), LABELS, np.array([-0.5, 0.5]))
     rise = float(np.abs(sides[:, 1] - sides[:, 0]).mean())
     frame = Frame(height=rise if 0 < rise < 0.1 or 10 < rise < np.inf else 1.0)
@@ -35,12 +41,29 @@ def calculus_of_labels(loss: PointwiseLoss) -> PointwiseCalculus:
     return calculus
 
 
-@np.errstate(all="ignore")  # a steep loss is infinite at the far scores
+def _require_both_signs(loss: PointwiseLoss) -> None:
+    """Refuse a loss that never leads a label's scores to that label's side of zero: its best score
+    lies elsewhere, or all of that side is alike to both labels. Costs and shifted logits move the
+    point at which the labels balance, but leave each label's own best score on its side."""
+    below, above = (on_grid(checked_value(loss), LABELS, sign * _DISTANCES) for sign in (-1, 1))
+    if (below == above).all() and (below == below[:, :1]).all():
+        return  # it is flat, which has a message of its own
+    for label, own, other in (0, below, above), (1, above, below):
+        here, there = (np.fmin.reduce(v[label], initial=np.inf) for v in (own[:, 1:], other))
+        if there < here or (own == own[:, :1]).all():
+            raise ValueError(
+                f"loss {loss!r} cannot train a classifier: for y = {label} it does not favour a "
+                f"{('negative', 'positive')[label]} score. Its second argument is a score, not a "
+                "probability: any real number, cut at 0 to predict 1 or 0. For a loss of the "
+                "probability, use p = scipy.special.expit(score) in the formula."
+            )
+
+
 def _ramps_of_class(calculus: PointwiseCalculus, sign: float) -> Ramps | None:
     def value(scores: Array) -> Array:
         return calculus.value(np.full(scores.shape, sign), scores)
 
-    table = tabulate_values(value)
+    table = tabulate_values(value, precision_of(value))
     has_minimum = table.convex and table.slopes[0] <= 0 <= table.slopes[-1]
     return find_ramps(value, table.knots) if has_minimum else None
 

@@ -6,28 +6,35 @@ the target alone and q is a distribution over the classes:
     a softmax link:  log(sum(exp(scores))) - t * scores + constant
     a maximum link:  max(scores + offsets) - t * scores
 
-For any other convex loss, the conjugate is found row by row.
+For any other convex loss, the conjugate is found row by row: by Newton's method if it is smooth,
+and else from its prox or by a bundle method.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .._arrays import clip
 from .._typing import Array
+from ._bundle import Tangent, find_tangent
 from ._calculus import Curvature, ExactCalculus
-from ._checks import guarded, require_match
+from ._checks import guarded, require_match, require_separate_rows
+from ._shape import Frame, find_shape
 from .base import MulticlassLoss
 from .multiclass import softmax
 
 SLOPE_NOISE = 1e-7  # within this, a numerical slope counts as the one that was sought
 CHORDS = 256  # along which a loss is tested for convexity
+LINES = 16  # along which it is searched for kinks, and tested far out
+BUNDLED_CELLS = 2**20  # a bundle holds about k^2 numbers for each row; this bounds their memory
 
 
 class MulticlassCalculus(ExactCalculus):
-    """Its outputs form one block."""
+    """The loss divided by `height`. Its outputs form one block."""
 
     coupled = True
 
@@ -37,14 +44,22 @@ class MulticlassCalculus(ExactCalculus):
         self._curvature, self._coupling = loss.formula("curvature"), loss.formula("coupling")
         self._both, self.prox = loss.formula("value_and_derivative"), loss.formula("prox")
         self._pieces = loss.formula("pieces")
-        self.kinked = self.goes_flat = self.prox is not None
         self.typical_slope = 0.5 if loss.log_likelihood else 1.5
 
         targets, scores = self._probes(7)
         values = guarded(loss, "value", (7,), self._value, targets, scores)
+        some = [4, 2, 1]
+        apart = guarded(
+            loss, "value", (3,), self._value, targets[some], scores[some], allow_nan=True
+        )
+        require_separate_rows(loss, values[some], apart)
+        if self._derivative:
+            guarded(loss, "derivative", scores.shape, self._derivative, targets, scores)
+        self._divide_by(self._rise())
+        values = values / self.height
         self.shift_invariant = np.abs(self._value(targets, scores + 1) - values).max() < 1e-9
         if self._derivative:
-            slopes = guarded(loss, "derivative", scores.shape, self._derivative, targets, scores)
+            slopes = self._derivative(targets, scores)
             nudge = 1e-6 * np.cos(7 * scores)
             change = self._value(targets, scores + nudge) - values
             require_match(loss, "derivative", 1e6 * (slopes * nudge).sum(axis=1), 1e6 * change)
@@ -61,7 +76,46 @@ class MulticlassCalculus(ExactCalculus):
             self.max_link = self.shift_invariant and np.abs(rebuilt - values).max() < 1e-9
         self.piecewise = self.max_link
         self.linked = self.softmax_link or self.max_link
-        self.convex = self.linked or self._lies_below_its_chords()
+        self.convex, self.kinked = True, self.prox is not None or self.max_link
+        if not self.linked:
+            self._examine()
+        self.goes_flat = self.kinked
+
+    def _rise(self) -> float:
+        """How much the loss changes as the true class's score goes from -1 to 1."""
+        targets = self._probes(count := min(self.n_classes, LINES))[0]
+        true = np.eye(count, self.n_classes)
+        return float(np.abs(self._value(targets, -true) - self._value(targets, true)).mean())
+
+    def _divide_by(self, rise: float) -> None:
+        """Bring the formulas to order 1, unless they are, as every tolerance assumes."""
+        if not (0 < rise < 0.1 or 10 < rise < np.inf):
+            return
+        self.height, both, prox = rise, self._both, self.prox
+
+        def divided(formula: Callable[..., Array] | None, divisor: float = rise) -> Any:
+            return formula and (lambda y, scores: formula(y, scores) / divisor)
+
+        formulas = self._value, self._derivative, self._curvature, self._pieces
+        self._value, self._derivative, self._curvature, self._pieces = map(divided, formulas)
+        self._coupling = divided(self._coupling, rise**0.5)
+        self._both = both and (lambda y, scores: tuple(part / rise for part in both(y, scores)))
+        self.prox = prox and (lambda y, scores, step: prox(y, scores, step / rise))
+
+    @np.errstate(all="ignore")  # a steep loss is infinite at the far scores
+    def _examine(self) -> None:
+        """Find whether the loss is convex, and has kinks, along lines through its scores."""
+        targets, origins = self._probes(LINES)
+        directions = np.roll(origins, 1, axis=0) / 2
+        directions[::2] = np.arange(LINES)[::2, None] % self.n_classes == np.arange(self.n_classes)
+
+        def along(lines: Array, distances: Array) -> Array:
+            own = (lines := lines[:, 0].astype(int)).repeat(distances.shape[1])
+            scores = origins[own] + distances.reshape(-1, 1) * directions[own]
+            return self._value(targets[own], scores).reshape(len(lines), -1)
+
+        shape = find_shape(along, np.arange(LINES), Frame())
+        self.convex = shape.convex and self._lies_below_its_chords()
 
     def _probes(self, count: int) -> tuple[Array, Array]:
         k = self.n_classes
@@ -140,8 +194,25 @@ class MulticlassCalculus(ExactCalculus):
         diagonal = np.abs(diagonal)
         return Curvature.of_springs(2 * diagonal) if self.shift_invariant else Curvature(diagonal)
 
+    def _tangent(
+        self, targets: Array, scores: Array, step: float, slopes: Array | None = None
+    ) -> Tangent:
+        """The one at the proximal point or, given `slopes`, the one that is nearest to them."""
+        derivative = self._derivative or (self._both and (lambda *given: self._both(*given)[1]))
+        size, found = max(BUNDLED_CELLS // self.n_classes**2, 1), []
+        for rows in (slice(i, i + size) for i in range(0, max(len(scores), 1), size)):
+            value = _of_rows(self._value, targets[rows])
+            slope = derivative and _of_rows(derivative, targets[rows])
+            tilts, within = (None, np.inf) if slopes is None else (slopes[rows], SLOPE_NOISE / 10)
+            found.append(find_tangent(value, slope, scores[rows], step, tilts, within))
+        return Tangent(*map(np.concatenate, zip(*found)))
+
     def envelope(self, targets: Array, scores: Array, smoothing: Array) -> tuple[Array, Array]:
-        points = self.prox(targets, scores, step := float(smoothing[0]))
+        step = float(smoothing[0])
+        if not self.prox:
+            heights, slopes, _ = self._tangent(targets, scores, step)
+            return heights[:, None] - step / 2 * self.by_block(slopes**2), slopes
+        points = self.prox(targets, scores, step)
         slopes = (scores - points) / step
         return self.value(targets, points) + step / 2 * self.by_block(slopes**2), slopes
 
@@ -149,6 +220,10 @@ class MulticlassCalculus(ExactCalculus):
         self, targets: Array, scores: Array, smoothing: Array, damping: Array | float = 0.0
     ) -> Curvature:
         step = float(smoothing[0])
+        if not self.prox:
+            _, slopes, held = self._tangent(targets, scores, step)
+            bends = step * self._curvature_beside(targets, scores - step * slopes)
+            return self._from_diagonal(((held + bends) / (1 + bends) + damping) / step)
         points = self.prox(targets, scores, step)
         if self._pieces:  # the prox moves those that tie for the maximum as one
             pieces = self._pieces(targets, points)
@@ -161,7 +236,20 @@ class MulticlassCalculus(ExactCalculus):
             held[:, k] = 1 - (self.prox(targets, scores + nudge, step) - points)[:, k] / width
         return self._from_diagonal((held * (held > 1e-6) + damping) / step)
 
+    def _curvature_beside(self, targets: Array, scores: Array, width: float = 1e-3) -> Array:
+        """The Hessian's diagonal to one side of scores that may lie on a kink. It is the lesser
+        side's, as the other may hold another kink."""
+        sides = (
+            np.diff([self._nudged(targets, scores, i * step) for i in (1, 2, 3)], 2, axis=0)[0]
+            for step in (-width, width)
+        )
+        return clip(np.minimum(*sides), low=0) / width**2
+
     def nearest_slopes(self, targets: Array, slopes: Array) -> Array:
+        if self.kinked and not (self.prox or self.linked):
+            nearest = self._tangent(targets, np.zeros(slopes.shape), 1.0, slopes).slopes
+            beyond = np.abs(nearest - slopes).max(axis=1, keepdims=True) > SLOPE_NOISE / 2
+            slopes = np.where(beyond, nearest, slopes)
         if self.linked:
             t = clip(self.link_terms(targets)[:, : self.n_classes], low=0)
             slopes = np.maximum(slopes, -t)
@@ -186,8 +274,12 @@ class MulticlassCalculus(ExactCalculus):
             return values, self.by_block(
                 (slopes + t) * (pieces.max(axis=1, keepdims=True) - pieces)
             )
-        points, misses = self._points_with(targets, scores, slopes)
-        gaps = values - self.value(targets, points) + self.by_block(slopes * (points - scores))
+        if self.kinked and not self.prox:
+            heights, found, _ = self._tangent(targets, scores, 1.0, slopes)
+            gaps, misses = values - heights[:, None], np.abs(found - slopes).max(axis=1)
+        else:
+            points, misses = self._points_with(targets, scores, slopes)
+            gaps = values - self.value(targets, points) + self.by_block(slopes * (points - scores))
         return values, np.where(misses[:, None] <= SLOPE_NOISE, np.maximum(gaps, 0), np.inf)
 
     def _points_with(self, targets: Array, scores: Array, slopes: Array) -> tuple[Array, Array]:
@@ -212,3 +304,7 @@ class MulticlassCalculus(ExactCalculus):
             steps = np.linalg.solve(hessians + SLOPE_NOISE * identity, errors[:, :, None])[:, :, 0]
             points[rows] += steps / np.maximum(np.abs(steps).max(axis=1, keepdims=True) / 2, 1)
         return points, misses
+
+
+def _of_rows(formula: Callable[..., Array], targets: Array) -> Callable[[Array, Array], Array]:
+    return lambda rows, scores: formula(targets[rows], scores)

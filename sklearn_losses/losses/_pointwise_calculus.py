@@ -10,9 +10,16 @@ import numpy as np
 
 from .._typing import Array
 from ._calculus import Curvature, ExactCalculus
-from ._checks import guarded, require_match, require_minimum, require_no_overflow
+from ._checks import (
+    guarded,
+    require_match,
+    require_minimum,
+    require_no_overflow,
+    require_separate_rows,
+)
 from ._prox import proximal_points
-from ._shape import Frame, Value, find_shape, find_walls
+from ._rounding import EPSILON, precision
+from ._shape import Frame, Value, find_shape, find_walls, on_grid
 from ._tangents import gap_to_tangent
 from .base import PointwiseLoss
 
@@ -27,8 +34,8 @@ FAR = 1e12  # a score at which the slope is taken to have reached its limit
 # not loosen `tol`, so a row counts for no more than this: three times a typical row's excess loss.
 # Nor for less than its own rounding makes worth while, where the first guess already fits exactly.
 LEAST_COUNTED, MOST_COUNTED = 1e-7, 5.0
-ROUNDING = 1e-15  # of a value near zero, which is often a difference of terms of order 1
-# Of numerical differences. A wide one has the most digits, but would blur a kink.
+# Of numerical differences, for values that have all their digits. A wide one has the most digits,
+# but would blur a kink.
 CURVATURE_WIDTH, SMOOTH_WIDTH, KINKED_WIDTH = 1e-3, 1e-5, 1e-8
 WIDEST = 0.05  # a difference that is wider is trusted only if the slope changes by less across it
 
@@ -37,6 +44,20 @@ def checked_value(loss: PointwiseLoss) -> Value:
     """The loss's value, for trials at scores so far out that it may be NaN."""
     formula = loss.formula("value")
     return lambda y, scores: guarded(loss, "value", y.shape, formula, y, scores, allow_nan=True)
+
+
+@np.errstate(all="ignore")
+def require_pointwise(loss: PointwiseLoss, y: Array, scores: Array) -> None:
+    """Refuse a loss whose value for one of these pairs depends on the others."""
+    value, some = checked_value(loss), np.s_[5:0:-1, 6:1:-1]
+    require_separate_rows(loss, value(y, scores)[some], value(y[some].copy(), scores[some].copy()))
+
+
+def trial_pairs(targets: Array, frame: Frame) -> tuple[Array, Array]:
+    """Rising targets along each row, and ordinary scores down each column."""
+    targets = targets[np.linspace(0, len(targets) - 1, MOST_PROBES).round().astype(int)]
+    y, scores = np.meshgrid(targets, frame.middle + frame.unit * _NEAR)
+    return y, scores
 
 
 class PointwiseCalculus(ExactCalculus):
@@ -48,6 +69,7 @@ class PointwiseCalculus(ExactCalculus):
     """
 
     convex = kinked = goes_flat = False  # until it is examined
+    coarseness = 1.0  # the values' rounding error, over that of a formula in which nothing cancels
 
     def __init__(
         self, loss: PointwiseLoss, frame: Frame, centre: float, signs: bool = False
@@ -63,10 +85,14 @@ class PointwiseCalculus(ExactCalculus):
     def examined(self, targets: Array) -> Self:
         """Check the formulas, and find whether the loss is convex or kinked, at rising targets."""
         loss, frame = self.loss, self.frame
-        targets = targets[np.linspace(0, len(targets) - 1, MOST_PROBES).round().astype(int)]
-        y, scores = np.meshgrid(targets, frame.middle + frame.unit * _NEAR)
-        require_no_overflow(loss, scores, guarded(loss, "value", y.shape, self._value, y, scores))
-        shape = find_shape(checked_value(loss), targets, frame)
+        y, scores = trial_pairs(targets, frame)
+        targets, values = y[0], guarded(loss, "value", y.shape, self._value, y, scores)
+        require_pointwise(loss, y, scores)
+        require_no_overflow(loss, scores, values)
+        value, sizes = checked_value(loss), frame.height + np.abs(values[4])
+        share = precision(partial(on_grid, value, targets), scores[4], frame.unit, sizes)
+        self.coarseness = max(share / EPSILON, 1.0)
+        shape = find_shape(value, targets, frame)
         require_minimum(loss, shape.flat, shape.unbounded)
         self.convex, self._probes = shape.convex, targets
         self.walls = self._walls(WALL)
@@ -107,7 +133,8 @@ class PointwiseCalculus(ExactCalculus):
         self, y: Array, raw: Array, values: Array, width: float, growth: float
     ) -> tuple[Array, Array]:
         """The first two derivatives. Larger values have fewer digits to spare, so the width grows
-        with a power of them."""
+        with a power of them, as it does where the formula loses digits."""
+        width *= self.coarseness ** (1 / 2 if width == KINKED_WIDTH else 1 / 3)
         widths = (1 + np.abs(values) * (1 / self.height)) ** growth * (width * self.unit)
         widths += 1e-14 * np.abs(raw)
         widths = (raw + widths) - raw  # as it is once rounded
@@ -215,8 +242,9 @@ class PointwiseCalculus(ExactCalculus):
         gaps = gap_to_tangent(evaluate, scores, values, own, curvature, slopes, noise)
         if self.kinked and not self._derivative:
             # A numerical tangent that straddles a kink cuts into the loss, by up to this much.
-            gaps += KINKED_WIDTH * (1 + np.abs(values)) * np.abs(own - slopes)
-        return values, gaps + ROUNDING
+            width = KINKED_WIDTH * self.coarseness**0.5
+            gaps += width * (1 + np.abs(values)) * np.abs(own - slopes)
+        return values, gaps + 4 * EPSILON * self.coarseness  # the values' own error
 
     def counted(self, values: Array) -> Array:
         return np.clip(np.abs(values), LEAST_COUNTED, MOST_COUNTED)

@@ -21,10 +21,13 @@ import numpy as np
 
 from .._arrays import clip
 from .._typing import Array
+from ._table import GRID, SlopeTable
 
 MOST_PIECES = 7  # each ramp adds a variable for each row; past this a loss counts as curved
+MOST_KNOTS = 32 * MOST_PIECES  # closing in on one join leaves fewer than 32
 UNBOUNDED = 1e100  # stands in for an infinite slope, and keeps products with it finite
 EXACT = 1e-11  # the relative error within which a parabola through three values is the loss
+_STENCIL = np.array([-1, 0, 1, -1.9, 1.9])  # three points give a parabola, and two test it
 
 
 class Ramp(NamedTuple):
@@ -50,6 +53,19 @@ class Ramps:
     def straight_slopes(self) -> list[float]:
         """The slope before each ramp, and after the last."""
         return [*(ramp.base + ramp.low for ramp in self.parts), self.slope_range[1]]
+
+    def table(self) -> SlopeTable:
+        """The same slope as a broken line. A jump becomes a rise over a width next to nothing."""
+        corners, kinks = [], []
+        for position, compliance, low, high, _ in self.parts:
+            ends = [position + compliance * u for u in (low, high)]
+            if not compliance:
+                kinks.append((position, high - low))
+                ends = [position + side * EXACT * (1 + abs(position)) for side in (-1, 1)]
+            corners += [at for at in ends if GRID[0] < at < GRID[-1]]
+        # Interpolating between the far ends alone would lose the digits that matter near zero.
+        knots = np.array(sorted({GRID[0], -16.0, *corners, 16.0, GRID[-1]}))
+        return SlopeTable(knots, self.envelope(knots, 1e-200)[1], kinks, convex=True)
 
     def place(self, argument: Array) -> tuple[Array, Array]:
         """Which stretch each argument lies on, and how far it is from a ramp. The stretches are
@@ -123,6 +139,8 @@ class _Parabola(NamedTuple):
 def find_ramps(value: Callable[[Array], Array], knots: Array) -> Ramps | None:
     """The ramps of a convex loss whose slope is straight between `knots`, or None if there are no
     few ramps that give its values to rounding."""
+    if len(knots) > MOST_KNOTS:
+        return None
     pieces = _pieces(value, knots)
     if not 0 < len(pieces) <= MOST_PIECES:
         return None
@@ -144,7 +162,9 @@ def find_ramps(value: Callable[[Array], Array], knots: Array) -> Ramps | None:
         return None
     bottom = min(parts, key=lambda ramp: abs(ramp.base)).position
     ramps = Ramps(tuple(parts), float(value(np.array([[bottom]]))[0, 0]))
-    probes = np.concatenate([knots, (knots[1:] + knots[:-1]) / 2])[:, None]
+    # A corner that is rounded, however finely, differs most from a sharp one at the join itself.
+    middles, grid = (knots[1:] + knots[:-1]) / 2, GRID[slice(*GRID.searchsorted(knots[[0, -1]]))]
+    probes = np.concatenate([knots, middles, grid, [join[0] for join in joins]])[:, None]
     expected = value(probes)
     error = np.abs(ramps.envelope(probes, 1e-200)[0] - expected)
     return ramps if (error <= EXACT * (1 + np.abs(expected))).all() else None
@@ -166,13 +186,14 @@ def _pieces(value: Callable[[Array], Array], knots: Array) -> list[_Parabola]:
         centre, width = (start + stop) / 2, (stop - start) / 4
         if width < 1e-4 * (1 + abs(near)):
             continue
-        points = centre + width * np.array([-1, 0, 1, -1.9, 1.9])
-        values = value(points[:, None])[:, 0]
-        rounding = 1e-14 * np.abs(values).max()
+        points = centre + width * _STENCIL
+        values = value(points[:, None])[:, 0].tolist()
+        rounding = 1e-14 * max(map(abs, values))
         bend = values[0] + values[2] - 2 * values[1]
         slope, curvature = (values[2] - values[0]) / (2 * width), bend / width**2
         piece = _Parabola(left, right, centre, values[1], slope, curvature * (bend > 4 * rounding))
-        if max(abs(piece.value_at(at) - v) for at, v in zip(points, values)) > 100 * rounding:
+        errors = (abs(piece.value_at(at) - v) for at, v in zip(points.tolist(), values))
+        if not all(error <= 100 * rounding for error in errors):
             continue
         if pieces and _same(pieces[-1], piece):
             before = pieces.pop()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
-from ._checks import require_match
+from ._checks import described, require_match
 from .ranking import RankingLoss
 
 
@@ -35,11 +35,12 @@ class RankingCalculus:
         shapes = {"value": [matrix.shape[:1]], "derivative": [matrix.shape]}
         expected = shapes.get(name, [matrix.shape[:1], matrix.shape])
         parts = result if isinstance(result, tuple) and name not in shapes else (result,)
-        if (found := [getattr(part, "shape", ()) for part in parts]) != expected:
+        if [getattr(part, "shape", ()) for part in parts] != expected:
+            wrong = (p for p in zip(parts, expected) if getattr(p[0], "shape", ()) != p[1])
+            fault = described(*pair) if (pair := next(wrong, None)) else "not a pair of arrays"
             raise ValueError(
-                f"The {name} of loss {self.loss!r} returned shape {' and '.join(map(str, found))} "
-                f"where {' and '.join(map(str, expected))} was expected. Return one loss for each "
-                "anchor (row), not a sum or a mean, and one slope for each entry of the matrix."
+                f"The {name} of loss {self.loss!r} returned the wrong shape: {fault}. Return one "
+                "loss for each anchor (row), and one slope for each entry of the matrix."
             )
         if not math.isfinite(parts[0].sum()) and np.isfinite(matrix).all():
             raise ValueError(
@@ -56,17 +57,20 @@ class RankingCalculus:
         masks[0][0] = masks[1][1] = False  # real batches have such anchors too
         nudge = 1e-6 * np.cos(7 * steps)
         above, below = (self._call("value", matrix + side, *masks) for side in (nudge, -nudge))
-        slopes = self._exact(matrix, *masks)[1]
-        if not np.isfinite(slopes).all():
-            raise ValueError(f"The derivative of loss {self.loss!r} returned NaN or infinity.")
-        changes = 1e6 * np.vecdot(slopes, nudge), 5e5 * (above - below)
-        if self._formulas.keys() & {"derivative", "value_and_derivative"}:
-            require_match(self.loss, "derivative", *changes)
-        elif np.isclose(*changes, rtol=1e-2, atol=1e-4).sum() < len(matrix) - 1:
+        # A count of the batch's pairs may scale every anchor's loss: it has no slope.
+        moved = self._call("value", matrix + nudge + 1e-4 * (steps >= 18), *masks)
+        if np.abs(moved - above)[:3].max() > 1e-10 * np.abs(above).max():
             raise ValueError(
                 f"The value of loss {self.loss!r} must give each anchor a loss that depends only "
                 "on that anchor's row of the matrix."
             )
+        slopes = self._exact(matrix, *masks)[1]
+        if not np.isfinite(slopes).all():
+            raise ValueError(f"The derivative of loss {self.loss!r} returned NaN or infinity.")
+        if self._formulas.keys() & {"derivative", "value_and_derivative"}:
+            changes = 1e6 * np.vecdot(slopes, nudge), 5e5 * (above - below)
+            size = np.abs(changes[1]).mean() or 1.0
+            require_match(self.loss, "derivative", changes[0] / size, changes[1] / size)
 
     def _exact(self, matrix: Array, *masks: Array) -> tuple[Array, Array]:
         if "value_and_derivative" in self._formulas:

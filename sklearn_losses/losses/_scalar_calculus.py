@@ -10,9 +10,25 @@ import numpy as np
 from .._arrays import clip
 from .._typing import Array
 from ._calculus import Calculus, Curvature, ExactCalculus, PerOutput
-from ._checks import guarded, require_match, require_minimum, require_no_overflow
+from ._checks import (
+    guarded,
+    require_match,
+    require_minimum,
+    require_no_overflow,
+    require_separate_rows,
+)
 from ._ramps import UNBOUNDED, Ramp, Ramps, find_ramps
-from ._table import SlopeTable, difference, tabulate, tabulate_values
+from ._table import (
+    GRID,
+    STEEPEST,
+    SlopeTable,
+    difference,
+    never_fall,
+    precision_of,
+    straight_between,
+    tabulate,
+    tabulate_values,
+)
 from ._tangents import gap_to_tangent
 from .base import Loss, ResidualLoss
 
@@ -21,8 +37,7 @@ _SIDES = np.array([[-1.0, 1.0]]) * 4.0 ** np.arange(12)[:, None]
 # A residual beyond this many of y's scales belongs to a row that no model fits. Under a loss that
 # grows only linearly, such a row adds a constant to the objective, which must not loosen `tol`.
 FAR_RESIDUAL = 3.0
-# What is known of a loss, by what it returns at the probes: an edited loss never meets old facts.
-_KNOWN: dict[bytes, tuple[SlopeTable, Ramps | None]] = {}
+SLOPE_NOISE = 1e-9  # allowed for in a formula for the slope
 
 
 class ScalarCalculus(ExactCalculus):
@@ -32,7 +47,7 @@ class ScalarCalculus(ExactCalculus):
 
     Attributes
     ----------
-    table : the slope as a broken line, for any loss.
+    slope_range : the least and the greatest slope.
     ramps : the loss itself, if it is convex and piecewise linear or quadratic; else None.
     """
 
@@ -44,29 +59,93 @@ class ScalarCalculus(ExactCalculus):
         self._curvature, self._prox = loss.formula("curvature"), loss.formula("prox")
         self._conjugate = self._derivative and loss.formula("conjugate")
         values = guarded(loss, "value", _PROBES.shape, self._value, unit * _PROBES)
+        apart = unit * _PROBES[20:12:-1, :1]
+        apart = guarded(loss, "value", apart.shape, self._value, apart, allow_nan=True)
+        require_separate_rows(loss, values[20:12:-1, :1], apart)
         require_no_overflow(loss, unit * _PROBES[10:22], values[10:22])  # from -2 to 2
         if self.residual or not 0.1 < abs(values[16, 0] - values[20, 0]) < 10:
             self.height = self._rise()
-        self._fingerprint = np.concatenate([values, self._value(1.3 * unit * _SIDES)]) / self.height
-        rounded = (self._fingerprint.astype(float).view(np.int64) + 2**11) >> 12  # to 12 digits
-        key = rounded.tobytes() + self._probe_formulas()
-        if (known := _KNOWN.get(key)) is None:
-            if len(_KNOWN) > 256:
-                _KNOWN.clear()
-            known = _KNOWN[key] = self._analyse()
-        self.table, self.ramps = known
-        self.kinked, self.convex = bool(self.table.kinks), self.table.convex
+        self._check_derivatives(values)
+        self._analyse()
         if self.ramps:
-            self.piecewise, self.quadratic = (
-                True,
-                self.ramps.parts[0][2:4] == (-UNBOUNDED, UNBOUNDED),
-            )
-        self.typical_slope = self.table.steepness[self.residual]
-        self.goes_flat = self.kinked or self.table.goes_flat
+            self.piecewise = True
+            self.quadratic = self.ramps.parts[0][2:4] == (-UNBOUNDED, UNBOUNDED)
+            self.slope_range = self.ramps.slope_range
+        *ordinary, well_fitted = self.slope_at(np.array([[-0.5, 0, 0.5, -1.5, 1, 1.5, 3]]))[
+            0
+        ].tolist()
+        sizes = [abs(slope) for slope in ordinary]
+        self.typical_slope = max(max(sizes[3:]) if self.residual else sum(sizes[:3]) / 3, 0.1)
+        self.goes_flat = self.kinked or not well_fitted
+        if self._prox:
+            points = guarded(loss, "prox", _PROBES.shape, self.prox_at, _PROBES, 0.7)
+            if self.ramps:
+                expected = _PROBES - 0.7 * self.ramps.envelope(_PROBES, 0.7)[1]
+                require_match(loss, "prox", points, expected)
+            elif self.convex:
+                require_match(loss, "prox", points, self.table.prox(_PROBES, 0.7))
 
+    def _analyse(self) -> None:
+        """Find whether the loss is convex, kinked or made of ramps. Closing in on its kinks takes
+        as long as a small fit, so its own `breakpoints` are used if ramps that join there give
+        its values, or if it has none. A kink that this overlooks costs time, but no bound fails."""
+        declared, self.ramps = self._breakpoints(), None
+        if declared is not None:
+            knots = np.array([GRID[0], *declared, GRID[-1]])
+            self.ramps = find_ramps(self.value_at, knots)
+        if self.ramps:
+            self.convex, self.kinked = True, not all(r.compliance for r in self.ramps.parts)
+            slopes = np.array(self.ramps.slope_range)
+        elif declared == [] and self._derivative:
+            slopes = self.slope_at(GRID[:, None].copy())
+            slopes = slopes[np.abs(slopes) < STEEPEST]
+            self.convex, self.kinked = never_fall(slopes, SLOPE_NOISE), False
+        else:
+            if self._derivative:
+                self.table = tabulate(self.slope_at, SLOPE_NOISE)
+            else:
+                self.table = tabulate_values(self.value_at, self._error)
+            self.convex, self.kinked = self.table.convex, bool(self.table.kinks)
+            slopes = self.table.slopes
+            if self.convex:
+                self.ramps = find_ramps(self.value_at, self.table.knots)
+        require_minimum(self.loss, not slopes.any(), slopes[0] > 1e-3 or slopes[-1] < -1e-3)
+        self.slope_range = min(float(slopes[0]), 0.0), max(float(slopes[-1]), 0.0)
+
+    def _breakpoints(self) -> list[float] | None:
+        if self.loss.breakpoints is None:
+            return None
+        try:
+            return sorted({float(at) / self.unit for at in self.loss.formula("breakpoints")()})
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"The breakpoints of loss {self.loss!r} must be a method that takes only the "
+                "loss's parameters, and returns a list of numbers."
+            ) from error
+
+    @cached_property
+    @np.errstate(over="ignore", invalid="ignore")
+    def table(self) -> SlopeTable:
+        """The slope as a broken line. Here, that of a loss whose analysis did not need one."""
+        if self.ramps:
+            return self.ramps.table()
+        return SlopeTable(*straight_between(self.slope_at, SLOPE_NOISE), [], self.convex)
+
+    @cached_property
+    def _error(self) -> float:
+        """How far rounding moves a value, which decides the widths of numerical differences."""
+        return precision_of(self.value_at)
+
+    @np.errstate(over="ignore", invalid="ignore")
     def same_as(self, other: ScalarCalculus) -> bool:
-        """Whether the two are one function, once each is free of its units."""
-        return bool(np.allclose(self._fingerprint, other._fingerprint, rtol=1e-13, atol=1e-13))
+        """Whether the two are one function, once each is free of its units. They are compared at
+        the knots of both, which crowd wherever either has a feature."""
+        if self.ramps and other.ramps:
+            mine, theirs = (np.append(r.parts, r.least) for r in (self.ramps, other.ramps))
+        else:
+            at = np.concatenate([GRID, self.table.knots, other.table.knots])[:, None]
+            mine, theirs = self.value_at(at.copy()), other.value_at(at)
+        return mine.shape == theirs.shape and np.allclose(mine, theirs, rtol=1e-13, atol=1e-13)
 
     def _rise(self) -> float:
         """How much the loss changes over one unit either side of zero."""
@@ -74,38 +153,20 @@ class ScalarCalculus(ExactCalculus):
         first = int(np.argmax(rises > 0))
         return float(rises[first] / _SIDES[first, 1]) if 0 < rises[first] < np.inf else 1.0
 
-    def _probe_formulas(self) -> bytes:
-        key, at = b"", self.unit * _PROBES
-        if self._derivative:
-            slopes = guarded(self.loss, "derivative", at.shape, self._derivative, at)
-            key += b"d" + np.float32(slopes * (self.unit / self.height)).tobytes()
-        if self._prox:
-            step = self.unit**2 / self.height
-            points = guarded(self.loss, "prox", at.shape, self._prox, at, step)
-            key += b"p" + np.float32(points / self.unit).tobytes()
+    def _check_derivatives(self, values: Array) -> None:
+        """`values` are those at the probes, in the user's units."""
+        loss, at = self.loss, self.unit * _PROBES
         if self._curvature:
-            guarded(self.loss, "curvature", at.shape, self._curvature, at)
-        if self._conjugate:
-            conjugates = guarded(self.loss, "conjugate", at.shape, self._conjugate, slopes)
-            key += b"c" + np.float32(conjugates / self.height).tobytes()
-        return key
-
-    def _analyse(self) -> tuple[SlopeTable, Ramps | None]:
-        if self._derivative:
-            numerical = difference(self.value_at, _PROBES, 1e-6)
-            require_match(self.loss, "derivative", self.slope_at(_PROBES.copy()), numerical)
-            table = tabulate(self.slope_at, 1e-9)
-            if self._conjugate:  # a wrong one would forge a proof, so it must be right to rounding
-                slopes = self._derivative(at := self.unit * _PROBES)
-                implied = slopes * at - self._value(at)
-                require_match(self.loss, "conjugate", self._conjugate(slopes), implied, 1e-9)
-        else:
-            table = tabulate_values(self.value_at)
-        unbounded = table.slopes[0] > 1e-3 or table.slopes[-1] < -1e-3
-        require_minimum(self.loss, not table.slopes.any(), unbounded)
-        if self._prox and table.convex:
-            require_match(self.loss, "prox", self.prox_at(_PROBES, 0.7), table.prox(_PROBES, 0.7))
-        return table, find_ramps(self.value_at, table.knots) if table.convex else None
+            guarded(loss, "curvature", at.shape, self._curvature, at)
+        if not self._derivative:
+            return
+        slopes = guarded(loss, "derivative", at.shape, self._derivative, at)
+        numerical = difference(self.value_at, _PROBES, 1e-4)  # wide, as values may have few digits
+        require_match(loss, "derivative", slopes * (self.unit / self.height), numerical)
+        if self._conjugate:  # a wrong one would forge a proof, so it must be right to rounding
+            conjugates = guarded(loss, "conjugate", at.shape, self._conjugate, slopes)
+            implied = slopes * (self.unit * _PROBES) - values
+            require_match(loss, "conjugate", conjugates / self.height, implied / self.height, 1e-9)
 
     # The loss as a function of its argument.
 
@@ -123,12 +184,12 @@ class ScalarCalculus(ExactCalculus):
         if self.ramps:
             return self.ramps.envelope(argument.astype(float, copy=False), 1e-200)[1]
         # A wide difference has the most digits, but would blur a kink.
-        return difference(self.value_at, argument, 1e-8 if self.kinked else 3e-6)
+        return difference(self.value_at, argument, self._error ** (1 / 2 if self.kinked else 1 / 3))
 
     def curvature_at(self, argument: Array) -> Array:
         if self._curvature:
             return self._rescaled(self._curvature, argument, 2)
-        width = 1e-4 * (1 + np.abs(argument))
+        width = self._error ** (1 / 4) * (1 + np.abs(argument))
         sides = self.value_at(argument + width) + self.value_at(argument - width)
         return (sides - 2 * self.value_at(argument.copy())) / width**2
 
@@ -197,12 +258,6 @@ class ScalarCalculus(ExactCalculus):
             curvature -= kinks.curvature(argument, smoothing, 0.0)
         return Curvature(curvature)
 
-    @cached_property
-    def slope_range(self) -> tuple[float, float]:
-        if self.ramps:
-            return self.ramps.slope_range
-        return min(self.table.slopes[0], 0.0), max(self.table.slopes[-1], 0.0)
-
     def nearest_slopes(self, targets: Array, slopes: Array) -> Array:
         return self.turned(targets, clip(self.turned(targets, slopes), *self.slope_range))
 
@@ -222,14 +277,20 @@ class ScalarCalculus(ExactCalculus):
         curvature = None if self.kinked else self.curvature_at(argument)
         noise = 1e-14 if self._derivative else 1e-6
         own = self.slope_at(argument)
-        return values, gap_to_tangent(
-            value_and_slope, argument, values, own, curvature, slopes, noise
-        )
+        gaps = gap_to_tangent(value_and_slope, argument, values, own, curvature, slopes, noise)
+        if self.kinked and not self._derivative:
+            # A numerical tangent that straddles a kink cuts into the loss, by up to this much.
+            gaps += self._error**0.5 * (1 + np.abs(argument)) * np.abs(own - slopes)
+        return values, gaps + self._error
 
     @cached_property
     def _most_counted(self) -> float | None:
-        if not (self.residual and self.table.grows_linearly):
+        if not self.residual:
             return None
+        with np.errstate(over="ignore", invalid="ignore"):
+            slopes = np.abs(self.slope_at(np.array([[-1e3, 1e3]]))[0])
+        if not (np.abs(self.slope_range) <= 2 * slopes + 1e-6).all() or slopes.max() > STEEPEST:
+            return None  # the slope does not level off, so it matters how far out a far row lies
         far = self.value_at(np.array([[-FAR_RESIDUAL, FAR_RESIDUAL]]))
         return far.min() or far.max() or np.inf
 

@@ -7,11 +7,13 @@ read from the formula, at a few targets that stand for all of y.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._typing import Array
+from ._rounding import rounding_error
 
 Value = Callable[[Array, Array], Array]  # of targets and scores of one shape
 
@@ -24,6 +26,7 @@ _STEPS = np.linspace(0, 1, 33)
 _ANY_SCORES = np.sinh(np.linspace(-6.5, 6.5, 53) + 0.0123)  # logarithms and log-odds lie here
 _GRID = np.sinh(np.linspace(-12, 12, 301) + 0.0123)  # in the scores' unit
 ROUNDING = 1e-13  # of a value, relative to the terms that make it up
+MARGIN = 20  # a measured rounding error comes from a few values, and others may have more
 
 
 class Probes(NamedTuple):
@@ -105,9 +108,11 @@ class Shape(NamedTuple):
 
 def find_shape(value: Value, targets: Array, frame: Frame) -> Shape:
     """From the slopes between neighbouring scores, wherever the loss is finite."""
+    middles = np.full(len(targets), frame.middle + frame.unit * _GRID[len(_GRID) // 2 + 3])
+    errors = rounding_error(partial(on_grid, value, targets), middles, frame.unit)[:, None]
     scores = np.tile(frame.middle + frame.unit * _GRID, (len(targets), 1))
-    slopes, noise = _secants(value, targets, scores, frame)
-    convex = not (np.diff(slopes) < -noise[:, 1:] - noise[:, :-1]).any()
+    slopes, noise = _secants(value, targets, scores, frame, errors)
+    convex = _only_rounding(value, targets, scores, frame, -np.diff(slopes), noise)
     least = 1e-3 * frame.height / frame.unit
     unbounded = bool((slopes[:, 0] > least).all() or (slopes[:, -1] < -least).all())
     flat = not (np.abs(slopes) > 0).any()
@@ -125,7 +130,7 @@ def find_shape(value: Value, targets: Array, frame: Frame) -> Shape:
             break
         low, high = scores[each, at - 1], scores[each, at + 4]
         scores = low[:, None] + (high - low)[:, None] * np.linspace(0, 1, 65)
-        slopes, noise = _secants(value, targets, scores, frame)
+        slopes, noise = _secants(value, targets, scores, frame, errors)
     return Shape(convex, bool(stays.any()), flat, unbounded)
 
 
@@ -142,11 +147,26 @@ def find_walls(value: Value, targets: Array, frame: Frame, rise: float) -> tuple
     return walls[0], walls[1]
 
 
-def _secants(value: Value, targets: Array, scores: Array, frame: Frame) -> tuple[Array, Array]:
-    """The slopes between neighbouring scores, and how far rounding may have moved them."""
+def _only_rounding(
+    value: Value, targets: Array, scores: Array, frame: Frame, falls: Array, noise: Array
+) -> bool:
+    """Whether rounding explains all the `falls` in the slope. Where the expected `noise` does not,
+    the error is measured on the spot: far out, a loss may be a difference of much larger terms."""
+    rows, before = np.nonzero(falls > noise[:, 1:] + noise[:, :-1])
+    if not len(rows):
+        return True
+    low, at, high = (scores[rows, before + i] for i in range(3))
+    scales = frame.unit + np.abs(at - frame.middle)
+    errors = rounding_error(partial(on_grid, value, targets[rows]), at, scales)
+    return bool((falls[rows, before] <= MARGIN * errors * (1 / (at - low) + 1 / (high - at))).all())
+
+
+def _secants(
+    value: Value, targets: Array, scores: Array, frame: Frame, errors: Array
+) -> tuple[Array, Array]:
+    """The slopes between neighbouring scores, and how far rounding may have moved them. `errors`
+    are those of each target's values at ordinary scores."""
     values, widths = on_grid(value, targets, scores), np.diff(scores)
     slopes = np.diff(values) / widths
     sizes = np.abs(values[:, 1:]) + np.abs(values[:, :-1]) + np.abs(slopes * scores[:, 1:])
-    # Near its minimum a deviance is a small difference of terms as large as its curvature.
-    sizes += frame.height * (1 + np.abs(frame.middle) / frame.unit) ** 2 * ROUNDING**0.25
-    return slopes, ROUNDING * (sizes + frame.height) / widths
+    return slopes, (ROUNDING * (sizes + frame.height) + MARGIN * errors) / widths

@@ -13,9 +13,13 @@ from functools import cached_property
 import numpy as np
 
 from .._typing import Array
+from ._rounding import precision
 
 RELATIVE = 2e-4  # an error e in the slope costs about e^2 in the objective
-_QUARTERS = np.linspace(0, 1, 5)
+STEEPEST = 1e15  # beyond this slope, the table ends
+_QUARTERS = np.linspace(0, 1, 5)[:, None]
+GRID = np.sinh(np.linspace(-19, 19, 241) + 0.0123)  # off the round numbers, where kinks are
+_ORDINARY = np.array([-1.3, -0.7, -0.2, 0.3, 0.8])  # arguments at which rounding is measured
 
 
 @dataclass(frozen=True)
@@ -32,27 +36,11 @@ class SlopeTable:
         """Knots and slopes side by side, as the compiled loop reads them. There is a knot where
         the slope passes zero, so that a tiny slope is no difference of large ones."""
         pairs = np.column_stack([self.knots, self.slopes])
-        after = np.flatnonzero(self.slopes[:-1] * self.slopes[1:] < 0) + 1
+        if not len(after := np.flatnonzero(self.slopes[:-1] * self.slopes[1:] < 0) + 1):
+            return pairs
         left, right = pairs[after - 1], pairs[after]
         zeros = left + (right - left) * (left[:, 1:] / (left[:, 1:] - right[:, 1:]))
         return np.insert(pairs, after, zeros * [1, 0], axis=0)
-
-    @cached_property
-    def steepness(self) -> tuple[float, float]:
-        """The size of the slope at a typical margin, and at a typical residual."""
-        margins, residuals = np.interp([[-0.5, 0, 0.5], [-1.5, 1.5, 1]], self.knots, self.slopes)
-        return max(np.abs(margins).mean(), 0.1), max(np.abs(residuals).max(), 0.1)
-
-    @cached_property
-    def goes_flat(self) -> bool:
-        """Whether rows that are fitted well have no slope at all."""
-        return not np.interp(3.0, self.knots, self.slopes)
-
-    @cached_property
-    def grows_linearly(self) -> bool:
-        """Whether the slope levels off, so that how far out a far row lies does not matter."""
-        far = np.abs(np.interp([-1e3, 1e3], self.knots, self.slopes))
-        return bool((np.abs(self.slopes[[0, -1]]) <= 2 * far + 1e-6).all())
 
     def prox(self, argument: Array, step: float) -> Array:
         """Solve p + step * slope(p) = argument."""
@@ -66,32 +54,40 @@ class SlopeTable:
         return bends[images[1:-1].searchsorted(argument.T)].T
 
 
-def tabulate(derivative: Callable[[Array], Array], noise: float) -> SlopeTable:
-    """Split intervals until `derivative`, which is exact to `noise`, is straight on each."""
-    grid = np.sinh(np.linspace(-19, 19, 241) + 0.0123)  # off the round numbers, where kinks are
-    grid = grid[np.abs(derivative(grid)) < 1e15]
-    found = [grid]
+def straight_between(derivative: Callable[[Array], Array], noise: float) -> tuple[Array, Array]:
+    """Split intervals until `derivative`, which is exact to `noise`, is straight on each. Returns
+    their ends, and the slopes there."""
+    found = [grid := GRID[np.abs(derivative(GRID)) < STEEPEST]]
     left, right = grid[:-1], grid[1:]
     while 0 < len(left) < 20_000:
-        points = left[:, None] + (right - left)[:, None] * _QUARTERS
-        slopes = derivative(points)
-        chord = slopes[:, :1] + (slopes[:, -1:] - slopes[:, :1]) * _QUARTERS
-        bent = np.abs(slopes - chord).max(axis=1) > RELATIVE * np.abs(slopes).max(axis=1) + noise
-        points = points[bent & (right - left > 0.02 * noise * (1 + np.abs(left)))]
-        found.append(points[:, 1:-1].ravel())
-        left, right = points[:, :-1].ravel(), points[:, 1:].ravel()
-    knots = np.unique(np.concatenate(found))
-    knots, slopes = _without_straight_runs(knots, derivative(knots), noise)
+        widths = right - left
+        slopes = derivative(points := left + widths * _QUARTERS)
+        errors = np.abs(slopes - slopes[0] - (slopes[-1] - slopes[0]) * _QUARTERS).max(axis=0)
+        bent = errors > RELATIVE * np.abs(slopes).max(axis=0) + noise
+        points = points[:, bent & (widths > 0.02 * noise * (1 + np.abs(left)))]
+        found.append(points[1:-1].ravel("F"))
+        left, right = points[:-1].ravel("F"), points[1:].ravel("F")
+    knots = np.sort(np.concatenate(found), kind="stable")  # which merges rising runs quickly
+    return _without_straight_runs(knots, derivative(knots), noise)
 
+
+def tabulate(derivative: Callable[[Array], Array], noise: float) -> SlopeTable:
+    """The table of a `derivative` that is exact to `noise`."""
+    knots, slopes = straight_between(derivative, noise)
     rise = np.diff(slopes)
     nearby = np.maximum(*(np.abs(np.interp(knots[1:] + side, knots, slopes)) for side in (-1, 1)))
     significant = np.abs(rise) > 100 * noise * (1 + np.abs(slopes[1:]))
     steep = np.flatnonzero(significant & (rise > 30 * nearby * np.diff(knots)))
     runs = np.split(steep, np.flatnonzero(np.diff(knots[steep]) > 0.05) + 1) if len(steep) else []
     kinks = [(float(np.average(knots[r], weights=rise[r])), float(rise[r].sum())) for r in runs]
-    rising = np.maximum.accumulate(slopes)
-    convex = bool((rising - slopes <= 100 * noise * (1 + np.abs(slopes))).all())
-    return SlopeTable(knots, rising if convex else slopes, kinks, convex)
+    convex = never_fall(slopes, noise)
+    return SlopeTable(knots, np.maximum.accumulate(slopes) if convex else slopes, kinks, convex)
+
+
+def never_fall(slopes: Array, noise: float) -> bool:
+    """Whether these are the slopes of a convex loss, but for their `noise`."""
+    falls = np.maximum.accumulate(slopes) - slopes
+    return bool((falls <= 100 * noise * (1 + np.abs(slopes))).all())
 
 
 def _without_straight_runs(knots: Array, slopes: Array, noise: float) -> tuple[Array, Array]:
@@ -113,6 +109,12 @@ def difference(function: Callable[[Array], Array], at: Array, step: float) -> Ar
     return (function(above) - function(below)) / width
 
 
-def tabulate_values(value: Callable[[Array], Array]) -> SlopeTable:
-    """The table of a loss that has no formula for its slope."""
-    return tabulate(lambda at: difference(value, at, 1e-8), 1e-7)
+def precision_of(value: Callable[[Array], Array]) -> float:
+    """The rounding error of a loss that changes by about 1 over one unit of its argument."""
+    return precision(value, _ORDINARY, 1.0, np.ones(1))
+
+
+def tabulate_values(value: Callable[[Array], Array], error: float) -> SlopeTable:
+    """The table of a loss that has no formula for its slope, and whose values have this `error`."""
+    step = error**0.5
+    return tabulate(lambda at: difference(value, at, step), 10 * step)

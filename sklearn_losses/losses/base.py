@@ -23,6 +23,7 @@ _TIED_TO_VALUE = {
     "curvature": None,
     "prox": None,
     "conjugate": None,
+    "breakpoints": None,
     "coupling": None,
     "pieces": None,
     "value_and_derivative": None,
@@ -32,8 +33,11 @@ _TIED_TO_VALUE = {
 }
 
 
-@functools.lru_cache(maxsize=256)
 def _argument_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    """Those that can be passed by name."""
+    if inspect.isfunction(function) and not vars(function):  # a signature takes 20 times as long
+        code = function.__code__
+        return code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
     kinds = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
     return tuple(p.name for p in inspect.signature(function).parameters.values() if p.kind in kinds)
 
@@ -63,6 +67,7 @@ class Loss(BaseEstimator):
     curvature: Any = None
     prox: Any = None
     conjugate: Any = None
+    breakpoints: Any = None
     log_likelihood: ClassVar[bool] = False
     untrainable: ClassVar[str | None] = None
     ranges: ClassVar[dict[str, tuple[float, float]]] = {}
@@ -282,7 +287,6 @@ class PointwiseLoss(Loss):
         return y.astype(float, copy=False), scores.astype(float, copy=False)
 
 
-@functools.lru_cache(maxsize=64)
 def _closed_ends(interval: str) -> tuple[float, float]:
     """The least and the greatest float in an interval such as "(0, 1]"."""
     number = r"\s*([-+]?(?:inf|\d*\.?\d+(?:e[-+]?\d+)?))\s*"
@@ -303,6 +307,8 @@ class MarginLoss(PointwiseLoss):
     loss with a kink `prox(margin, step, **parameters)`, the p that minimises
     `value(p) + (p - margin)**2 / (2 * step)`. Beside a `derivative`, `conjugate(slope, ...)`,
     the most that `slope * m - value(m)` can be, speeds up the proof of the optimum.
+    `breakpoints(**parameters)`, the rising margins at which the formula changes, saves each fit
+    the search for them.
 
     Attributes
     ----------

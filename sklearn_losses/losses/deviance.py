@@ -95,11 +95,16 @@ class Tweedie(PointwiseLoss):
 
     @staticmethod
     def value(y: Array, score: Array, power: float) -> Array:
-        if power in (1, 2):  # the formula's limits
-            return (Poisson if power == 1 else Gamma).value(y, score)
-        least = y ** (2 - power) / ((1 - power) * (2 - power))
-        falling, rising = _tweedie_terms(y, score, power)
-        return least - falling / (1 - power) + rising / (2 - power)
+        # The terms above grow without limit and cancel as p nears 1 or 2. In mean / y they do not.
+        positive = y > 0
+        y = np.where(positive, y, 1.0)
+        log_ratio = (score - np.log(y)) * positive
+        values = y ** (2 - power) * (
+            _box_cox(log_ratio, 2 - power) - _box_cox(log_ratio, 1 - power)
+        )
+        if power >= 2 or positive.all():
+            return values
+        return np.where(positive, values, np.exp((2 - power) * score) / (2 - power))
 
     @staticmethod
     def derivative(y: Array, score: Array, power: float) -> Array:
@@ -110,6 +115,11 @@ class Tweedie(PointwiseLoss):
     def curvature(y: Array, score: Array, power: float) -> Array:
         falling, rising = _tweedie_terms(y, score, power)
         return (2 - power) * rising - (1 - power) * falling
+
+
+def _box_cox(logarithm: Array, exponent: float) -> Array:
+    """(x^exponent - 1) / exponent, from log(x), which is also its limit at an exponent of 0."""
+    return np.expm1(exponent * logarithm) / exponent if exponent else logarithm
 
 
 def _tweedie_terms(y: Array, score: Array, power: float) -> tuple[Array, Array]:

@@ -26,6 +26,10 @@ class Hinge(MarginLoss):
         return clip(1 - margin, low=0)
 
     @staticmethod
+    def breakpoints() -> list[float]:
+        return [1]
+
+    @staticmethod
     def derivative(margin: Array) -> Array:
         return -(margin < 1).astype(margin.dtype)
 
@@ -42,6 +46,10 @@ class SquaredHinge(MarginLoss):
         return Hinge.value(margin) ** 2
 
     @staticmethod
+    def breakpoints() -> list[float]:
+        return [1]
+
+    @staticmethod
     def derivative(margin: Array) -> Array:
         return -2 * Hinge.value(margin)
 
@@ -56,6 +64,10 @@ class ModifiedHuber(MarginLoss):
     @staticmethod
     def value(margin: Array) -> Array:
         return np.where(margin >= -1, SquaredHinge.value(clip(margin, low=-1)), -4 * margin)
+
+    @staticmethod
+    def breakpoints() -> list[float]:
+        return [-1, 1]
 
     @staticmethod
     def derivative(margin: Array) -> Array:
@@ -81,6 +93,10 @@ class Logistic(MarginLoss):
     def value(margin: Array) -> Array:
         # Equal to logaddexp(0, -m), which NumPy does not vectorise.
         return np.log1p(np.exp(-np.abs(margin))) - clip(margin, high=0)
+
+    @staticmethod
+    def breakpoints() -> list[float]:
+        return []
 
     @staticmethod
     def derivative(margin: Array) -> Array:

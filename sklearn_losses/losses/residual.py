@@ -20,6 +20,10 @@ class SquaredError(ResidualLoss):
         return residual**2 / 2
 
     @staticmethod
+    def breakpoints() -> list[float]:
+        return []
+
+    @staticmethod
     def derivative(residual: Array) -> Array:
         return residual
 
@@ -34,6 +38,10 @@ class AbsoluteError(ResidualLoss):
     @staticmethod
     def value(residual: Array) -> Array:
         return np.abs(residual)
+
+    @staticmethod
+    def breakpoints() -> list[float]:
+        return [0]
 
     @staticmethod
     def derivative(residual: Array) -> Array:
@@ -69,6 +77,10 @@ class Huber(ResidualLoss):
     def value(residual: Array, delta: float) -> Array:
         slope = Huber.derivative(residual, delta)
         return slope * (residual - slope / 2)
+
+    @staticmethod
+    def breakpoints(delta: float) -> list[float]:
+        return [-delta, delta]
 
     @staticmethod
     def derivative(residual: Array, delta: float) -> Array:
@@ -136,6 +148,10 @@ class Expectile(ResidualLoss):
         return Expectile.derivative(residual, expectile) * residual / 2
 
     @staticmethod
+    def breakpoints() -> list[float]:
+        return [0]
+
+    @staticmethod
     def derivative(residual: Array, expectile: float) -> Array:
         return Expectile.curvature(residual, expectile) * residual
 
@@ -163,6 +179,10 @@ class Quantile(ResidualLoss):
     @staticmethod
     def value(residual: Array, quantile: float) -> Array:
         return np.maximum(quantile * residual, (quantile - 1) * residual)
+
+    @staticmethod
+    def breakpoints() -> list[float]:
+        return [0]
 
     @staticmethod
     def derivative(residual: Array, quantile: float) -> Array:
@@ -194,6 +214,10 @@ class EpsilonInsensitive(ResidualLoss):
         return clip(np.abs(residual) - epsilon, low=0)
 
     @staticmethod
+    def breakpoints(epsilon: float) -> list[float]:
+        return [-epsilon, epsilon]
+
+    @staticmethod
     def derivative(residual: Array, epsilon: float) -> Array:
         return np.sign(residual) * (np.abs(residual) > epsilon)
 
@@ -221,6 +245,10 @@ class SquaredEpsilonInsensitive(ResidualLoss):
     @staticmethod
     def value(residual: Array, epsilon: float) -> Array:
         return EpsilonInsensitive.value(residual, epsilon) ** 2
+
+    @staticmethod
+    def breakpoints(epsilon: float) -> list[float]:
+        return [-epsilon, epsilon]
 
     @staticmethod
     def derivative(residual: Array, epsilon: float) -> Array:

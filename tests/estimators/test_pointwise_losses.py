@@ -230,7 +230,7 @@ class WrongSlope(losses.PointwiseLoss):
     [
         (LinearLossRegressor(lambda y, s: y - s), "falls without limit"),
         (LinearLossRegressor(lambda y, s: y + 0 * s), "flat"),
-        (LinearLossRegressor(lambda y, s: ((y - s) ** 2).mean()), "returned shape"),
+        (LinearLossRegressor(lambda y, s: ((y - s) ** 2).mean()), "wrong shape: a single number"),
         (LinearLossRegressor(lambda y, s: max(y - s, 0)), "raised ValueError"),
         (LinearLossRegressor(lambda y, s: (np.log(y - 1) - s) ** 2), "returned NaN"),
         (LinearLossRegressor(WrongSlope()), "derivative.*does not match"),
