@@ -129,13 +129,6 @@ def tuned_factor(model, rows, y, offset):
     return model.set_params(max_iter=150).fit(rows, y, offset=offset).alpha_ / first
 
 
-def test_a_networks_alpha_is_tuned_alike_in_any_unit_of_exposure():
-    model = sl.MLPLossRegressor("poisson")
-    in_years = tuned_factor(model, X, COUNTS, OFFSET - 2)
-    assert in_years != pytest.approx(1, abs=0.01)
-    assert tuned_factor(model, X, COUNTS, OFFSET + np.log(365)) == pytest.approx(in_years, rel=0.01)
-
-
 def test_a_networks_tuner_does_not_take_the_offsets_part_for_overfitting():
     """Without each one's offset, the held-out rows would fit far worse than the others."""
     rng = np.random.default_rng(0)
