@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sklearn import get_config
@@ -40,12 +40,22 @@ class Progress:
 
     `validation` holds the validation data, under their names in `fit`.
     `attributes` gives the fitted attributes of the model as it stands, for callbacks that ask.
+    scikit-learn's scorers pass nothing on to `predict`, so that model also gets `offsets`: pairs of
+    an X of this fit and its offset.
     The method that makes a `Progress` must be decorated with `with_callbacks`.
     """
 
     def __init__(
-        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, **validation: Any
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offsets: Sequence[tuple[Any, Any]] = (),
+        **validation: Any,
     ) -> None:
+        self.offsets = [(rows, offset) for rows, offset in offsets if offset is not None]
         metadata = {"sample_weight": sample_weight, **validation}
         self.about = {"estimator": estimator, "X": X, "y": y}
         self.name, self.verbose = type(estimator).__name__, getattr(estimator, "verbose", 0)
@@ -78,21 +88,30 @@ class Progress:
         self._task_begins(task)
         return self._task_ends(task, attributes)
 
-    def end(self) -> None:
-        """Report that the estimator is fitted."""
+    def end(self, attributes: Callable[[], dict[str, Any]] = dict) -> None:
+        """Report that the estimator is fitted. Callbacks see it with these attributes replaced."""
         if self.verbose:
             self._draw(1, f"done after {self.done} of at most {self.total}\n")
         if self.listened:
-            self._task_ends(self.context, {})
+            self._task_ends(self.context, attributes)
 
     def _task_begins(self, task: Any) -> None:
         task.call_on_fit_task_begin(**self.about, metadata=self.metadata["on_fit_task_begin"])
 
-    def _task_ends(self, task: Any, attributes: Any) -> bool:
-        metadata = self.metadata["on_fit_task_end"]
-        return task.call_on_fit_task_end(
-            **self.about, metadata=metadata, reconstruction_attributes=attributes
-        )
+    def _task_ends(self, task: Any, attributes: Callable[[], dict[str, Any]] | None) -> bool:
+        metadata, lent = self.metadata["on_fit_task_end"], list(self.offsets)
+
+        def with_offsets() -> dict[str, Any] | None:
+            if attributes is None:
+                return None
+            return attributes() | ({"_lent_offsets": lent} if lent else {})
+
+        try:
+            return task.call_on_fit_task_end(
+                **self.about, metadata=metadata, reconstruction_attributes=with_offsets
+            )
+        finally:
+            lent.clear()  # a model that a callback keeps must not keep the data alive
 
     def _draw(self, share: float, text: str) -> None:
         self.drawn = time.monotonic()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -60,6 +60,7 @@ class SupervisedEstimator(LossEstimator):
     """
 
     _stream: Stream
+    _lent_offsets: Sequence[tuple[Any, Any]] = ()  # by `Progress`, to a callback's copy
 
     def _targets(self, data: Dataset, resumed: bool) -> Targets:
         """The targets of `fit`."""
@@ -163,9 +164,9 @@ class SupervisedEstimator(LossEstimator):
             sample_weight_val=sample_weight_val,
             offset_val=offset_val,
         )
-        progress = Progress(
-            self, X, y, sample_weight, X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val
-        )
+        validation = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
+        offsets = [(X, offset), (X_val, offset_val)]
+        progress = Progress(self, X, y, sample_weight, offsets=offsets, **validation)
         trained, attributes = self._learn(task, targets, progress, held_out)
         n_rows = task.data.shape[0]
         stream = _stream_after(task, targets, trained, task.seed, n_rows, FIT_AS_PASSES * n_rows)
@@ -271,7 +272,7 @@ class SupervisedEstimator(LossEstimator):
             start=self._start(targets.units) if resumed else None,
             stream=before,
         )
-        progress = Progress(self, X, y, sample_weight)
+        progress = Progress(self, X, y, sample_weight, offsets=[(X, offset)])
         progress.verbose = 0
         trained, attributes = self._learn(task, targets, progress, None)
         if resumed:
@@ -321,6 +322,26 @@ class SupervisedEstimator(LossEstimator):
         predictor = Predictor(layers, activation)
         return trained, attributes | self._calibrate(task, targets, predictor, trained.duals)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("_lent_offsets", None)  # a callback's checkpoint must not hold the data
+        return state
+
+    def _offset_of(self, X: Any, offset: Any) -> Any:
+        """The offset that was given, or else the one lent for this very X."""
+        if offset is not None:
+            return offset
+        return next((lent for rows, lent in self._lent_offsets if rows is X), None)
+
+    def _apply(
+        self,
+        predictor: Predictor,
+        X: Any,
+        finish: Callable[[Array], Array] | None = None,
+        offset: Any = None,
+    ) -> Any:
+        return super()._apply(predictor, X, finish, self._offset_of(X, offset))
+
     def raw_predict(self, X: Any, *, offset: Any = None) -> Array:
         """Return the scores, before any choice of class or link function.
 
@@ -358,8 +379,8 @@ class SupervisedEstimator(LossEstimator):
         predict = self._on_block(self._predictor())
         with np.errstate(all="ignore"):
             targets = self._fitted_targets()
-            data = self._read(X, y, None, offset=self._offset_or_refuse(offset))
-            data = data.map(targets.encode)
+            offset = self._offset_or_refuse(self._offset_of(X, offset))
+            data = self._read(X, y, None, offset=offset).map(targets.encode)
         return data.per_row(
             partial(evaluation.row_losses, predict, targets.calculus, targets.units)
         )

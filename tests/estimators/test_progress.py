@@ -1,13 +1,14 @@
 """scikit-learn's callbacks, and the progress bar."""
 
 import inspect
+import pickle
 
 import joblib
 import numpy as np
 import pytest
 from sklearn import config_context
-from sklearn.base import clone
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.base import clone, is_classifier
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.datasets import load_iris
 
 import sklearn_losses as sl
@@ -117,6 +118,63 @@ def test_training_scores_are_weighted_beside_validation_data():
     model = sl.LinearLossClassifier(alpha=1).set_callbacks(monitor)
     model.fit(X, y, weights, **VALIDATION)
     assert model.score(X, y, weights) in scores_of(monitor, "accuracy")
+
+
+OFFSETS = np.random.default_rng(0).normal(size=(150, 3))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize(
+    ("model", "offset"),
+    [
+        (sl.LinearLossRegressor("poisson"), OFFSETS[:, 0]),
+        (sl.LinearLossRegressor("huber"), OFFSETS[:, 0].tolist()),
+        (sl.MLPLossRegressor("poisson"), OFFSETS[:, 0]),
+        (sl.LinearLossClassifier("hinge"), OFFSETS),
+        (sl.MLPLossClassifier(), OFFSETS),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_monitor_scores_with_the_offset(model, offset, method):
+    monitor = monitor_of("neg_mean_absolute_error")
+    model = clone(model).set_params(max_iter=4, tol=0, random_state=0).set_callbacks(monitor)
+    classes = {"classes": [0, 1, 2]} if method != "fit" and is_classifier(model) else {}
+    getattr(model, method)(X, y, offset=offset, **classes)
+    log = scores_of(monitor, "neg_mean_absolute_error")
+    expected = -np.abs(model.predict(X, offset=offset) - y).mean()
+    assert log.count(pytest.approx(expected)) >= 1
+    assert len(log) == model.n_iter_ + 1
+    with pytest.raises(ValueError, match="fitted with an offset"):
+        model.predict(X)
+
+
+X_VAL = X[::-1]  # as many rows, so that the wrong offset would fit
+
+
+class Checkpoints(FitCallback):
+    """Ask the model after each step for predictions, and save it."""
+
+    def setup(self, estimator, context):
+        pass
+
+    teardown = on_fit_task_begin = setup
+
+    def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+        model = fitted_estimator
+        for rows, offset in (X, OFFSETS[:, 0]), (X_VAL, OFFSETS[:, 1]):
+            assert (model.predict(rows) == model.predict(rows, offset=offset)).all()
+            assert (model.loss_samples(rows, y) == model.loss_samples(rows, y, offset=offset)).all()
+        with pytest.raises(ValueError, match="fitted with an offset"):
+            model.predict(X + 1)
+        assert X.tobytes() not in pickle.dumps(model)
+        self.last = model
+
+
+def test_a_callbacks_model_has_the_offset_of_each_x_and_keeps_none():
+    model = sl.LinearLossRegressor("poisson").set_callbacks(checkpoints := Checkpoints())
+    model.fit(X, y, offset=OFFSETS[:, 0], X_val=X_VAL, y_val=y[::-1], offset_val=OFFSETS[:, 1])
+    with pytest.raises(ValueError, match="fitted with an offset"):
+        checkpoints.last.predict(X)
 
 
 def test_callbacks_are_noticed_and_left_in_place():
