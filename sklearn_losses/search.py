@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import time
-import warnings
 from copy import deepcopy
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone, is_classifier
-from sklearn.metrics import check_scoring
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import (
     UNUSED,
@@ -31,16 +29,20 @@ from ._search.folds import Split, Trial, plain_labels
 from ._search.refitted import RefittedMixin, refitted_has
 from ._search.schedule import Schedule
 from ._search.scoring import (
+    OWN_LOSS,
     SINGLE,
     Metric,
+    is_own_loss,
     is_several,
     neg_loss,
     read_scorers,
+    routing_scorer,
     single_name,
 )
 from ._search.splits import divide_among_scorers, make_splits, routing_enabled
-from ._search.wrappers import Params, find_model
+from ._search.wrappers import Params, find_model, names_of, value_in
 from ._typing import Array
+from ._warn import warn
 from .linear import LinearLossClassifier, LinearLossRegressor
 from .mlp import MLPLossClassifier, MLPLossRegressor
 
@@ -62,7 +64,8 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
     losses : list of str, Loss or callable, default=None
         `None` is "logistic", "hinge", "squared_hinge" and "huber" for a classifier, and
         "squared_error", "huber" and "absolute_error" for a regressor. A regressor that was given
-        any other loss, such as a quantile, keeps it, and only its alpha is searched.
+        any other loss, such as a quantile, keeps it, and only its alpha is searched. So does any
+        model under `scoring="neg_loss"`.
     alphas : list of float, default=None
         `None` is powers of ten times what `alpha="auto"` comes to: for a linear model, from a
         constant model to a nearly unpenalised one; for an MLP, from 100 to 0.1. A loss's range
@@ -72,9 +75,11 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
         As in `GridSearchCV`. `None` is five folds, stratified for a classifier. "loo" scores the
         pooled leave-one-out predictions of a linear model with a convex loss, as one split. They
         are approximated from one fit for each alpha, with refits for the rows that are in doubt.
+        A candidate that would need too many gets NaN, with a warning.
     scoring : str, callable, list or dict, default=None
-        As in `GridSearchCV`. `None` is accuracy for a classifier and R² for a regressor,
-        but for a regressor that keeps its loss, minus the mean of that loss.
+        As in `GridSearchCV`, or "neg_loss" for minus the mean of the model's own loss. `None` is
+        accuracy for a classifier and R² for a regressor, but "neg_loss" for a regressor that keeps
+        its loss.
     n_jobs : int, default=None
         The number of joblib workers.
     refit : bool, str or callable, default=True
@@ -215,15 +220,14 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
         model, prefix, _ = find_model(self.estimator)
         self._check(model, X, y)
         X, y = indexable(X, y)
-        losses = candidates.read_losses(self.losses, model)
+        scoring = self._scoring()
+        losses = candidates.read_losses(self.losses, model, is_own_loss(scoring))
         alphas = None if self.alphas is None else candidates.read_alphas(self.alphas)
-        scorers = read_scorers(self.estimator, self.scoring)
-        if self.scoring is None and candidates.keeps_own_loss(self.losses, model):
-            scorers = {SINGLE: neg_loss}
+        scorers = read_scorers(self.estimator, scoring)
         params |= _given(sample_weight=sample_weight, groups=groups, offset=offset)
         if loo := leave_one_out.is_asked_for(self.cv):
             leave_one_out.require_support(self.estimator, params)
-        splits = make_splits(self, X, plain_labels(y), scorers, params)
+        splits = make_splits(self, X, plain_labels(y), scoring, scorers, params)
 
         kind, raises = leave_one_out.WholeTrial if loo else Trial, self.error_score == "raise"
         trial = kind(self.estimator, self.return_train_score, raises, self.n_jobs)
@@ -236,12 +240,18 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
         results.require_a_score(outcomes)
         metrics = results.metric_names(list(scorers), outcomes)
         self.metric_ = self._metric(metrics)
+        if len(losses) > 1 and scorers.get(self.metric_) is neg_loss:
+            warn(
+                f"scoring={OWN_LOSS!r} judges each loss by its own value. That tunes its alpha, "
+                "but cannot say which loss is best. Pass one loss, or choose by another metric."
+            )
         if alphas is None and finished:
             schedule.widen(self.metric_)
 
         tried = schedule.candidates
         splits = splits[: len(tried[0].outcomes)]
         results.report_failures(results.outcomes_of(tried), self.error_score)
+        leave_one_out.report_unscored(tried, raises)
         sides = ["test", "train"] if self.return_train_score else ["test"]
         self.cv_results_ = results.tabulate(tried, prefix, sides, metrics, self.error_score)
         self.scorer_ = scorers if is_several(self.scoring) else scorers[SINGLE]
@@ -270,6 +280,12 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
             self.refit_time_ = time.perf_counter() - start
         progress.end()
         return self
+
+    def _scoring(self) -> Any:
+        """`scoring`, or the default where that is not the estimator's `score`."""
+        model = find_model(self.estimator)[0]
+        own = isinstance(model, _MODELS) and candidates.keeps_own_loss(self.losses, model)
+        return OWN_LOSS if self.scoring is None and own else self.scoring
 
     def _check(self, model: Any, X: Any, y: Any) -> None:
         flag = bool | np.bool_
@@ -346,13 +362,6 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
         pooled = self.cv_results_[f"mean_test_{self.metric_}"][best, None]
         self._group_scores = scores - scores.mean(axis=1, keepdims=True) + pooled
         self._test_to_train = 0.0  # each held-out row is a vanishing share of its training rows
-        if (held_out := outcomes[self.best_index_].held_out) and not held_out.trusted:
-            warnings.warn(
-                "The best candidate's leave-one-out score is rough: more of its rows were in doubt "
-                "than could be fitted again. Check it with cv=5.",
-                UserWarning,
-                stacklevel=5,
-            )
 
     def _paired_scores(self) -> Array:
         """Those of each loss's best candidate, on each fold or group of rows."""
@@ -384,7 +393,7 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
                 message += "X may say little about y to this model, or alphas may be too strong."
         else:
             return
-        warnings.warn(message, UserWarning, stacklevel=5)
+        warn(message)
 
     @property
     def summary_(self) -> Any:
@@ -438,8 +447,14 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
         key = self.metric_ if isinstance(self.scorer_, dict) else SINGLE
         scorer = self.scorer_[key] if isinstance(self.scorer_, dict) else self.scorer_
         if routing_enabled():
+            # Scorers take no offset, so it also goes by the name that it had in `fit`.
+            names = names_of("offset", self.estimator, "score")
+            names |= names_of("offset", self.estimator, "fit")
+            offset = value_in(params, names) if offset is None else offset
+            wanted = self.get_metadata_routing().consumes("score", params)
+            params = {name: params[name] for name in params if name in wanted or name not in names}
             routed = process_routing(self, "score", **params)
-            params = divide_among_scorers(self, routed.scorer.score)[key]
+            params = divide_among_scorers(self.estimator, self._scoring(), routed.scorer.score)[key]
         score = Metric(scorer, params, offset=offset)(best, X, plain_labels(y))
         return score[self.metric_] if isinstance(score, dict) else score
 
@@ -458,7 +473,7 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
             MetadataRouter(owner=type(self).__name__)
             .add(estimator=self.estimator, method_mapping=to_estimator)
             .add(
-                scorer=check_scoring(self.estimator, self.scoring),
+                scorer=routing_scorer(self.estimator, self._scoring()),
                 method_mapping=to_scorer.add(caller="score", callee="score"),
             )
             .add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))

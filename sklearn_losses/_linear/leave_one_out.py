@@ -6,58 +6,40 @@ the whole objective in the free weights, and q = x' inv(H) x, the row's score mo
     w * q * slope / (1 - w * q * curvature)        (Rad and Maleki, 2020),
 
 where q and the curvature are matrices if the loss couples the outputs. That is exact for a
-quadratic objective. For any other, `refits.py` decides which rows to fit again.
+quadratic objective, but for rounding. Each move comes with an estimate of its error, by which
+`refits.py` decides which rows to fit again.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import numpy as np
-from scipy.linalg.lapack import dpotri
+from scipy.linalg import qr, solve_triangular
 
-from .._data.matrix import row_blocks
-from .._threads import blas_threads_for
 from .._typing import Array
 from ..losses._calculus import Curvature
-from .design import GRAM_CELLS, Design
-from .newton_system import MAX_SIDE, affordable, cholesky
+from .design import ALL
+from .inverse_hessian import Block, InverseHessian, free_weights
+from .newton_system import MAX_ENTRIES, MAX_SIDE, TINY, affordable
 from .objective import Objective
-from .problem import Problem
-from .shard import HessianRequest, LinearShard
+from .problem import EPSILON, Problem
+from .shard import LinearShard
 from .solvers.newton import Newton
 from .solvers.row_space import RowSpace
 from .stages import in_row_space
 
-# Of H's diagonal. It keeps the inverse finite where nothing holds a weight, such as the sum of a
-# softmax's intercepts. No row's slopes pull that way.
-RIDGE = 1e-12
 # A kink is spread over the least of these distances that holds enough rows to tell their density.
 WIDTHS = 2.0 ** np.arange(-11, -2)
-# Under a kink, the few rows that cross it decide a move. A short one is typically off by this share
-# of itself, and one of LONG_MOVE by all of itself.
-KINK_ERROR, LONG_MOVE = 0.4, 1.5
+# Under a kink, the few rows that cross it decide a move. Even a short one is typically off by this
+# share of itself.
+KINK_ERROR = 0.4
 # Where a loss goes flat, its curvature is averaged over this distance: a solver may leave a row
 # that holds the model in place just beyond the bend.
 BEND_WIDTH = 0.02
-NUDGE = 0.1  # of the scores, over which the change in the curvature is measured
-# Under L1 or bounds, weights join and leave the free ones. This counts as a change of curvature.
-ROUGHNESS = 1.5
+MOST_ROUNDING = 1e-7  # of a move, as a share of it. Beyond, the slower stable form takes over
 
 
 class NotServedError(ValueError):
     """Leave-one-out scores cannot be had from one fit."""
-
-
-class Approximation(NamedTuple):
-    """Arrays of shape (rows, outputs), for a `problem` with the solution `params`."""
-
-    problem: Problem
-    params: Array
-    scores: Array  # of that solution
-    moves: Array  # from those to the held-out scores
-    errors: Array  # a guess at how far each move is off
 
 
 def mean_weight(weights: Array) -> float:
@@ -85,40 +67,176 @@ def require_size(problem: Problem, n_free: int | None = None) -> None:
         )
 
 
-def approximate(problem: Problem, params: Array, duals: Array) -> Approximation:
-    """`duals` are the slopes that proved `params`. They tell those of the rows on a kink."""
-    if in_row_space(problem):
-        space = RowSpace(lambda small, start: Newton(Objective(small, start)), problem, params)
-        problem, params = space.small, space.inner.params()
-    shard, penalty = problem.shards().local, problem.penalty
-    shard.evaluate(params)
-    scores, weights = shard.state.scores, shard.weights[:, None]
-    slopes = duals if problem.calculus.kinked else shard.state.slopes
-    gradient = shard.backward(slopes)
-    pull = penalty.nearest_subgradient(params, -gradient)
-    free = penalty.nearest_subgradient(params, -np.inf) == penalty.nearest_subgradient(
-        params, np.inf
-    )
-    width = _kink_width(shard, problem.n_blocks) if problem.calculus.kinked else BEND_WIDTH
-    curvature = _curvature(shard, scores, width)
+class NewtonSteps:
+    """The step without each row, from the solution `params` of a problem.
 
-    # Two more forces act: what the solver left of the gradient, and, without a row that weighs
-    # more than the typical one, a penalty that is weaker still.
-    forces = np.array([-(gradient + pull), pull])
-    responses, leverages = _responses(problem, shard, curvature, free, forces)
-    excess = weights - mean_weight(shard.weights)
-    shifts = shard.forward(responses[0]) + excess * shard.forward(responses[1])
-    moves = _moves(leverages, curvature, slopes, weights, shifts)
+    `duals` are the slopes that proved the solution. They tell those of the rows on a kink.
 
-    if problem.calculus.goes_flat or not penalty.smooth:
-        # A step that meets no curvature would in truth end at the next kink or bend.
-        longest = 2 * (1 + np.abs(scores).max(axis=0))
-        moves = np.clip(moves, -longest, longest)
-    # The weaker penalty changes H too, which the step has left out.
-    errors = np.abs(moves) * (_relative_errors(problem, shard, curvature, moves) + np.abs(excess))
-    lost = ~np.isfinite(moves)  # the row alone holds some weight
-    moves[lost], errors[lost] = 0, 1e3
-    return Approximation(problem, params, scores, moves, errors)
+    Attributes
+    ----------
+    problem : the given one or, for wide data, the same in a basis of the rows.
+    scores, moves : of shape (rows, outputs). Their sum is the held-out scores.
+    isolation : from 0 to 1, how far each row alone decides its scores: its leverage, if it has any.
+    rounding : how far rounding may have put each move off; infinity where nothing is known.
+    """
+
+    def __init__(self, problem: Problem, params: Array, duals: Array) -> None:
+        if in_row_space(problem):
+            space = RowSpace(lambda small, start: Newton(Objective(small, start)), problem, params)
+            problem, params = space.small, space.inner.params()
+        shard, penalty, kinked = problem.shards().local, problem.penalty, problem.calculus.kinked
+        shard.evaluate(params)
+        self.problem, self.shard, self.scores = problem, shard, shard.state.scores
+        self.slopes = duals if kinked else shard.state.slopes
+        width = _kink_width(shard, problem.n_blocks) if kinked else BEND_WIDTH
+        self.curvature = _curvature(shard, self.scores, width)
+        free = free_weights(penalty, params)
+        for own in free.reshape(problem.n_blocks, -1, free.shape[1]):
+            require_size(problem, int(own.any(axis=0).sum()))
+        self.inverse = InverseHessian(problem, shard, self.curvature, free)
+
+        # Two more forces act: what the solver left of the gradient, and, without a row that weighs
+        # more than the typical one, a penalty that is weaker still.
+        gradient = shard.backward(self.slopes)
+        self.penalty_slopes = penalty.nearest_subgradient(params, -gradient)
+        forces = np.array([-(gradient + self.penalty_slopes), self.penalty_slopes])
+        self.unfinished, self.weakening = map(shard.forward, self.inverse.times(forces))
+        self.excess = shard.weights[:, None] - mean_weight(shard.weights)
+        self._take_steps(self.unfinished + self.excess * self.weakening)
+
+    def _take_steps(self, shifts: Array) -> None:
+        """The formula at the top. `shifts` are what other forces would add with the row left in."""
+        forms, shares = self.inverse.quadratic_forms()
+        own, shape = self.shard.weights[:, None, None, None] * forms, forms.shape[:3]
+        hat = own @ _row_hessians(self.curvature, shape)
+        self.gains = _inverses(np.eye(shape[2]) - hat)
+        self.pushes = _by_blocks(own, self.slopes)
+        self.moves = _by_blocks(self.gains, self.pushes + shifts)
+        # The gain is 1 / (1 - leverage), and magnifies rounding. It can hide in a move of zero too,
+        # so the error is a share of at least the scores' unit.
+        gain = np.abs(self.gains).max(axis=(2, 3))
+        shares = shares * gain
+        # A row on a straight piece has no leverage. It counts as if it had the mean curvature.
+        steepness = np.abs(self.slopes) / (np.abs(self.slopes).max(axis=0) + 1e-300)
+        mean_curvature = self.shard.weights @ self.curvature.diagonal
+        as_if = own.diagonal(axis1=2, axis2=3).reshape(steepness.shape) * mean_curvature
+        self.isolation = np.fmax(1 - 1 / gain, steepness * as_if / (1 + as_if))
+        self.rounding = shares * (np.abs(self.moves) + np.minimum(shares, 1))
+        if not self.problem.calculus.coupled:
+            for j, block in enumerate(self.inverse.blocks):
+                if len(rows := np.flatnonzero(~(shares[:, j] < MOST_ROUNDING))):
+                    self._take_stable_steps(block, rows)
+        # An error that is no small share of its move tells nothing of that move's size.
+        lost = ~(self.rounding < (1 + np.abs(self.moves)) / 10) | ~np.isfinite(self.moves)
+        self.moves[lost], self.rounding[lost] = 0, np.inf
+
+    def _take_stable_steps(self, block: Block, rows: Array) -> None:
+        """For rows whose leverage is all but 1, as on wide data under a weak penalty.
+
+        The Newton step solves min |A step + b|, where A has a row sqrt(w * curvature) x for each
+        row of X, and a row sqrt(l2) for each weight. With A = Q R, the hat matrix is P = Q Q'.
+        Since P P = P, both parts of the move are sums over the other rows, and neither cancels:
+
+            move_i = -sum_j P_ij b_j / (1 - P_ii),      1 - P_ii = sum_j P_ij^2 / P_ii,    j != i.
+        """
+        (j,), shard, n_rows = block.outputs, self.shard, len(self.scores)
+        if n_rows * len(block.columns) > MAX_ENTRIES:
+            return
+        cells = shard.features.design.cells(ALL, block.columns)
+        l2, penalty_slopes = (
+            a[j, block.columns] for a in (self.problem.stiffness, self.penalty_slopes)
+        )
+        roots = np.sqrt(np.append(shard.weights * self.curvature.diagonal[:, j], l2 + TINY))
+        A = np.vstack([cells.T, np.eye(len(cells))]) * roots[:, None]
+        lengths = np.linalg.norm(A, axis=0)
+        Q, R = qr(A / lengths, mode="economic", overwrite_a=True, check_finite=False)
+        if not R.diagonal().all():
+            return
+        # A slope with no curvature, such as L1's, has no place in b. It adds inv(R') slope to Q' b.
+        forces, curved = (
+            np.append(shard.weights * self.slopes[:, j], penalty_slopes),
+            roots > TINY**0.25,
+        )
+        b, straight = np.where(curved, forces / roots, 0), forces * ~curved
+        straight = (cells @ straight[:n_rows] + straight[n_rows:]) / lengths
+        straight = solve_triangular(R, straight, "T", check_finite=False)
+
+        rows = rows[curved[rows]]
+        P, diagonal = Q[rows] @ Q.T, np.vecdot(Q[rows], Q[rows])
+        P[np.arange(len(rows)), rows] = 0
+        slack = np.vecdot(P, P) / diagonal
+        moves = -(P @ b + Q[rows] @ straight) / (slack * roots[rows])
+        # First-order perturbation theory, for a change in the last digits of A (Wedin, 1973).
+        reach = np.linalg.norm(solve_triangular(R, Q[rows].T, check_finite=False), axis=0)
+        size = (np.linalg.norm(b) + np.linalg.norm(straight)) / (slack * roots[rows])
+        self.rounding[rows, j] = len(R) * EPSILON * reach * (size + 1 / np.sqrt(slack))
+        self.moves[rows, j], self.gains[rows, j, 0, 0] = moves, 1 / slack
+
+    @property
+    def smooth(self) -> bool:
+        """Whether `second_steps` can measure the errors."""
+        return self.problem.penalty.smooth and not self.problem.calculus.kinked
+
+    def guessed_errors(self) -> Array:
+        """A cautious guess at each move's error.
+
+        The step takes the other rows' curvature to stay as it is. It changes as far as they move,
+        which is about as far as this row does at most; and it matters more the fewer rows share the
+        row's direction. Scores are in units of order 1.
+        """
+        calculus, sizes = self.problem.calculus, np.abs(self.moves)
+        shares = np.abs(self.excess)  # the weaker penalty changes H too
+        if not (calculus.quadratic and self.smooth):
+            shares = shares + np.minimum(KINK_ERROR * calculus.kinked + sizes + self.isolation, 1)
+        if not self.smooth:
+            # Rows or weights change sides, even where the step comes to nothing. So a row that
+            # stands alone is taken to move as far as others like it do.
+            typical = (self.isolation * sizes).sum(axis=0) / (self.isolation.sum(axis=0) + 1e-300)
+            sizes = np.fmax(sizes, self.isolation * typical)
+        return shares * sizes + self.rounding
+
+    def second_steps(self, rows: Array) -> Array:
+        """What a second step with the same Hessian adds to these rows' moves. Its size measures
+        the error of the first (Deuflhard, 2004, section 2.1), for two passes over X a row."""
+        shard, design, k = self.shard, self.inverse.design, self.scores.shape[1]
+        count, cells = len(rows), design.cells(rows).T[:, None, :]
+        # With the row left in, this force gives the same first step as leaving it out does.
+        diagonal, coupling = self.curvature
+        curvature = Curvature(diagonal[rows], None if coupling is None else coupling[rows])
+        forces = shard.weights[rows, None] * (self.slopes[rows] + curvature.times(self.moves[rows]))
+        steps = self.inverse.times(forces[:, :, None] * cells)
+        changes = design.forward(steps.reshape(count * k, -1))
+        # What the quadratic model leaves out of each other row's slopes.
+        remainders = np.empty(changes.shape, order="F")
+        for i, row in enumerate(rows):
+            own = slice(i * k, (i + 1) * k)
+            change = changes[:, own] + self.unfinished
+            slopes = shard.calculus.value_and_slope(shard.targets, self.scores + change)[1]
+            remainders[:, own] = slopes - self.slopes - self.curvature.times(change)
+            remainders[row, own] = 0
+        remainders[shard.weights == 0] = 0
+        steps = -self.inverse.times(shard.backward(remainders).reshape(count, k, -1))
+        return _by_blocks(self.gains[rows], np.vecdot(steps, cells))
+
+    def rebalancing(self, classes: Array) -> tuple[Array, Array]:
+        """What is added to the moves if a row's weight goes to the rest of its class, as under
+        class_weight="balanced"; and a guess at its error. The total weight then stays the same."""
+        shard, weights = self.shard, self.shard.weights[:, None]
+        growth = weights / (np.bincount(classes, shard.weights)[classes, None] - weights)
+        by_classmates = -self.pushes
+        for label in np.unique(classes):
+            gradient = shard.backward(self.slopes * (own := classes == label)[:, None])
+            by_classmates[own] += shard.forward(self.inverse.times(gradient[None])[0])[own]
+        added = _by_blocks(self.gains, -growth * by_classmates - weights * self.weakening)
+        shares = growth + self.isolation + np.abs(added) + (not self.smooth) * KINK_ERROR
+        known = np.isfinite(added) & (shares < 1)
+        errors = np.where(known, shares, 1) * np.abs(added) + growth * np.abs(self.moves)
+        return np.where(known, added, 0), np.where(weights > 0, np.fmin(errors, np.inf), 0)
+
+
+def _by_blocks(matrices: Array, vectors: Array) -> Array:
+    """Products of shapes (rows, blocks, k, k) and (rows, outputs)."""
+    return np.matvec(matrices, vectors.reshape(matrices.shape[:3])).reshape(vectors.shape)
 
 
 def _curvature(shard: LinearShard, scores: Array, width: Array | float) -> Curvature:
@@ -148,83 +266,20 @@ def _kink_width(shard: LinearShard, n_blocks: int) -> Array:
     return WIDTHS[high]
 
 
-def _relative_errors(
-    problem: Problem, shard: LinearShard, curvature: Curvature, moves: Array
-) -> Array:
-    """A guess at each move's error over its size.
-
-    A row's pull does work on the others, against their curvature, which tells how far they
-    move. The error is of second order: it is the share by which that changes their curvature.
-    """
-    if problem.calculus.kinked:
-        return np.fmin(KINK_ERROR + (1 - KINK_ERROR) * np.abs(moves) / LONG_MOVE, 1)
-    work = np.abs(shard.weights[:, None] * shard.state.slopes * moves)
-    nudges = NUDGE * (-1) ** np.arange(problem.n_outputs)  # a softmax ignores equal ones
-    nudged = _curvature(shard, shard.state.scores + nudges, BEND_WIDTH)
-    change = problem.by_block(shard.weights @ np.abs(nudged.diagonal - curvature.diagonal))
-    total = problem.by_block(shard.weights @ curvature.diagonal)
-    rate = change / (total * NUDGE) + ROUGHNESS * (not problem.penalty.smooth)
-    return np.fmin(rate * np.sqrt(problem.by_block(work) / total), 1)
+def _row_hessians(curvature: Curvature, shape: tuple[int, ...]) -> Array:
+    """Of shape (rows, blocks, k, k), from the first three of those."""
+    diagonal, identity = curvature.diagonal.reshape(*shape, 1), np.eye(shape[2])
+    if curvature.coupling is None:
+        return diagonal * identity
+    coupling = curvature.coupling.reshape(*shape, 1)
+    return np.where(identity, diagonal, -coupling * coupling.mT)
 
 
-def _responses(
-    problem: Problem, shard: LinearShard, curvature: Curvature, free: Array, forces: Array
-) -> tuple[Array, Array]:
-    """inv(H) times each of `forces`; and q, of shape (rows, outputs) or, for coupled outputs,
-    (rows, outputs, outputs)."""
-    design, k = shard.features.design, problem.n_outputs
-    responses, leverages = np.zeros(forces.shape), []
-    for outputs in np.arange(k).reshape(problem.n_blocks, -1):
-        columns = np.append(np.flatnonzero(free[outputs, :-1].any(axis=0)), design.width - 1)
-        require_size(problem, len(columns))
-        chosen, place = None if len(columns) == design.width else columns, np.ix_(outputs, columns)
-        own = curvature if problem.calculus.coupled else Curvature(curvature.diagonal[:, outputs])
-        (hessian,) = shard.hessians(HessianRequest(problem.calculus.coupled, chosen), own)
-        stiffness = np.tile(problem.penalty.l2[columns], len(outputs))
-        inverse = _inverse(hessian, stiffness, free[place].ravel())
-        for response, force in zip(responses, forces):
-            response[place] = (inverse @ force[place].ravel()).reshape(len(outputs), -1)
-        leverages.append(np.concatenate([*_quadratic_forms(design, chosen, inverse, len(outputs))]))
-    return responses, leverages[0] if problem.calculus.coupled else np.hstack(leverages)[:, :, 0]
-
-
-def _inverse(hessian: Array, stiffness: Array, free: Array) -> Array:
-    """Of the loss's Hessian plus the penalty's in the free weights, with zeros for the others."""
-    kept = (slice(None),) * 2 if free.all() else np.ix_(free, free)
-    part, inverse = hessian[kept], np.zeros(hessian.shape)
-    added = stiffness[free] + RIDGE * (part.diagonal() + RIDGE)
-    lower = np.tril(dpotri(cholesky(part, added), 1)[0])
-    inverse[kept] = lower + np.tril(lower, -1).T
-    return inverse
-
-
-def _quadratic_forms(
-    design: Design, columns: Array | None, inverse: Array, k: int
-) -> Iterator[Array]:
-    """x' inverse[a, b] x for each pair of the k outputs, a few rows at a time."""
-    side = len(inverse) // k
-    for rows in row_blocks(design.n_rows, len(inverse), GRAM_CELLS // 2, least=256):
-        cells = design.cells(rows, columns)
-        forms = np.empty((k, k, cells.shape[1]))
-        for a in range(k):
-            with blas_threads_for((k - a) * side * cells.size):
-                products = inverse[a * side :, a * side : (a + 1) * side] @ cells
-            forms[a, a:] = np.einsum("bji,ji->bi", products.reshape(k - a, side, -1), cells)
-            forms[a:, a] = forms[a, a:]
-        yield forms.T
-
-
-def _moves(
-    leverages: Array, curvature: Curvature, slopes: Array, weights: Array, shifts: Array
-) -> Array:
-    """The formula at the top. `shifts` are what other forces would add with the row left in."""
-    if leverages.ndim == 2:
-        own = weights * leverages
-        return (own * slopes + shifts) / np.maximum(1 - own * curvature.diagonal, 0)
-    own, identity = weights[:, :, None] * leverages, np.eye(slopes.shape[1])
-    coupling = np.zeros(slopes.shape) if curvature.coupling is None else curvature.coupling
-    hessians = np.where(
-        identity, curvature.diagonal[:, None], -coupling[:, None] * coupling[:, :, None]
-    )
-    pushes = np.matvec(own, slopes) + shifts
-    return np.linalg.solve((1 + RIDGE) * identity - own @ hessians, pushes[:, :, None])[:, :, 0]
+def _inverses(matrices: Array) -> Array:
+    """Of each identity less a hat matrix. One that is singular gives huge or infinite entries."""
+    if matrices.shape[-1] == 1:
+        return 1 / np.maximum(matrices, 0)
+    try:
+        return np.linalg.inv(matrices + EPSILON * np.eye(matrices.shape[-1]))
+    except np.linalg.LinAlgError:
+        return np.full(matrices.shape, np.inf)

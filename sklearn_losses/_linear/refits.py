@@ -1,31 +1,40 @@
-"""Real fits without a row, for the rows whose approximate held-out scores cannot be trusted.
+"""Held-out scores that are within stated limits, or are known not to be.
 
-Each approximate score comes with a guess at its error. The rows whose errors matter most are
-fitted again, until what is left in doubt is within the limits below. Each refit also shows how
-good the guess was, and so corrects the guesses for the others.
+Each row's Newton step comes with a cautious guess at its error. While the errors could move a
+score by more than its limit, the rows that matter most are looked at more closely: first by a
+second Newton step, if the objective is smooth, and then by a real fit without the row. Each real
+fit also shows how good the estimates were, and so corrects those of the other rows.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.matrix import row_blocks
+from .._data.wild import ColumnMoments
 from .._typing import Array
-from .leave_one_out import Approximation, approximate, mean_weight
+from .design import GRAM_CELLS
+from .leave_one_out import NewtonSteps, mean_weight
 from .path import Method
+from .problem import Problem, standardising
 from .run import Run
 
 # How far off a score may be: accuracy, as a share of the rows or else in rows; and the mean loss.
 LABEL_SHARE, LABEL_ROWS, LOSS_SHARE = 0.005, 2, 0.01
 BIAS = 0.4  # of the labels that are mispredicted, the share that the others do not cancel
-# The guesses count as much as this many refits do, in judging how far off the guesses are.
-PRIOR_REFITS = 3
-MOST_RATIO = 4.0  # of an error to its guess, so that one freak does not decide that
+# Normal scores' AUC moves by at most 1 / sqrt(pi) times their mean error over their spread. With
+# errors that go both ways, this share keeps it within about 0.005.
+SPREAD_SHARE = 0.02
+PRIOR_REFITS = 2  # the estimates count as this many refits do, in judging how far off they are
 # The refits of one fit read about this many cells of X at most, but there may always be a few.
-MOST_CELLS, FEWEST_REFITS = 2**23, 16
+MOST_CELLS, FEWEST_REFITS = 2**27, 32
+STEPS_PER_REFIT = 64  # second Newton steps that cost as much as a fit
 MINOR_ERROR = 0.1  # of a row's largest: an output whose error is smaller is not fitted again
 
 
@@ -34,62 +43,134 @@ class Needs(NamedTuple):
 
     signs: bool = False  # of each score
     winner: bool = False  # which score is the highest
+    ranks: bool = False  # the order of the rows by each score
     losses: bool = True
+    # From the moves, another loss for each row whose mean must be right, such as log loss.
+    costs: Callable[[Array], Array] | None = None
 
 
-class HeldOut(NamedTuple):
-    moves: Array  # from each row's scores to its held-out scores
-    n_refits: int
-    trusted: bool  # False if the refits ran out first
+def most_refits(problem: Problem) -> int:
+    n_rows, width = problem.data.shape
+    return max(int(MOST_CELLS / (n_rows * width * problem.data.density)), FEWEST_REFITS)
 
 
-def hold_out_each_row(run: Run, method: Method, needs: Needs) -> HeldOut:
-    """`run` has solved its problem under the penalty that `mean_weight` describes."""
-    found = approximate(run.problem, run.best, run.duals)
-    moves, errors, (n_rows, width) = (
-        found.moves.copy(),
-        found.errors.copy(),
-        found.problem.data.shape,
-    )
-    most = max(int(MOST_CELLS / (n_rows * width * found.problem.data.density)), FEWEST_REFITS)
-    ratios = [1.0] * PRIOR_REFITS  # of true errors to guessed ones
+def held_out_moves(run: Run, method: Method, needs: Needs, balanced: Array | None) -> Array | None:
+    """From each row's scores to its held-out scores; None if those would take too many refits.
+
+    `run` has solved its problem under the penalty that `mean_weight` describes. `balanced` has each
+    row's class, if the classes' total weights are to stay the same without a row.
+    """
+    steps = NewtonSteps(run.problem, run.best, run.duals)
+    moves, errors = steps.moves.copy(), steps.guessed_errors()
+    # The steps start from an optimum. The scores' distance from it is the root of the gap.
+    if not (run.proved | (run.gap <= LOSS_SHARE**2 * np.abs(run.objective))).all():
+        errors[:] = np.inf
+    elif steps.smooth and not steps.problem.calculus.quadratic:
+        _measure(steps, moves, errors, needs)
+    if balanced is not None:
+        added, added_errors = steps.rebalancing(balanced)
+        moves, errors = moves + added, errors + added_errors
+    scores_without = partial(_scores_without, method, balanced)
+    return moves if _refit(steps, moves, errors, needs, scores_without) else None
+
+
+def _measure(steps: NewtonSteps, moves: Array, errors: Array, needs: Needs) -> None:
+    """Take second steps for the rows in doubt, and enter them in `moves` and `errors`."""
+    unmeasured: Any = np.isfinite(errors).all(axis=1)
+    left = STEPS_PER_REFIT * most_refits(steps.problem)
+    while left and (doubts := _doubts(steps, moves, errors, needs)).sum() > 1:
+        chosen = _most_doubtful(doubts * unmeasured, doubts.sum() - 1 / 2)[:left]
+        if not len(chosen):
+            return
+        cells = moves.shape[1] * max(steps.problem.data.shape)
+        for cut in row_blocks(len(chosen), cells, 4 * GRAM_CELLS, least=1):
+            rows = chosen[cut]
+            second, sizes = steps.second_steps(rows), np.abs(moves[rows])
+            converging = np.abs(second).max(axis=1) < sizes.max(axis=1) / 2
+            moves[rows[converging]] += second[converging]
+            # Steps that halve each time sum to twice the first of them.
+            errors[rows] = 2 * np.abs(second) + np.abs(steps.excess[rows]) * sizes
+            errors[rows] += steps.rounding[rows]
+        unmeasured[chosen], left = False, left - len(chosen)
+
+
+def _refit(
+    steps: NewtonSteps,
+    moves: Array,
+    errors: Array,
+    needs: Needs,
+    scores_without: Callable[[Problem, int], Array],
+) -> bool:
+    """Fit again without the rows in doubt, and enter that. Return whether the doubt is gone."""
+    calculus, left = steps.problem.calculus, most_refits(steps.problem)
+    errors[np.isnan(errors)] = np.inf
+    errors[steps.shard.weights == 0] = 0
+    if np.count_nonzero(np.isinf(errors).any(axis=1)) > left:
+        return False
+    ratios: list[float] = []  # of true errors to estimated ones
     while True:
-        doubts = _doubts(found, moves, float(np.mean(ratios)) * errors, needs)
-        worst, n_refits = doubts[doubts.sum(axis=1).argmax()], len(ratios) - PRIOR_REFITS
-        if (excess := worst.sum() - 1) <= 0 or n_refits == most:
-            return HeldOut(moves, n_refits, bool(excess <= 0))
-        if n_refits >= PRIOR_REFITS and np.sort(worst)[n_refits - most :].sum() < excess / 2:
-            return HeldOut(moves, n_refits, False)  # the refits that are left would change little
-        row = int(worst.argmax())
-        doubtful = (errors[row] >= MINOR_ERROR * errors[row].max()) | found.problem.calculus.coupled
-        outputs = np.flatnonzero(doubtful)
-        true = _refit(found, method, row, outputs) - found.scores[row, outputs]
-        misses = true - moves[row, outputs]
-        if found.problem.calculus.shift_invariant:
-            misses -= misses.mean()
-        ratios.append(min(np.abs(misses).sum() / (errors[row, outputs].sum() + 1e-300), MOST_RATIO))
-        moves[row, outputs], errors[row, outputs] = true, 0
+        # Where the steps have failed for most rows, they are not trusted for the others.
+        if np.count_nonzero(errors.any(axis=1)) <= min(len(ratios), left):
+            errors[errors > 0] = np.inf
+        # The first rows are the least like those that remain.
+        recent = [1.0] * PRIOR_REFITS + ratios[len(ratios) // 4 :]
+        ratio = np.mean(recent) + np.std(recent) / math.sqrt(len(recent))
+        doubts = _doubts(steps, moves, ratio * errors, needs)
+        if (excess := doubts.sum() - 1) <= 0:
+            return True
+        chosen = _most_doubtful(doubts, excess)
+        # Give up early if far more rows need a fit than are left. The ratio settles as they go on.
+        if len(ratios) * (len(chosen) - left) >= FEWEST_REFITS * left:
+            return False
+        for row in chosen[: min(1 + len(ratios) // 4, left)]:
+            doubtful = (errors[row] >= MINOR_ERROR * errors[row].max()) | calculus.coupled
+            outputs = np.flatnonzero(doubtful)
+            true = scores_without(steps.problem.outputs(outputs), row)
+            true -= steps.scores[row, outputs]
+            misses = true - moves[row, outputs]
+            if calculus.shift_invariant:
+                misses -= misses.mean()
+            if np.isfinite(estimate := errors[row, outputs].sum()):
+                ratios.append(np.abs(misses).sum() / estimate)
+            moves[row, outputs], errors[row, outputs], left = true, 0, left - 1
 
 
-def _doubts(found: Approximation, moves: Array, errors: Array, needs: Needs) -> Array:
-    """For each of the needs, the share of its limit that each row's errors take up."""
-    samples, calculus = found.problem.samples, found.problem.calculus
-    scores, weights, doubts = found.scores + moves, samples.weights, []
+def _most_doubtful(doubts: Array, total: float) -> Array:
+    """The fewest rows whose doubts reach this total, worst first."""
+    order = np.argsort(-doubts)[: np.count_nonzero(doubts)]
+    return order[: np.cumsum(doubts[order]).searchsorted(total) + 1]
+
+
+def _doubts(steps: NewtonSteps, moves: Array, errors: Array, needs: Needs) -> Array:
+    """The share of a limit that each row's errors take up, under the hardest of the needs."""
+    samples, calculus = steps.problem.samples, steps.problem.calculus
+    scores, weights, doubts = steps.scores + moves, samples.weights, []
     label_limit = _label_limit(mean_weight(weights))
+
+    def of_mean(losses_at: Callable[[Array], Array]) -> Array:
+        losses = losses_at(moves)
+        sides = (moves + side * np.copysign(errors, moves) for side in (1, -1))
+        changes = np.sum([np.abs(losses_at(side) - losses) for side in sides], axis=(0, 2)) / 2
+        return changes / (LOSS_SHARE * np.abs(weights @ losses).sum() + 1e-300)
+
     if needs.signs:
-        doubts.append(weights * _chances(np.abs(scores), errors).sum(axis=1) / label_limit)
+        doubts.append(_chances(np.abs(scores), errors).sum(axis=1) / label_limit)
     if needs.winner:
         top = np.arange(len(scores)), scores.argmax(axis=1)
         chances = _chances(scores[top][:, None] - scores, np.hypot(errors[top][:, None], errors))
         chances[top] = 0
-        doubts.append(weights * chances.max(axis=1) / label_limit)
+        doubts.append(chances.max(axis=1) / label_limit)
+    if needs.ranks:
+        spreads = np.sqrt(weights @ (scores - weights @ scores) ** 2)
+        doubts.append(np.minimum(errors / (spreads + 1e-300), 1).mean(axis=1) / SPREAD_SHARE)
     if needs.losses:
-        losses = calculus.value(samples.targets, scores)
-        sides = (scores + side * np.sign(moves) * errors for side in (1, -1))
-        changes = sum(np.abs(calculus.value(samples.targets, side) - losses) for side in sides) / 2
-        limit = LOSS_SHARE * np.abs(weights @ losses).sum() + 1e-300
-        doubts.append(weights * np.sum(changes, axis=1) / limit)
-    return np.nan_to_num(np.array(doubts), nan=2.0)
+        doubts.append(of_mean(lambda moved: calculus.value(samples.targets, steps.scores + moved)))
+    if needs.costs:
+        doubts.append(of_mean(needs.costs))
+    # A row about which nothing is known exceeds any limit alone.
+    shares = np.fmin(weights * np.array(doubts), len(weights)) * errors.any(axis=1) * (weights > 0)
+    shares[:, np.isinf(errors).any(axis=1) & (weights > 0)] = len(weights)
+    return shares[shares.sum(axis=1).argmax()]
 
 
 def _label_limit(row_weight: float) -> float:
@@ -104,16 +185,28 @@ def _chances(gaps: Array, errors: Array) -> Array:
     return np.exp(-(gaps + 1e-300) / errors) / 2
 
 
-def _refit(found: Approximation, method: Method, row: int, outputs: Array) -> Array:
-    """The row's scores, for these outputs, under the model of all the other rows."""
-    problem = found.problem.outputs(outputs)
+def _scores_without(method: Method, balanced: Array | None, problem: Problem, row: int) -> Array:
+    """The row's scores under the model of all the other rows.
+
+    It starts from zero. Under a weak penalty, the fit on all the rows is already within `tol` of
+    that model's objective, and a solver that started there would keep the row's own target.
+    """
     weights, penalty = problem.samples.weights.copy(), problem.raw_penalty
     stronger, weights[row] = 1 / (1 - mean_weight(weights)), 0
+    if balanced is not None and (left := weights @ (own := balanced == balanced[row])):
+        weights[own] *= 1 + problem.samples.weights[row] / left
     l1 = None if penalty.l1 is None else stronger * penalty.l1
     without = replace(
         problem,
         data=replace(problem.samples, weights=weights / weights.sum()),
         raw_penalty=replace(penalty, l2=stronger * penalty.l2, l1=l1),
     )
-    params = method.solve(without, found.params[outputs], near=True).best
-    return problem.shards().local.scores(params)[row]
+    if not penalty.strength.all():
+        # The optimum may not be unique, and the columns' scales then choose among them. A column
+        # that only this row has must count as constant, as it would in a real fit.
+        moments = ColumnMoments(own := without.samples.matrix.moments(without.samples.weights), own)
+        model = standardising(moments, bool(problem.model.constant), without.raw_penalty)
+        about = problem.calculus, problem.n_outputs, model, moments, without.raw_penalty
+        without = Problem.of(without.data, *about)
+    layers = without.model.export(method.solve(without).best)
+    return problem.shards().local.scores(problem.model.load(layers))[row]

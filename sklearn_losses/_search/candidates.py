@@ -55,8 +55,9 @@ def keeps_own_loss(losses: Any, model: Any) -> bool:
     return losses is None and not is_classifier(model) and not is_default
 
 
-def read_losses(losses: Any, model: Any) -> list[Any]:
-    if keeps_own_loss(losses, model):
+def read_losses(losses: Any, model: Any, scored_by_loss: bool) -> list[Any]:
+    """Losses cannot be compared by their own values, so none are added if `scored_by_loss`."""
+    if keeps_own_loss(losses, model) or (losses is None and scored_by_loss):
         losses = [model.loss]
     if losses is None:
         return list(CLASSIFIER_LOSSES if is_classifier(model) else REGRESSOR_LOSSES)

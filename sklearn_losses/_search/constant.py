@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,16 +14,17 @@ from sklearn.preprocessing import FunctionTransformer
 from .._typing import Array
 from ..linear import LinearLossClassifier, LinearLossRegressor
 from .folds import Split, length
+from .quiet import quiet
 from .scoring import SINGLE, neg_loss
-from .wrappers import offset_in, with_target_transforms
+from .wrappers import with_target_transforms
 
 
 def constant_scores(estimator: Any, losses: list[Any], splits: Sequence[Split], name: str) -> Array:
     """The best constant model's score on each fold; NaN if the metric can score none."""
     best = np.full(len(splits), np.nan)
-    for model in _constant_models(estimator, losses, splits[0]):
+    for model in _constant_models(estimator, losses, splits[0], name):
         try:
-            with warnings.catch_warnings(action="ignore"):  # such as of a class never predicted
+            with quiet():  # of warnings, such as of a class never predicted
                 scores = np.array([_score(model, split, name) for split in splits])
         except Exception:  # a user's scorer may ask for what only the real estimator has
             continue
@@ -33,14 +33,15 @@ def constant_scores(estimator: Any, losses: list[Any], splits: Sequence[Split], 
     return best
 
 
-def _constant_models(estimator: Any, losses: list[Any], split: Split) -> list[Any]:
+def _constant_models(estimator: Any, losses: list[Any], split: Split, name: str) -> list[Any]:
     """Which constant is best depends on the metric: the mean, say, or a loss's median."""
-    plain = offset_in(split.params) is None  # scikit-learn's dummies take no offset
+    plain = split.offsets is None  # scikit-learn's dummies take no offset
+    if split.metrics[_key(split, name)].scorer is neg_loss:
+        # That loss is in the units that the model sees, so y must be transformed alike.
+        kind = LinearLossClassifier if is_classifier(estimator) else LinearLossRegressor
+        return [with_target_transforms(estimator, kind(loss)) for loss in losses]
     if not is_classifier(estimator):
         models = [DummyRegressor(), *map(LinearLossRegressor, losses)]
-        if any(metric.scorer is neg_loss for metric in split.metrics.values()):
-            # That loss is in the units that the model sees, so y must be transformed alike.
-            return [with_target_transforms(estimator, models[1])]
         return models if plain else [with_target_transforms(estimator, m) for m in models[1:]]
     y = np.asarray(split.y)
     is_soft = y.ndim == 2 and y.dtype.kind == "f" and (y % 1).any()
@@ -49,12 +50,16 @@ def _constant_models(estimator: Any, losses: list[Any], split: Split) -> list[An
     return [DummyClassifier()] if plain else [*map(LinearLossClassifier, losses)]
 
 
+def _key(split: Split, name: str) -> str:
+    return name if name in split.metrics else SINGLE  # one scorer may return a dict of metrics
+
+
 def _blank(X: Any) -> Array:
     return np.zeros((length(X) or 0, 1))
 
 
 def _score(model: Any, split: Split, name: str) -> float:
-    key = name if name in split.metrics else SINGLE  # one scorer may return a dict of metrics
+    key = _key(split, name)
     metric = split.metrics_on(split.test)[key]
     weights = split.cut(split.metrics[key].params, split.train).get("sample_weight")
     params = {} if (offset := split.offset(split.train)) is None else {"offset": offset}

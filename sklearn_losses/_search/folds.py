@@ -27,7 +27,6 @@ from .wrappers import (
     Params,
     Recorder,
     find_model,
-    offset_in,
     reach_model,
     tail_of,
     to_tail,
@@ -63,6 +62,7 @@ class Split:
     X: Any
     y: Any
     params: Params  # of the estimator's `fit`
+    offsets: Any  # the one among those that is the model's offset, if any
     metrics: dict[str, Metric]
     train: Array
     test: Array
@@ -86,7 +86,7 @@ class Split:
         }
 
     def offset(self, rows: Array) -> Any:
-        return self.cut({"offset": offset_in(self.params)}, rows)["offset"]
+        return self.cut({"offset": self.offsets}, rows)["offset"]
 
     def metrics_on(self, rows: Array) -> dict[str, Metric]:
         return {

@@ -5,16 +5,16 @@ Any scorer can then be called as usual, and scores the pooled held-out predictio
 
 from __future__ import annotations
 
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from .._data.matrix import as_matrix
 from .._input.features import as_numbers
-from .._models.predictor import Predictor
+from .._input.offsets import read_offset
 from .._typing import Array
 
 SAME_ROW = 1e-6  # of the keys' spread: a row's key may differ by rounding when it is met again
@@ -43,12 +43,23 @@ class KnownRows:
     def _own_keys(self) -> Array:
         return self._keys(self.X)
 
+    def ranks(self) -> Array:
+        """A number for each row, which its copies share, whatever the order of the rows."""
+        order = np.argsort(own := self._own_keys)
+        ranks = np.empty(len(own), int)
+        ranks[order] = np.cumsum(np.diff(own[order], prepend=-np.inf) > self._slack)
+        return ranks
+
+    @cached_property
+    def _slack(self) -> float:
+        own = self._own_keys
+        return SAME_ROW * own.std() / len(own) + 1e-14 * np.abs(own).max()
+
     def find(self, X: Any) -> Array | slice:
         """The place of each row of X. Copies of a row can be told apart only in the whole X."""
         if X is self.given:
             return slice(None)
-        keys, own = self._keys(X), self._own_keys
-        slack = SAME_ROW * own.std() / len(own) + 1e-14 * np.abs(own).max()
+        keys, own, slack = self._keys(as_numbers(X)), self._own_keys, self._slack
         if keys.shape == own.shape and (np.abs(keys - own) <= SAME_ROW * own.std() + slack).all():
             return slice(None)
         order = np.argsort(own)
@@ -61,30 +72,59 @@ class KnownRows:
         return order[first]
 
 
-@dataclass(frozen=True)
+def _classifies(held_out: HeldOut) -> bool:
+    return hasattr(held_out.model, "predict_proba")
+
+
+@dataclass
 class HeldOut:
-    """Takes the place of a model's `_predictor` method."""
+    """Wraps the model of all the rows. Each row's move reaches that model as an offset."""
 
     model: Any
     rows: KnownRows
     moves: Array  # from the model's scores to the held-out ones, in the units of y
-    trusted: bool  # False if more rows were in doubt than could be fitted again
+    probabilities: Array | None = None  # where they do not follow from the model's calibration
+    trusted: bool = True  # False if more rows were in doubt than could be fitted again
+    _default_offset: Any = None  # as in the model, for `with_offset`
 
-    def stand_in(self) -> Any:
-        model = copy(self.model)
-        model._predictor = self
-        return model
+    def part(self, X: Any, rows: Array) -> HeldOut:
+        """For these of the rows, whose features are X."""
+        probabilities = None if self.probabilities is None else self.probabilities[rows]
+        return HeldOut(self.model, KnownRows(X), self.moves[rows], probabilities, self.trusted)
 
-    def __call__(self) -> Predictor:
-        predictor = _HeldOutPredictor(*self.model._predictor())
-        predictor.held_out = self
-        return predictor
+    def _offset(self, X: Any, offset: Any) -> Array:
+        moves = self.moves[self.rows.find(X)]
+        offset = self._default_offset if offset is None else offset
+        return moves if offset is None else moves + read_offset(offset, len(moves))
 
+    def raw_predict(self, X: Any, *, offset: Any = None) -> Array:
+        return self.model.raw_predict(X, offset=self._offset(X, offset))
 
-class _HeldOutPredictor(Predictor):
-    held_out: HeldOut
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        return self.model.predict(X, offset=self._offset(X, offset))
 
-    def scores(self, X: Any) -> Array:
-        scores = super().scores(X)
-        scores += self.held_out.moves[self.held_out.rows.find(X)]
-        return scores
+    def loss_samples(self, X: Any, y: Any, *, offset: Any = None) -> Array:
+        return self.model.loss_samples(X, y, offset=self._offset(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        return self.model.score(X, y, sample_weight, offset=self._offset(X, offset))
+
+    @available_if(_classifies)
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+        return self.model.decision_function(X, offset=self._offset(X, offset))
+
+    @available_if(_classifies)
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
+        if self.probabilities is not None:
+            return self.probabilities[self.rows.find(X)].copy()
+        return self.model.predict_proba(X, offset=self._offset(X, offset))
+
+    @available_if(_classifies)
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
+        return np.log(self.predict_proba(X, offset=offset))
+
+    def __getattr__(self, name: str) -> Any:
+        """The model's parameters, fitted attributes and tags."""
+        if name.startswith("__") and not name.startswith("__sklearn"):  # as copying asks for
+            raise AttributeError(name)
+        return getattr(self.model, name)

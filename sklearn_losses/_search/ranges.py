@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import StandardScaler
 
+from .._input.columns import read_factors
 from .._typing import Array
 from .folds import Fold, for_one_use
 from .paths import is_linear
@@ -40,29 +41,36 @@ def first_range(fold: Fold, loss: Any) -> list[float]:
     except Exception:  # the real fits meet the same fault, and report it
         return []
     model = reach_model(tail)[0]
-    powers, auto = NETWORK_POWERS, float(np.max(model.alpha_))
-    if is_linear(model):
-        X = reach_model(tail, for_one_use(tail, fold.X))[1]
-        weights = next((v for k, v in fold.params.items() if k.endswith("sample_weight")), None)
-        weights = np.ones(np.shape(X)[0]) * np.asarray(1 if weights is None else weights, float)
-        # Outputs in different units have an "auto" each. The range holds the range of every one.
-        variances, units = _variances(X, weights), getattr(model, "target_scale_", 1.0)
+    auto = float(np.max(model.alpha_))
+    if not is_linear(model):
+        return [_rounded(auto * 10.0**power) for power in NETWORK_POWERS]
+    X = reach_model(tail, for_one_use(tail, fold.X))[1]
+    weights = next((v for k, v in fold.params.items() if k.endswith("sample_weight")), None)
+    weights = np.ones(np.shape(X)[0]) * np.asarray(1 if weights is None else weights, float)
+    # Outputs in different units have an "auto" each. The range holds the range of every one.
+    outputs = list(np.broadcast(model.alpha_, getattr(model, "target_scale_", 1.0)))
+    powers: set[int] = set()
+    for decade, variances in _variances_by_decade(model, X, weights).items():
         ends = [
             np.add(_linear_powers(model.l1_ratio, unit, variances, weights), math.log10(own / auto))
-            for own, unit in np.broadcast(model.alpha_, units)
+            for own, unit in outputs
         ]
-        weakest, strongest = round(np.min(ends)), math.ceil(np.max(ends))
-        powers = range(min(strongest, weakest + MOST_POWERS), weakest - 1, -1)
-    return [_rounded(auto * 10.0**power) for power in powers]
+        weakest, strongest = round(np.min(ends)) - decade, math.ceil(np.max(ends)) - decade
+        powers.update(range(weakest, min(strongest, weakest + MOST_POWERS) + 1))
+    return [_rounded(auto * 10.0**power) for power in sorted(powers, reverse=True)]
 
 
-def _variances(X: Any, weights: Array) -> Array:
-    """Those of the columns that vary."""
+def _variances_by_decade(model: Any, X: Any, weights: Array) -> dict[int, Array]:
+    """Those of the penalised columns that vary, by the power of ten nearest to their
+    `penalty_factor`. A factor multiplies alpha, so it divides the range that its columns need."""
     X = X if sp.issparse(X) or isinstance(X, np.ndarray) else np.asarray(X, float)
     scaler = StandardScaler(with_mean=False).fit(X, sample_weight=weights)
+    names = getattr(model, "feature_names_in_", None)
+    factors = read_factors(model.penalty_factor, X.shape[1], names) * np.ones(X.shape[1])
     # The scaler gives a scale of 1 to a column whose variance is only rounding.
-    varies = (scaler.var_ > 0) & np.isclose(scaler.scale_**2, scaler.var_, atol=0)
-    return scaler.var_[varies] if varies.any() else np.ones(1)
+    kept = (scaler.var_ > 0) & np.isclose(scaler.scale_**2, scaler.var_, atol=0) & (factors > 0)
+    variances, decades = scaler.var_[kept], np.rint(np.log10(factors[kept])).astype(int)
+    return {int(each): variances[decades == each] for each in np.unique(decades)} or {0: np.ones(1)}
 
 
 def _linear_powers(ratio: float, unit: float, variances: Array, weights: Array) -> list[float]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +11,7 @@ from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
 from .._typing import Array
+from .._warn import warn
 from .candidates import Candidate
 from .folds import Outcome, Split
 from .scoring import SINGLE
@@ -36,12 +36,11 @@ def report_failures(outcomes: list[Outcome], error_score: Any) -> None:
     ):
         causes = Counter(f"{type(e).__name__}: {e}" for errors in failures for e in errors)
         if causes:
-            warnings.warn(
+            warn(
                 f"{len(failures)} fits {what} out of a total of {len(outcomes)}. The scores that "
                 f"they lack are set to {error_score}. Set error_score='raise' to debug them."
                 + "".join(f"\n{count} x {cause}" for cause, count in causes.items()),
                 category,
-                stacklevel=5,
             )
 
 

@@ -6,11 +6,10 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.metrics import accuracy_score, check_scoring
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -20,19 +19,42 @@ from .wrappers import Params, reach_model, tail_of, with_offset
 
 Scorer = Callable[..., Any]
 SINGLE = "score"  # what `cv_results_` calls a metric that is the only one
+OWN_LOSS = "neg_loss"
 
 
 def is_several(scoring: Any) -> bool:
     return isinstance(scoring, list | tuple | set | dict)
 
 
+def by_metric(scoring: Any) -> dict[str, Any]:
+    """What `scoring` gives for each metric, by its name in `cv_results_`."""
+    if not is_several(scoring):
+        return {SINGLE: scoring}
+    return scoring if isinstance(scoring, dict) else {name: name for name in scoring}
+
+
+def is_own_loss(scoring: Any) -> bool:
+    return scoring is neg_loss or (isinstance(scoring, str) and scoring == OWN_LOSS)
+
+
+def routing_scorer(estimator: Any, scoring: Any) -> Any:
+    """scikit-learn's scorer for all the metrics, which checks them and routes their metadata. In
+    it, `score` stands for the model's own loss, which takes the weights that `score` requests."""
+    given = scoring.values() if isinstance(scoring, dict) else scoring
+    if not any(map(is_own_loss, given if is_several(scoring) else [scoring])):
+        return check_scoring(estimator, scoring)
+    own = check_scoring(estimator)
+    named = {name: own if is_own_loss(each) else each for name, each in by_metric(scoring).items()}
+    return check_scoring(estimator, named) if is_several(scoring) else own
+
+
 def read_scorers(estimator: Any, scoring: Any) -> dict[str, Scorer]:
     """A scorer for each metric, by its name in `cv_results_`."""
-    scorer = check_scoring(estimator, scoring)
-    if not is_several(scoring):
-        return {SINGLE: scorer}
-    named = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
-    return {name: check_scoring(estimator, each) for name, each in named.items()}
+    routing_scorer(estimator, scoring)
+    return {
+        name: neg_loss if is_own_loss(each) else check_scoring(estimator, each)
+        for name, each in by_metric(scoring).items()
+    }
 
 
 def neg_loss(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -57,7 +79,10 @@ def takes_weights(scorer: Scorer) -> bool:
 
 
 def describe(scorer: Scorer) -> tuple[str, bool]:
-    """The name of a scorer's function, and whether the score is an error with its sign changed."""
+    """The name of a scorer's function, and whether the score is an error with its sign changed.
+
+    For labels only: scikit-learn shows a scorer's function nowhere but in its `repr`.
+    """
     if made := re.match(r"make_scorer\((\w*)", text := repr(scorer)):
         negated = "greater_is_better=False" in text
         return "neg_" * negated + (made[1] or SINGLE), negated
@@ -74,6 +99,39 @@ def single_name(estimator: Any, scoring: Any, scorer: Scorer) -> str:
     return describe(scorer)[0]
 
 
+class _AskedError(Exception):
+    """Carries the name of the method that a scorer has called."""
+
+
+class _Listener(ClassifierMixin, BaseEstimator):
+    """A classifier that ends a scorer's work at its first question."""
+
+    def __init__(self, classes: Any) -> None:
+        self.classes = self.classes_ = classes
+
+    def predict(self, X: Any) -> NoReturn:
+        raise _AskedError("predict")
+
+    def decision_function(self, X: Any) -> NoReturn:
+        raise _AskedError("decision_function")
+
+    def predict_proba(self, X: Any) -> NoReturn:
+        raise _AskedError("predict_proba")
+
+    predict_log_proba = predict_proba
+
+
+def _response_method(scorer: Scorer, y: Any) -> str | None:
+    """The one method that a scorer from `make_scorer` asks a classifier for, if it can be told."""
+    try:
+        scorer(_Listener(np.unique(y)), None, y)
+    except _AskedError as asked:
+        return str(asked)
+    except Exception:  # it asks for another method, or fails; then the real scoring reports that
+        pass
+    return None
+
+
 @dataclass(frozen=True)
 class Metric:
     """A scorer, with the parameters that go to it."""
@@ -81,30 +139,34 @@ class Metric:
     scorer: Scorer
     params: Params = field(default_factory=dict)
     only_predicts: bool = True  # if so, it need not see the pipeline or the raw rows
+    method: str | None = None  # the only one of a classifier's that it calls, if that is known
     offset: Any = None  # of the rows that it scores
 
-    @cached_property
+    @property
     def wants_probabilities(self) -> bool:
-        """False if the scorer is known to ask only for predictions, decisions or losses."""
-        if self.scorer in (accuracy, neg_loss):
-            return False
-        return not re.search(r"response_method=.?'(predict|decision_function)'", repr(self.scorer))
+        return self.method not in ("predict", "decision_function", "loss_samples")
 
     @property
     def wants_only_labels(self) -> bool:
-        """Of a classifier: whether the scorer is known to ask for nothing but its predictions."""
-        return self.scorer is accuracy or "response_method='predict'" in repr(self.scorer)
+        return self.method == "predict"
 
     @classmethod
-    def of(cls, estimator: Any, scoring: Any, scorer: Scorer, params: Params) -> Metric:
+    def of(cls, estimator: Any, scoring: Any, scorer: Scorer, params: Params, y: Any) -> Metric:
         """The quickest way to the score of `scorer`, which was made from `scoring`."""
-        by_own_score = scoring is None and type(tail_of(estimator)).score
-        if not params and (scoring == "accuracy" or by_own_score is LinearLossClassifier.score):
-            return cls(accuracy)
-        if scorer is neg_loss or hasattr(scorer, "set_score_request"):
-            return cls(scorer, params)
-        # A user's scorer may look at anything, and a pipeline's `score` routes its parameters.
-        return cls(scorer, params, only_predicts=scoring is None and not params)
+        if scorer is neg_loss:
+            return cls(scorer, params, method="loss_samples")
+        if scoring is None:
+            plain = type(tail_of(estimator)).score is LinearLossClassifier.score
+            scorer = accuracy if plain and not params else scorer
+            # A pipeline's `score` routes its parameters.
+            direct = not params or hasattr(scorer, "set_score_request")
+            return cls(scorer, params, direct, "predict" if plain else None)
+        if scoring == "accuracy" and not params:
+            return cls(accuracy, method="predict")
+        if hasattr(scorer, "set_score_request"):
+            method = _response_method(scorer, y) if is_classifier(estimator) else "predict"
+            return cls(scorer, params, method=method)
+        return cls(scorer, params, only_predicts=False)  # a user's scorer may look at anything
 
     def __call__(self, estimator: Any, X: Any, y: Any) -> Any:
         try:

@@ -64,9 +64,16 @@ def with_target_transforms(estimator: Any, model: Any) -> Any:
     return model
 
 
-def offset_in(params: Params) -> Any:
-    """The offset among the parameters of `fit`, under whatever prefix; None if there is none."""
-    return next((v for key, v in params.items() if key.rpartition("__")[2] == "offset"), None)
+def names_of(param: str, estimator: Any, method: str) -> set[str]:
+    """The names that a parameter may have on its way to this method of the model. Under metadata
+    routing, the model can request it under an alias."""
+    alias = getattr(get_routing_for_object(find_model(estimator)[0]), method).requests.get(param)
+    return {param, alias} if isinstance(alias, str) else {param}
+
+
+def value_in(params: Params, names: set[str]) -> Any:
+    """The parameter that has one of these names, under whatever prefix; None if there is none."""
+    return next((v for key, v in params.items() if key.rpartition("__")[2] in names), None)
 
 
 def with_offset(fitted: Any, offset: Any) -> Any:

@@ -28,7 +28,6 @@ from sklearn_losses import (
     MLPLossClassifier,
     losses,
 )
-from sklearn_losses._linear import refits
 from tests.search.setups import GROUPS, PRICES, WEIGHTS, Doubler, X, scaled, small, y
 
 pytestmark = pytest.mark.filterwarnings("ignore:Nothing beat")
@@ -142,22 +141,16 @@ def test_any_convex_objective(params):
     ]
     seen = clone(model).fit(rows, targets).loss_samples(rows, targets).mean()
     search = LossSearchCV(model, alphas=[0.02], cv="loo").fit(rows, targets)
-    # A quantile of 60 rows is all but free between two of them, which no curvature shows.
-    slack = 0.03 if isinstance(params["loss"], losses.Quantile) else 0.01
-    assert search.row_losses_.mean() == pytest.approx(np.mean(true), rel=slack)
+    assert search.row_losses_.mean() == pytest.approx(np.mean(true), rel=0.01)
     assert search.row_losses_.mean() - seen == pytest.approx(np.mean(true) - seen, rel=0.25)
 
 
-def test_rows_that_hold_a_separating_model_in_place_are_refitted(monkeypatch):
+def test_rows_that_hold_a_separating_model_in_place_are_refitted():
     X, y = load_wine(return_X_y=True)
     X, y, model = scale(X)[::2], y[::2], LinearLossClassifier(alpha=1e-4)
     true = log_loss(y, refitted(model, X, y, "predict_proba"))
     search = LossSearchCV(model, ["logistic"], [1e-4], cv="loo", scoring="neg_log_loss")
     assert -search.fit(X, y).best_score_ == pytest.approx(true, rel=0.02)
-    monkeypatch.setattr(refits, "FEWEST_REFITS", 0)
-    monkeypatch.setattr(refits, "MOST_CELLS", 0)
-    with pytest.warns(UserWarning, match="score is rough.*cv=5"):
-        assert -search.fit(X, y).best_score_ != pytest.approx(true, rel=0.1)
 
 
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])

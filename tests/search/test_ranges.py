@@ -114,3 +114,30 @@ def test_the_range_comes_from_a_later_fold_if_the_first_cannot_be_fitted():
     with pytest.warns(match="fits failed|Nothing beat"):
         search = small(losses=["logistic"], alphas=None, cv=cv, error_score=0).fit(X, y)
     assert np.isclose(search.cv_results_["param_alpha"], 1 / 160).any()
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("factor", [1e5, 1e-12])
+def test_a_penalty_factor_for_all_columns_only_rescales_the_range(factor, l1_ratio):
+    X, y = make_regression(120, 60, noise=100, random_state=0)
+    plain, scaled = (
+        LossSearchCV(LinearLossRegressor(l1_ratio=l1_ratio, penalty_factor=f), ["squared_error"])
+        .set_params(cv=2)
+        .fit(X, y)
+        for f in (None, factor)
+    )
+    alphas = plain.cv_results_["param_alpha"]
+    np.testing.assert_allclose(factor * scaled.cv_results_["param_alpha"], alphas, rtol=1e-5)
+    assert scaled.best_score_ == pytest.approx(plain.best_score_, abs=1e-3)
+
+
+@pytest.mark.parametrize("factors", [[0, 1e7, 1e7], [1e30, 1e-9, 1], {1: 1e9}])
+def test_the_range_takes_each_penalised_column_from_zero_to_its_full_weight(factors):
+    X, y = make_regression(120, 3, noise=20, random_state=0)
+    model = LinearLossRegressor(l1_ratio=1, penalty_factor=factors)
+    search = LossSearchCV(model, ["squared_error"], cv=2).fit(X, y)
+    assert (
+        not model.set_params(alpha=search.cv_results_["param_alpha"][0]).fit(X, y).coef_[1:].any()
+    )
+    expected = cross_val_score(LinearRegression(), X, y, cv=2).mean()
+    assert search.cv_results_["mean_test_score"][-1] == pytest.approx(expected, abs=0.002)

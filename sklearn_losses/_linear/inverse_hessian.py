@@ -1,0 +1,112 @@
+"""The inverse of the objective's Hessian H in the free weights, and each row's x' inv(H) x."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from .._data.matrix import row_blocks
+from .._threads import blas_threads_for
+from .._typing import Array
+from ..losses._calculus import Curvature
+from .design import GRAM_CELLS
+from .newton_system import cholesky
+from .penalty import Penalty
+from .problem import EPSILON, Problem
+from .shard import HessianRequest, LinearShard
+
+
+def free_weights(penalty: Penalty, params: Array) -> Array:
+    """Those at no kink and no bound."""
+    lowest, highest = (penalty.nearest_subgradient(params, end) for end in (-np.inf, np.inf))
+    return lowest == highest
+
+
+class Block(NamedTuple):
+    """inv(H) = root' root, in some outputs and columns. A weight that is not free has zeros.
+
+    A product with the root keeps its digits where columns are collinear. One with inv(H) does not.
+    """
+
+    outputs: Array
+    columns: Array
+    root: Array
+    rounding: Array  # how far each entry of H's diagonal may be off
+
+
+class InverseHessian:
+    """For rows with this `curvature`, which need not be the loss's own second derivative."""
+
+    def __init__(
+        self, problem: Problem, shard: LinearShard, curvature: Curvature, free: Array
+    ) -> None:
+        self.design, self.blocks = shard.features.design, []
+        for outputs in np.arange(problem.n_outputs).reshape(problem.n_blocks, -1):
+            columns = np.append(np.flatnonzero(free[outputs, :-1].any(axis=0)), free.shape[1] - 1)
+            request = HessianRequest(problem.calculus.coupled, self._chosen(columns))
+            own = curvature if request.joint else Curvature(curvature.diagonal[:, outputs])
+            (hessian,) = shard.hessians(request, own)
+            place = np.ix_(outputs, columns)
+            if problem.calculus.shift_invariant:
+                hessian = _with_shifts_held(hessian, free[place])
+            root, rounding = _root(hessian, problem.stiffness[place].ravel(), free[place].ravel())
+            self.blocks.append(Block(outputs, columns, root, rounding))
+
+    def _chosen(self, columns: Array) -> Array | None:
+        return None if len(columns) == self.design.width else columns
+
+    def times(self, vectors: Array) -> Array:
+        """inv(H) times each of `vectors`, of shape (count, outputs, width)."""
+        products = np.zeros(vectors.shape)
+        for outputs, columns, root, _ in self.blocks:
+            part = vectors[:, outputs[:, None], columns]
+            solved = part.reshape(len(vectors), -1) @ root.T @ root
+            products[:, outputs[:, None], columns] = solved.reshape(part.shape)
+        return products
+
+    def quadratic_forms(self) -> tuple[Array, Array]:
+        """q = x' inv(H) x, of shape (rows, blocks, k, k) for blocks of k outputs; and the share by
+        which rounding may have changed it, of shape (rows, blocks).
+
+        A row's leverage is q times its weight and its curvature.
+        """
+        forms, shares = zip(*map(self._forms_of, self.blocks))
+        return np.stack(forms, axis=1), np.stack(shares, axis=1)
+
+    def _forms_of(self, block: Block) -> tuple[Array, Array]:
+        n_rows, k, root = self.design.n_rows, len(block.outputs), block.root
+        by_output = root.T.reshape(k, len(block.columns), len(root))
+        # A change E in H changes q by v' E v, where v = inv(H) x. That is at most this share of q,
+        # and far less for a row that has no part in the directions that H hardly holds.
+        most = np.vecdot(root, root * block.rounding).sum()
+        forms, shares = np.empty((n_rows, k, k)), np.full(n_rows, most)
+        for rows in row_blocks(n_rows, k * len(root), GRAM_CELLS, least=256):
+            cells = self.design.cells(rows, self._chosen(block.columns))
+            with blas_threads_for(k * len(root) * cells.size):
+                whitened = (cells.T @ by_output).swapaxes(0, 1)
+                forms[rows] = whitened @ whitened.mT
+                if most > EPSILON**0.5:
+                    changes = (whitened.reshape(-1, len(root)) @ root) ** 2 @ block.rounding
+                    sizes = np.trace(forms[rows], axis1=1, axis2=2) + 1e-300
+                    shares[rows] = changes.reshape(-1, k).sum(axis=1) / sizes
+        return forms, shares
+
+
+def _with_shifts_held(hessian: Array, free: Array) -> Array:
+    """Adding one number to a column's weight for every class changes no loss. No row pulls that
+    way either, so curvature can be added there, which keeps H well conditioned."""
+    k = len(free)
+    typical = hessian.diagonal().reshape(k, -1).mean(axis=0)
+    return hessian + np.tile(np.diag(typical * free.all(axis=0) / k), (k, k))
+
+
+def _root(hessian: Array, stiffness: Array, free: Array) -> tuple[Array, Array]:
+    """For the loss's Hessian plus the penalty's: the inverse of its Cholesky factor, and the
+    backward error of that factor on the diagonal (Higham, 2002, section 10.1)."""
+    rounding = (len(hessian) + 16) * EPSILON * (hessian.diagonal() + stiffness)
+    kept = (slice(None),) * 2 if free.all() else np.ix_(free, free)
+    root = np.zeros(hessian.shape)
+    root[kept] = np.tril(dtrtri(cholesky(hessian[kept], (stiffness + rounding)[free]), 1)[0])
+    return root, 2 * rounding

@@ -1,0 +1,93 @@
+"""Leave-one-out probabilities of a classifier whose scores are calibrated.
+
+A fit without a row also calibrates without it. So the rows on which the calibration depends most
+get real fits, until what the others could change in the log loss is within its limit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._linear.refits import LOSS_SHARE
+from .._typing import Array
+
+FIRST_REFITS = 4  # each later round takes half as many as have been made
+# The influence is that of a plain logistic regression, which calibration resembles. Unless it is
+# below this share of the limit, real fits must bear it out.
+UNCHECKED_SHARE = 0.25
+
+
+class Labels(NamedTuple):
+    """The rows' true labels, in the shape of their probabilities."""
+
+    truth: Array
+    weights: Array  # they sum to 1
+    multilabel: bool
+
+    @classmethod
+    def of(cls, targets: Array, weights: Array, n_classes: int, multilabel: bool) -> Labels:
+        """From a task's class indices, signs or distributions."""
+        if targets.ndim == 1:
+            return cls(np.eye(n_classes)[targets], weights, multilabel)
+        truth = np.maximum(targets, 0.0)
+        return cls(
+            np.c_[1 - truth, truth] if truth.shape[1] < n_classes else truth, weights, multilabel
+        )
+
+    def log_losses(self, probabilities: Array) -> Array:
+        """Of shape (rows, 1)."""
+        terms = self.truth * np.log(probabilities)
+        if self.multilabel:
+            terms += (1 - self.truth) * np.log1p(-probabilities)
+        return -terms.sum(axis=1, keepdims=True)
+
+
+def recalibrated(
+    model: Any,
+    scores: Array,
+    labels: Labels,
+    fit_without: Callable[[int], tuple[Any, Array]],
+    most: int,
+) -> Array | None:
+    """The probabilities, from the held-out `scores` of `model`'s rows; None if they would take more
+    than `most` refits. `fit_without` gives the model of all the rows but one, and that row's scores
+    under it."""
+    probabilities = model._predictor().response(scores)
+    guessed, weights = labels.log_losses(probabilities)[:, 0], labels.weights
+    influence = _influence(scores, probabilities, labels)
+    # Without the only row of a class, a model has other classes, and nothing to say of that one.
+    alone = np.count_nonzero(labels.truth * weights[:, None], axis=0) == 1
+    served = (weights > 0) & (labels.multilabel | ~labels.truth[:, alone].any(axis=1))
+    waiting = np.flatnonzero(served)[np.argsort(-influence[served])]
+    doubt, done = influence[waiting].sum() / UNCHECKED_SHARE, 0
+    losses = guessed
+    # Where most rows have needed a fit, the others get theirs too.
+    while len(waiting) and (len(waiting) <= done < most or doubt > LOSS_SHARE * (weights @ losses)):
+        if done >= most:
+            return None
+        rows, waiting = np.split(waiting, [max(FIRST_REFITS, done // 2)])
+        drift = 0.0  # of the waiting rows' log loss, under these rows' calibrations
+        for row in rows:
+            own, own_scores = fit_without(row)
+            probabilities[row] = own._predictor().response(own_scores[None])[0]
+            changes = labels.log_losses(own._predictor().response(scores))[:, 0] - guessed
+            drift += weights[waiting] @ changes[waiting] / len(rows)
+        losses, done = labels.log_losses(probabilities)[:, 0], done + len(rows)
+        ratio = weights[rows] @ np.abs(losses - guessed)[rows] / influence[rows].sum()
+        doubt = max(ratio, 1) * influence[waiting].sum() + abs(drift)
+    return probabilities
+
+
+def _influence(scores: Array, probabilities: Array, labels: Labels) -> Array:
+    """What each row adds to the mean log loss when it is left out of a logistic regression of the
+    labels on each score: (w * error)^2 * z' inv(H) z, for z = (1, score) (Pregibon, 1981)."""
+    chances, truth = (array[:, -scores.shape[1] :] for array in (probabilities, labels.truth))
+    weights = labels.weights[:, None]
+    curvature = weights * chances * (1 - chances)
+    total = curvature.sum(axis=0)
+    squares = (scores - (curvature * scores).sum(axis=0) / total) ** 2
+    forms = 1 / total + squares / ((curvature * squares).sum(axis=0) + 1e-300)
+    return ((weights * (chances - truth)) ** 2 * forms).sum(axis=1)
