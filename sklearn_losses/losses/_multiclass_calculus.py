@@ -116,6 +116,7 @@ class MulticlassCalculus(ExactCalculus):
 
         shape = find_shape(along, np.arange(LINES), Frame())
         self.convex = shape.convex and self._lies_below_its_chords()
+        self.kinked |= self.convex and shape.kinked  # only a convex loss has tangents below it
 
     def _probes(self, count: int) -> tuple[Array, Array]:
         k = self.n_classes

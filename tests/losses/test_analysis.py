@@ -99,10 +99,11 @@ def test_each_of_a_sequence_of_nearly_equal_losses_is_fitted_as_if_alone(alone, 
 def test_outputs_share_an_analysis_only_if_their_losses_agree_at_the_finest_feature():
     def loss(residual):  # in y's unit, so the corner is wider for the output of smaller scale
         size = np.abs(residual)
-        return np.where(size < 1e-3, size**2 / 2e-3 + 5e-4, size)
+        return np.where(size < 1e-3, size**2 / 1e-3, size)
 
     calculus, heights = calculus_in_units(losses.ResidualFunction(loss), np.array([1.0, 2.0]))
-    assert heights * calculus.value(*np.zeros((2, 1, 2)))[0] == pytest.approx([5e-4, 5e-4])
+    values = calculus.value(np.full((1, 2), 2e-4), np.zeros((1, 2)))[0]
+    assert heights * values == pytest.approx(loss(np.array([2e-4, 4e-4])))
 
 
 @pytest.mark.parametrize(
