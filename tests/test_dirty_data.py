@@ -5,7 +5,6 @@ import pytest
 import scipy.sparse as sp
 from scipy.special import logsumexp
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris, load_wine
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, r2_score
 from sklearn.preprocessing import scale
@@ -206,13 +205,10 @@ class HingeWithProx(ValueOnlyHinge):
     prox = staticmethod(sl.losses.MulticlassHinge.prox)
 
 
-def test_a_multiclass_kink_is_proved_with_a_prox_and_asks_for_one_without():
+@pytest.mark.parametrize("loss", [HingeWithProx(), ValueOnlyHinge()], ids=repr)
+def test_a_multiclass_kink_is_proved_with_a_prox_or_without(loss):
     X, y = load_wine(return_X_y=True)
-    assert (
-        excess(sl.LinearLossClassifier(HingeWithProx()).fit(X, y), "multiclass_hinge", X, y) < 1e-4
-    )
-    with pytest.warns(ConvergenceWarning, match="prox"):
-        sl.LinearLossClassifier(ValueOnlyHinge()).fit(X, y)
+    assert excess(sl.LinearLossClassifier(loss).fit(X, y), "multiclass_hinge", X, y) < 1e-4
 
 
 @pytest.mark.parametrize("kind", [sl.LinearLossRegressor, sl.MLPLossRegressor])

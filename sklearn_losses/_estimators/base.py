@@ -24,7 +24,7 @@ from .._training.evaluation import Predict, Validator
 from .._training.task import Monitor, Trained
 from .._training.units import Units
 from .._typing import Array
-from ..losses import Loss, MulticlassLoss, get
+from ..losses import Loss, get
 from . import parameters
 from .progress import CallbackSupportMixin, Progress, with_callbacks
 from .saving import Versioned
@@ -227,9 +227,6 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         remedy = f"Raise max_iter above {self.n_iter_}, or raise tol or alpha"
         if status is Status.STALLED:
             remedy = "Raise tol or alpha, or look for extreme values in X and y"
-            loss = self.loss_
-            if isinstance(loss, MulticlassLoss) and not (loss.prox or loss.log_likelihood):
-                remedy = "If the loss has a kink, give it a prox method; or else raise tol or alpha"
         elif status is Status.DIVERGED:
             remedy = "Lower learning_rate_init, or leave it at 'auto'"
         elif status is Status.TOO_SLOW:
