@@ -6,10 +6,10 @@ as they are, with a margin so wide that the order of the rows does not show.
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._typing import Array
 from .matrix import Dense, Matrix, Sparse, row_blocks
@@ -24,6 +24,9 @@ INFLATION = 10.0
 # Rows that are drawn at random, and how many of their cells must differ from the median to speak
 # for those that do. Half of 32 fall outside MOST_BULK with a chance of 4e-13.
 DRAWS, LEAST_DIFFERING = 128, 32
+
+# For each column, the share of the weight that differs from the median by less than its limit.
+ShareWithin = Callable[[Array], Array]
 
 
 def suspects(matrix: Matrix, weights: Array, moments: Moments) -> Array:
@@ -42,26 +45,36 @@ def _screen_dense(matrix: Dense, weights: Array, variance: Array, varied: Array)
     rows, (n, d) = _drawn(weights), matrix.shape
     parts = [_from_sample(matrix.X[rows, some], variance[some]) for some in row_blocks(d, DRAWS)]
     medians, rare, found = map(np.concatenate, zip(*parts))
-    if (rare := rare & varied).any():
-        blocks = (_deviations(matrix.X[some], medians, rare) for some in row_blocks(n, d, 2**19))
-        found |= _from_entries(sp.vstack(list(blocks), "csr"), weights, variance)[0]
-    return found & varied
+    if not (rare := rare & varied).any():
+        return found & varied
+    blocks, total = [], weights.sum()  # the column, distance and share of each cell that differs
+    for some in row_blocks(n, d, 2**19):
+        X = matrix.X[some]
+        i, j = np.divmod(np.flatnonzero(np.not_equal(X, medians) & rare), d)
+        blocks.append((j.astype(np.int32), np.abs(X[i, j] - medians[j]), weights[some][i] / total))
 
+    def share_within(limits: Array) -> Array:
+        sums = (np.bincount(j, shares * (far < limits[j]), d) for j, far, shares in blocks)
+        return sum(sums, np.zeros(d))
 
-def _deviations(X: Array, medians: Array, wanted: Array) -> Any:
-    """X less the medians, in the wanted columns, as CSR."""
-    rows, columns = np.divmod(np.flatnonzero(np.not_equal(X, medians) & wanted), X.shape[1])
-    starts = rows.searchsorted(np.arange(len(X) + 1))
-    places = columns.astype(np.int32), starts.astype(np.int32)
-    return sp.csr_array((X[rows, columns] - medians[columns], *places), X.shape)
+    return (found | _from_all_cells(share_within, variance)[0]) & varied
 
 
 def _screen_sparse(matrix: Sparse, weights: Array, variance: Array, varied: Array) -> Array:
-    found, shares = _from_entries(matrix.X, weights, variance)
+    found, shares = _from_all_cells(partial(_share_near_zero, matrix, weights), variance)
     if len(full := np.flatnonzero(varied & (shares >= 0.5))):  # their median need not be 0
         _, rare, narrow = _from_sample(matrix.dense_cells(_drawn(weights), full), variance[full])
         found[full] = rare | narrow
     return found & varied
+
+
+def _share_near_zero(matrix: Sparse, weights: Array, limits: Array) -> Array:
+    from .kernels import csr_parts
+    from .wild_kernels import add_weight_within
+
+    sums = np.zeros(len(limits))
+    add_weight_within(*csr_parts(matrix.X), weights / weights.sum(), limits, sums)
+    return sums
 
 
 def _drawn(weights: Array) -> Array:
@@ -86,22 +99,15 @@ def _from_sample(cells: Array, variance: Array) -> tuple[Array, Array, Array]:
     return medians, rare, ~rare & (np.vecdot(tame, tame) < DRAWS / INFLATION * variance)
 
 
-def _from_entries(deviations: Any, weights: Array, variance: Array) -> tuple[Array, Array]:
-    """From all the deviations from the medians, as CSR: whether wild cells can have inflated each
-    column's variance v, and the share q of the weight that deviates.
+def _from_all_cells(share_within: ShareWithin, variance: Array) -> tuple[Array, Array]:
+    """Whether wild cells can have inflated each column's variance v, and the share q < 1/2 of the
+    weight that differs from its median.
 
-    If they have, the tame deviations' weighted squares sum to under v / (INFLATION^2 (1 - q)). By
-    Markov's inequality, under (LEAST_BULK - 1/2) q of them lie beyond the limit below, which leaves
-    over half of q within it.
+    If they have, the tame cells' weighted squared distances sum to under v / (INFLATION^2 (1 - q)).
+    By Markov's inequality, under (LEAST_BULK - 1/2) q of them lie beyond the limit below, which
+    leaves over half of q within it.
     """
-
-    def share_of(entries: Array) -> Array:
-        marked = sp.csr_array((entries, deviations.indices, deviations.indptr), deviations.shape)
-        return weights @ marked / weights.sum()
-
-    shares = share_of(within := deviations.data != 0)
+    shares = share_within(np.full(len(variance), np.inf))
     spread = np.maximum(shares * (1 - shares), np.finfo(float).eps)
     limits = np.sqrt(variance / (spread * (LEAST_BULK - 0.5))) / INFLATION
-    for some in row_blocks(len(within), 1):
-        within[some] &= np.abs(deviations.data[some]) < limits.take(deviations.indices[some])
-    return 2 * share_of(within) > shares, shares
+    return 2 * share_within(limits) > shares, shares
