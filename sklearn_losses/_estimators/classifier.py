@@ -32,13 +32,13 @@ from .._models.predictor import Calibration, Link, Predictor
 from .._runtime import TooLargeError, require_memory
 from .._threads import one_blas_thread
 from .._training import constant_model, evaluation
-from .._training.calibration import calibrate, recalibrate
+from .._training.calibration import Estimate, calibrate, recalibrate
 from .._training.label_weights import LabelWeighted, train_each_label
-from .._training.linear import TOL
+from .._training.leverage import LinearFit
+from .._training.linear import LinearTask
 from .._training.stream import Stream
 from .._training.task import Monitor, Task, Trained
 from .._training.units import Units
-from .._training.unseen_scores import LinearFit
 from .._training.used_columns import UsedColumns
 from .._typing import Array
 from ..losses import Loss, MarginFunction, MarginLoss, MulticlassLoss, PointwiseLoss, ResidualLoss
@@ -61,7 +61,8 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
     multilabel_: bool
     score_multiplier_: Array | float
     score_offset_: Array | float
-    _calibration_hessian: Array | None  # for a stream to go on from
+    _calibration_hessian: Array | None  # these two are as in `Estimate`
+    _agreement_slack: Array | float
     _indicator_type: str  # of a multi-label model's predictions
 
     def __sklearn_tags__(self) -> Tags:
@@ -108,8 +109,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             "loss_": loss,
             "classes_": classes,
             "multilabel_": multilabel,
-            "score_multiplier_": self.score_multiplier_ if resumed else 1.0,
-            "score_offset_": self.score_offset_ if resumed else 0.0,
+            **_calibration_attributes(self._estimate() if resumed else Estimate()),
             "_indicator_type": dtype.name if multilabel and dtype.kind in "biuf" else "int64",
         }
         factors = self._class_weights(classes, totals, multilabel)
@@ -209,42 +209,47 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             return train_each_label(task, lambda label: train(label, alpha, None), monitor)
         return train(task, alpha, monitor)
 
-    def _plainly_linear(self, with_offset: bool) -> bool:
-        """Whether the model is linear, with one penalty for all columns, no bound and no offset."""
-        options = ("penalty_factor", "lower_bounds", "upper_bounds")
-        plain = all(vars(self).get(name) is None for name in options)
-        return self._linear and plain and not with_offset
+    def _as_linear(self, task: Task) -> LinearTask | None:
+        """The task with a linear model's penalty and bounds, or None for a network."""
+        linear: Any = self
+        return linear._linear_task(task, self._alpha(task)) if self._linear else None
 
     def _calibrate(
         self, task: Task, targets: Targets, predictor: Predictor, duals: Array | None
     ) -> Attributes:
         if task.calculus.loss.log_likelihood:
-            return _calibration_attributes(Calibration(), None)
+            return _calibration_attributes(Estimate())
         if task.stream and task.start:
-            estimate = recalibrate(task, predictor, self._predictor(), self._calibration_hessian)
-        else:
-            if self._linear and (columns := UsedColumns.of(task)):
-                task = columns.narrow_task(task)
-                predictor = predictor._replace(layers=columns.narrow_layers(predictor.layers))
-            fit = None  # for a stream too, whose model is not at its optimum
-            if self._plainly_linear(targets.attributes["_fitted_with_offset"]) and not task.stream:
-                l2, l1 = task.units.penalties(self._alpha(task), vars(self)["l1_ratio"])
-                fit = LinearFit(predictor.layers[0][0], float(l2), float(l1))
-            if isinstance(task.calculus, LabelWeighted):  # its factors go on the weights instead
-                task = replace(task, calculus=task.calculus.plain)
-            predictor = predictor._replace(link=_link(targets.attributes["multilabel_"]))
-            with one_blas_thread():  # it works on a sample
-                estimate = calibrate(task, predictor, fit, targets.class_weights)
-        return _calibration_attributes(estimate.calibration, estimate.hessian)
+            estimate = recalibrate(task, predictor, self._predictor(), self._estimate())
+            return _calibration_attributes(estimate)
+        linear, fit = self._as_linear(task), None
+        if linear and (columns := UsedColumns.of(task)):
+            task = columns.narrow_task(task)
+            predictor = predictor._replace(layers=columns.narrow_layers(predictor.layers))
+        # A model that stopped early is not at an optimum, which left-out scores would assume.
+        if linear and not (self.early_stopping or targets.attributes["_fitted_with_offset"]):
+            fit = LinearFit.of(linear, predictor.layers[0][0], duals)
+        if isinstance(task.calculus, LabelWeighted):  # its factors go on the weights instead
+            task = replace(task, calculus=task.calculus.plain)
+        predictor = predictor._replace(link=_link(targets.attributes["multilabel_"]))
+        with one_blas_thread():
+            return _calibration_attributes(calibrate(task, predictor, fit, targets.class_weights))
 
     def _warn_if_constant(self, task: Task, trained: Trained) -> None:
-        # Only a kink, in the loss or the penalty, holds at zero a weight that the data pull on.
-        if not (
-            self._plainly_linear(self._fitted_with_offset)
-            and (task.calculus.kinked or vars(self)["l1_ratio"])
-        ):
+        if (linear := self._as_linear(task)) is None:
             return
-        if constant_model.is_optimal(task, trained, min(self.tol or TOL, TOL)):
+        if constant_model.held_by_bounds(linear, trained):
+            favoured = "the class or label of its own row of coef_"
+            if task.n_outputs == 1:
+                favoured = f"class {self.classes_.tolist()[1]!r}, which is classes_[1]"
+            warnings.warn(
+                f"The optimum of loss {self.loss_!r} on these data is the constant model: the "
+                f"bounds hold every weight at 0. A positive weight favours {favoured}. If the "
+                "signs were meant the other way round, swap lower_bounds and upper_bounds and "
+                "negate them.",
+                stacklevel=5,
+            )
+        elif not self._fitted_with_offset and constant_model.held_by_a_kink(linear, trained):
             remedy = "Lower alpha"
             if task.calculus.kinked:
                 remedy = (
@@ -257,9 +262,13 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
                 stacklevel=5,
             )
 
+    def _estimate(self) -> Estimate:
+        calibration = Calibration(self.score_multiplier_, self.score_offset_)
+        return Estimate(calibration, self._calibration_hessian, self._agreement_slack)
+
     def _predictor(self) -> Predictor:
         self._require_fitted()
-        calibration = Calibration(self.score_multiplier_, self.score_offset_)
+        calibration = self._estimate().calibration
         return Predictor(self._layers(), self.activation_, _link(self.multilabel_), calibration)
 
     @available_if(can_stream)
@@ -327,7 +336,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         """The function from scores to predictions."""
         if self.multilabel_:
             return partial(_indicators, self._indicator_type)
-        return partial(_likeliest, classes)
+        return partial(_highest_scoring, classes)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy: for a multi-label model, the share of rows with every label right.
@@ -360,7 +369,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """Return probabilities, strictly between 0 and 1, that agree with `predict`.
+        """Return probabilities, strictly between 0 and 1.
 
         They are the softmax of the scores, or for a multi-label model each score's sigmoid. Under
         a loss that is no log-likelihood, scores are first calibrated by `score_multiplier_` and
@@ -439,11 +448,12 @@ def _link(multilabel: bool) -> Link:
     return Link.SIGMOID if multilabel else Link.SOFTMAX
 
 
-def _calibration_attributes(calibration: Calibration, hessian: Array | None) -> Attributes:
+def _calibration_attributes(estimate: Estimate) -> Attributes:
     return {
-        "score_multiplier_": calibration.multiplier,
-        "score_offset_": calibration.offset,
-        "_calibration_hessian": hessian,
+        "score_multiplier_": estimate.calibration.multiplier,
+        "score_offset_": estimate.calibration.offset,
+        "_calibration_hessian": estimate.hessian,
+        "_agreement_slack": estimate.slack,
     }
 
 
@@ -457,7 +467,7 @@ def _decisions(scores: Array) -> Array:
     return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
 
 
-def _likeliest(classes: Array, scores: Array) -> Array:
+def _highest_scoring(classes: Array, scores: Array) -> Array:
     return classes.take(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1))
 
 

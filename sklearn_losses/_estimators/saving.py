@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from .._training.stream import Stream
 from .parameters import seed_of
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 State = dict[str, Any]
 
 
@@ -91,6 +91,12 @@ def _drop_class_numbers(estimator: BaseEstimator, state: State) -> None:
     state.pop("_class_numbers", None)
 
 
+def _keep_agreement(estimator: BaseEstimator, state: State) -> None:
+    """The probabilities of a classifier of format 2 agree with `predict`, whatever that costs."""
+    if "score_multiplier_" in state:
+        state["_agreement_slack"] = 0.0
+
+
 # For each format, the steps to the next. A step gets the blank estimator, which tells its class,
 # and changes the saved state in place. Every class's state passes through it, fitted or not.
 MIGRATIONS: dict[int, list[Callable[[BaseEstimator, State], None]]] = {
@@ -101,4 +107,5 @@ MIGRATIONS: dict[int, list[Callable[[BaseEstimator, State], None]]] = {
         _add_score_offset,
         _drop_class_numbers,
     ],
+    2: [_keep_agreement],
 }

@@ -27,11 +27,7 @@ class Link(Enum):
 
 
 class Calibration(NamedTuple):
-    """log-odds = multiplier * score + offset. Both are numbers, or have an entry for each output.
-
-    Where that would make another outcome likelier than the one `predict` gives, the two are made
-    equally likely but for LEAST_MULTIPLIER times the difference in their scores.
-    """
+    """log-odds = multiplier * score + offset. Each is a number, or one for each output."""
 
     multiplier: Array | float = 1.0
     offset: Array | float = 0.0
@@ -48,6 +44,24 @@ class Predictor(NamedTuple):
     link: Link = Link.IDENTITY
     calibration: Calibration = Calibration()
     rising: bool = False  # whether each row's scores are first sorted, as quantiles must be
+    # Whether probabilities are held to agree with `predict`, for all outputs or for each. Where the
+    # calibration would make another outcome likelier, the two are then made equally likely but for
+    # LEAST_MULTIPLIER times the difference in their scores.
+    agrees: Array | bool = True
+
+    def calibration_stages(self) -> tuple[Calibration | None, Calibration]:
+        """The calibration of the outputs that need not agree with `predict`, if there are any, and
+        that of the others. The first is applied to the scores, and the second by the link, which
+        keeps the outcome with the highest score the likeliest."""
+        if np.all(self.agrees):
+            return None, self.calibration
+        if not np.any(self.agrees):
+            return self.calibration, Calibration()
+        parts = list(zip(self.calibration, Calibration()))
+        return (
+            Calibration(*(np.where(self.agrees, neutral, own) for own, neutral in parts)),
+            Calibration(*(np.where(self.agrees, own, neutral) for own, neutral in parts)),
+        )
 
     def scores(self, X: Any) -> Array:
         """An (n, outputs) array, float32 if X is. A row that is not finite gives such scores."""
@@ -87,8 +101,8 @@ class Predictor(NamedTuple):
     def response(self, scores: Array, overwrite: bool = False) -> Array:
         """Predicted targets, embeddings or probabilities.
 
-        Probabilities lie strictly between 0 and 1, and agree with `predict` even at near ties.
-        With `overwrite`, they may take the scores' place: fresh memory costs more than a softmax.
+        Probabilities lie strictly between 0 and 1. With `overwrite`, they may take the scores'
+        place: fresh memory costs more than a softmax.
         """
         if self.rising:  # it never raises the quantiles' loss (Chernozhukov et al., 2010)
             scores = np.sort(scores, axis=1)
@@ -98,9 +112,14 @@ class Predictor(NamedTuple):
             return np.exp(scores)
         if self.link is Link.UNIT_LENGTH:
             return unit_rows(scores)[0]
+        free, held = self.calibration_stages()
+        if free is not None:
+            scores = scores if overwrite else scores.copy(order="F")
+            scores *= np.asarray(free.multiplier, scores.dtype)
+            scores += np.asarray(free.offset, scores.dtype)
         if self.link is Link.SOFTMAX and scores.shape[1] > 1:
-            return _softmax(scores if overwrite else scores.copy(order="F"), self.calibration)
-        lower, upper = _sigmoid_pair(scores, self.calibration)
+            return _softmax(scores if overwrite else scores.copy(order="F"), held)
+        lower, upper = _sigmoid_pair(scores, held)
         if self.link is Link.SIGMOID:
             return np.where(scores > 0, upper, lower)
         return np.where((scores.T > 0) == [[False], [True]], upper.T, lower.T).T
@@ -112,7 +131,7 @@ def least_log_odds(info: np.finfo) -> float:
 
 
 def _softmax(scores: Array, calibration: Calibration) -> Array:
-    """In place."""
+    """In place. The highest score gets the highest probability, even at a near tie."""
     info = np.finfo(scores.dtype)
     multiplier, offset = (np.asarray(part, scores.dtype) for part in calibration)
     for rows in row_blocks(len(scores), scores.shape[1], 2**17, least=256):  # of cache size
@@ -137,7 +156,7 @@ def _softmax(scores: Array, calibration: Calibration) -> Array:
 
 
 def _sigmoid_pair(scores: Array, calibration: Calibration) -> tuple[Array, Array]:
-    """The probabilities of the outcome that `predict` does not give, and of the one it does."""
+    """The probabilities of the outcome that a score's sign is against, and of the other."""
     info = np.finfo(scores.dtype)
     multiplier, offset = (np.asarray(part, scores.dtype) for part in calibration)
     logs = np.abs(scores) * -multiplier

@@ -77,6 +77,7 @@ def train_each_label(
             break
     worst = next((fit for fit in fits if fit.status is not Status.CONVERGED), fits[0])
     gaps = [fit.dual_gap for fit in fits if fit.dual_gap is not None]
+    duals = [fit.duals for fit in fits if fit.duals is not None]
     steps = range(max(len(fit.curve) for fit in fits))
     return Trained(
         layers=[(weights, intercept)],
@@ -85,6 +86,7 @@ def train_each_label(
         curve=[sum(fit.curve[min(i, len(fit.curve) - 1)] for fit in fits) for i in steps],
         solver=worst.solver,
         dual_gap=sum(gaps) if len(gaps) == task.n_outputs else None,
+        duals=np.hstack(duals) if len(duals) == task.n_outputs else None,
     )
 
 

@@ -1,19 +1,26 @@
-"""A sample of a classifier's training rows, small enough to calibrate on, with their scores."""
+"""A classifier's scores for all its training rows, kept beside each partition.
+
+Calibration asks only for weighted sums over them. So it depends neither on the order of the rows
+nor on how they are partitioned, and no row leaves a cluster's workers.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.samples import Dataset, Samples
+from .._data.matrix import row_blocks
+from .._data.samples import Dataset, Samples, Shards, ShardState
+from .._input.labels import ClassWeights
 from .._models.predictor import Predictor
 from .._typing import Array
 
-# A calibration has two parameters for each output, which a few rows settle. The sample grows with
-# the data all the same, since a rare class is told from the tail of a common one.
-LEAST_ROWS, ROWS_PER_OUTPUT, SHARE_OF_ROWS, MOST_ROWS = 2048, 100, 1 / 16, 2**15
-MOST_SCORES = 2**21
+CACHED_SCORES = 2**15  # sums are taken over this many scores at a time, which stay in the cache
+
+Sums = tuple[Array, ...]
 
 
 class ScoredRows(NamedTuple):
@@ -23,67 +30,55 @@ class ScoredRows(NamedTuple):
     positive: Array  # likewise: 1 where the row has the output's class or label, else 0
     weights: Array  # (rows,), or (outputs, rows) where each label weighs the rows in its own way
 
-
-def sampled(data: Dataset, n_outputs: int) -> Dataset:
-    """Some of the rows, weighted to stand for all. A rare class keeps more of its own."""
-    n_rows = data.shape[0]
-    # What leaves a cluster's workers must not grow with the rows.
-    for_the_tail = SHARE_OF_ROWS * n_rows if isinstance(data, Samples) else 0
-    wanted = max(LEAST_ROWS, ROWS_PER_OUTPUT * n_outputs, for_the_tail)
-    share = min(wanted, MOST_ROWS, MOST_SCORES / n_outputs) / n_rows
-    return data.map(_sample, share)
+    def total(self, terms: Array) -> Array:
+        """For each output, the weighted sum of these terms over the rows."""
+        return np.vecdot(terms, self.weights)
 
 
-def _sample(samples: Samples, share: float) -> Samples:
-    if share > 0.5 and samples.weights.all():
-        return samples
-    if share > 0.5 or not samples.weights.any():
-        return samples.take(np.flatnonzero(samples.weights))
-    groups = [group for group in _groups(samples) if len(group)]
-    n_rows, picks, factors = sum(map(len, groups)), [], []
-    for group in groups:
-        # Half the sample is dealt out in proportion, and half in equal parts.
-        quota = share / 2 * (len(group) + n_rows / len(groups))
-        picks.append(picked := group[:: max(int(len(group) / quota), 1)])
-        factors.append(samples.weights.take(group).sum() / samples.weights[picked].sum())
-    return samples.take(np.concatenate(picks)).reweighted(np.repeat(factors, [*map(len, picks)]))
+def _empty() -> Array:
+    return np.zeros((0, 0))
 
 
-def _groups(samples: Samples) -> list[Array]:
-    """The rows of each stratum that weigh something."""
-    weighs, targets = samples.weights > 0, samples.targets
-    if targets.shape[1:] == (1,):
-        positive = targets[:, 0] > 0
-        return [np.flatnonzero(weighs & ~positive), np.flatnonzero(weighs & positive)]
-    rows = np.flatnonzero(weighs)
-    strata = _strata(targets)[rows]
-    return np.split(rows[np.argsort(strata, kind="stable")], np.cumsum(np.bincount(strata))[:-1])
+@dataclass
+class ScoreState(ShardState):
+    rows: ScoredRows = field(default_factory=lambda: ScoredRows(_empty(), _empty(), _empty()))
+    # What `unseen_scores.py` finds on its way. A row of sample weight k stands for k copies.
+    copies: Array = field(default_factory=_empty)
+    left_out: Array = field(default_factory=_empty)  # the weight of one copy
+    curvature: Array = field(default_factory=_empty)  # of one copy's loss, with its weight
+    slopes: tuple[Array, ...] = ()  # with each score a little better, and a little worse
+    lengths: Array = field(default_factory=_empty)  # as in `mean_field.py`
+    leverages: tuple[Array, ...] = ()  # for each output
 
 
-def _strata(targets: Array) -> Array:
-    """A number for each row's class or, among several labels, for its rarest."""
-    if targets.ndim == 1:
-        return targets
-    positive = targets > 0
-    strata = np.zeros(len(targets), np.int16 if targets.shape[1] < 2**15 else np.intp)
-    for number, output in enumerate(np.argsort(-positive.sum(axis=0)), start=1):
-        np.putmask(strata, positive[:, output], number)
-    return strata
+class ScoreShard:
+    def __init__(self, samples: Samples) -> None:
+        self.samples, self.state = samples, ScoreState()
 
 
-def scored(data: Dataset, predictor: Predictor) -> ScoredRows:
-    """The rows of all the partitions, with the model's scores in the place of X."""
-    parts = data.total(_scored, predictor)
-    if len(parts) == 1:
-        return parts[0]
-    return ScoredRows(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts)))
+Scores = Shards[ScoreShard]
 
 
-def _scored(samples: Samples, predictor: Predictor) -> list[ScoredRows]:
-    if not samples.shape[0]:
-        return []
-    scores = samples.plus_offset(predictor.scores(samples.matrix.X).astype(float, copy=False)).T
-    return [ScoredRows(scores, positives(samples.targets, len(scores)), samples.weights)]
+def scored(data: Dataset, predictor: Predictor, factors: ClassWeights | None = None) -> Scores:
+    """The data's weights already hold the class weights, unless those are `factors` by label."""
+    scores = data.attach(ScoreShard)
+    scores.sum(_score, predictor, factors)
+    return scores
+
+
+def _score(shard: ScoreShard, predictor: Predictor, factors: ClassWeights | None) -> int:
+    samples, n_outputs = shard.samples, len(predictor.layers[-1][1])
+    scores, weights = np.zeros((n_outputs, 0)), samples.weights
+    if len(weights):
+        scores = predictor.scores(samples.matrix.X).astype(float, copy=False)
+        scores = samples.plus_offset(scores).T
+    if not weights.all():  # whatever those rows hold, it must not overflow
+        scores = np.where(weights > 0, scores, 0.0)
+    positive = positives(samples.targets, n_outputs)
+    if factors and factors.by_label:
+        weights = weights * factors.of(positive)
+    shard.state.rows = ScoredRows(scores, positive, weights)
+    return 0
 
 
 def positives(targets: Array, n_outputs: int) -> Array:
@@ -91,3 +86,21 @@ def positives(targets: Array, n_outputs: int) -> Array:
     if targets.ndim == 1:
         return 1.0 * (np.arange(n_outputs)[:, None] == targets)
     return np.maximum(targets.T, 0.0, dtype=float)
+
+
+def summed(scores: Scores, function: Callable[..., Sums], *args: Any) -> Sums:
+    """The sum of `function(rows, *args)` over blocks of `ScoredRows` that make up the data."""
+    return scores.sum(_over_blocks, function, *args)
+
+
+def _over_blocks(shard: ScoreShard, function: Callable[..., Sums], *args: Any) -> Sums:
+    rows = shard.state.rows
+    if rows.scores.size <= CACHED_SCORES:
+        return function(rows, *args)
+    n_outputs, n_rows = rows.scores.shape
+    blocks = row_blocks(n_rows, n_outputs, CACHED_SCORES, least=256)
+    parts = (function(ScoredRows(*(a[..., block] for a in rows)), *args) for block in blocks)
+    totals = next(parts)
+    for part in parts:
+        totals = tuple(map(np.add, totals, part))
+    return totals

@@ -157,3 +157,40 @@ def test_a_model_of_format_1_has_the_parameters():
     old = pickle.loads((ROOT / "tests" / "saved" / "format-1.pickle").read_bytes())
     for model in old["linear_regressor"], old["search"].estimator:
         assert [model.get_params()[name] for name in OPTIONS] == [None] * 3
+
+
+RISKS = Z[:, [0, 2, 3]]  # each makes "bad" likelier
+VERDICTS = np.where(SIGNAL > 0, "bad", "good")
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "sgd"}, {"l1_ratio": 1}], ids=str)
+@pytest.mark.parametrize("loss", ["logistic", "hinge", "squared_hinge"])
+def test_bounds_that_hold_every_weight_at_zero_name_the_class_of_positive_weights(loss, options):
+    model = LinearLossClassifier(loss, lower_bounds=0, random_state=0, **options)
+    with pytest.warns(UserWarning, match="every weight at 0. A positive weight favours.*'good'"):
+        model.fit(RISKS, VERDICTS)
+    with pytest.warns(UserWarning, match="every weight at 0. A positive weight favours.*'good'"):
+        model.set_params(lower_bounds=None, upper_bounds=0).fit(
+            -RISKS, VERDICTS, offset=Z[:, 5] / 9
+        )
+
+
+def test_bounds_that_hold_every_weight_of_several_labels_at_zero():
+    labels = np.column_stack([SIGNAL < 0, SIGNAL < 0.5])
+    with pytest.warns(UserWarning, match="every weight at 0. A positive weight favours.*label"):
+        LinearLossClassifier(lower_bounds=0).fit(RISKS, labels)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"upper_bounds": 0},
+        {"lower_bounds": {0: 0, 1: 0}},
+        {"upper_bounds": 0, "l1_ratio": 1, "alpha": 10},
+        {"upper_bounds": 0, "alpha": 1e6},
+    ],
+    ids=["right signs", "a free column", "zero under L1", "small under L2"],
+)
+def test_bounds_are_not_blamed_for_what_they_do_not_cause(options, recwarn):
+    LinearLossClassifier(**options).fit(RISKS, VERDICTS)
+    assert not [warning for warning in recwarn if "bounds" in str(warning.message)]

@@ -33,14 +33,18 @@ XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 @pytest.mark.parametrize(
     "loss", [*MAIN, "focal", "exponential", "kl_divergence", "multiclass_hinge"]
 )
-def test_probabilities_agree_with_predictions(loss, classes):
+def test_probabilities_agree_with_predictions_unless_that_spoils_them(loss, classes):
     X, y = load_iris(return_X_y=True)
     model = sl.LinearLossClassifier(loss).fit(X, y % classes)
     X = np.vstack([X, 1e4 * X, -1e4 * X])
     probabilities = model.predict_proba(X)
     assert ((probabilities > 0) & (probabilities < 1)).all()
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
-    np.testing.assert_array_equal(probabilities.argmax(axis=1), model.predict(X))
+    likeliest, predicted = probabilities.argmax(axis=1), model.predict(X)
+    if (loss, classes) == ("huber", 3):  # a regression on the labels masks the middle species
+        assert (likeliest[:150] == y).mean() >= (predicted[:150] == y).mean()
+    else:
+        np.testing.assert_array_equal(likeliest, predicted)
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -5,12 +5,13 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import load_breast_cancer, make_classification
+from sklearn.datasets import load_breast_cancer, load_digits, make_classification
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold, cross_val_predict, train_test_split
 from sklearn.preprocessing import scale
 
 import sklearn_losses as sl
@@ -49,7 +50,7 @@ def test_a_rare_class_gets_logistic_regressions_probabilities(loss, intercept):
     ours = held_out_loss(model := sl.LinearLossClassifier(loss), X, y, 20_000)
     assert ours <= 1.03 * held_out_loss(LogisticRegression(), X, y, 20_000)
     top = np.argsort(risk)[-400:]
-    # A row that `predict` calls negative cannot be given more than one half.
+    # Agreeing with `predict` costs under 1% here, so a row that it rejects gets at most one half.
     allowed = np.where(model.predict(X[top]), risk[top], np.minimum(risk[top], 0.5))
     assert model.predict_proba(X[top])[:, 1].mean() == pytest.approx(allowed.mean(), rel=0.2)
 
@@ -155,9 +156,7 @@ def test_probabilities_rank_rows_as_the_scores_do_even_where_predict_holds_them_
     seed=st.integers(0, 10**6),
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_any_small_fit_gives_distributions_that_agree_with_predict(
-    loss, shape, options, streamed, seed
-):
+def test_any_small_fit_gives_distributions(loss, shape, options, streamed, seed):
     (n, d, k), rng = shape, np.random.default_rng(seed)
     X, y = rng.normal(size=(n, d)).round(seed % 2), rng.permutation(np.arange(n) % k)
     model = sl.LinearLossClassifier(loss, max_iter=50, random_state=0, **options)
@@ -169,7 +168,11 @@ def test_any_small_fit_gives_distributions_that_agree_with_predict(
     probabilities = model.predict_proba(X := np.vstack([X, 1e3 * X]))
     assert ((probabilities > 0) & (probabilities < 1)).all()
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
-    np.testing.assert_array_equal(probabilities.argmax(axis=1), model.predict(X))
+    # Their likeliest class is always the one of `predict`, or else always the calibration's.
+    log_odds = model.score_multiplier_ * model.raw_predict(X) + model.score_offset_
+    calibrated = log_odds[:, 0] > 0 if log_odds.shape[1] == 1 else log_odds.argmax(axis=1)
+    likeliest = probabilities.argmax(axis=1)
+    assert (likeliest == model.predict(X)).all() or (likeliest == calibrated).all()
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "multiclass_hinge"])
@@ -182,12 +185,82 @@ def test_a_weight_of_k_gives_the_probabilities_of_k_copies(loss):
     np.testing.assert_allclose(model.fit(X, y, weights).predict_proba(X), expected, atol=1e-3)
 
 
-def test_partitions_give_the_probabilities_of_one_array():
+@pytest.mark.parametrize(("n", "intercept"), [(6000, -5), (6000, 0), (150, 0)])
+def test_partitions_give_the_probabilities_of_one_array(n, intercept):
     da = pytest.importorskip("dask.array")
-    X, y, _ = logistic_rows(6000, -5, d=20)
-    X, y = X[order := np.argsort(y)], y[order]  # all the positives are in the last partition
-    model = sl.LinearLossClassifier("squared_hinge")
+    X, y, _ = logistic_rows(n, intercept, d=20)
+    X, y = X[order := np.argsort(y)], y[order]  # the first partition has few positives or none
+    model = sl.LinearLossClassifier("squared_hinge", tol=1e-9)
     expected = model.fit(X, y).predict_proba(X)
-    model.fit(da.from_array(X, chunks=((3000, 0, 3000), 20)), y)
-    np.testing.assert_allclose(model.predict_proba(X)[:, 1].sum(), y.sum(), rtol=0.15)
-    assert log_loss(y, model.predict_proba(X)) == pytest.approx(log_loss(y, expected), rel=0.02)
+    model.fit(da.from_array(X, chunks=((n // 2, 0, n // 2), 20)), y)
+    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_scaled_digits(loss):
+    """Scaling makes a pixel that is seldom inked a wild value, so leverages differ widely."""
+    X, y = load_digits(return_X_y=True)
+    X, X_test, y, y_test = train_test_split(scale(X), y, test_size=0.3, random_state=0)
+    model = sl.LinearLossClassifier(loss, random_state=0).fit(X, y)
+    assert log_loss(y_test, model.predict_proba(X_test)) < 0.214
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("alpha", [0.2, 1e-4])
+@pytest.mark.parametrize("shape", [(120, 40), (60, 200)], ids=["tall", "wide"])
+def test_calibration_on_few_rows_is_that_of_real_refits(loss, shape, alpha):
+    X, y, _ = logistic_rows(shape[0], 0, d=shape[1], signal=10)
+    X[:, :10] += 0.002 * shape[1] * y[:, None]
+    model = sl.LinearLossClassifier(loss, alpha=alpha).fit(X, y)
+    unseen = cross_val_predict(model, X, y, cv=KFold(30), method="decision_function")[:, None]
+    best = logistic_regression(C=1e4).fit(unseen, y).predict_proba(unseen)
+    found = expit(model.score_multiplier_ * unseen + model.score_offset_)
+    assert log_loss(y, found) < 1.1 * log_loss(y, best)
+
+
+def panel(n_subjects, n_visits, n_classes=2, seed=0):
+    """Each subject's visits in turn. The first tells nothing, and the signal then grows."""
+    rng = np.random.default_rng(seed)
+    visit = np.tile(np.arange(n_visits), n_subjects)
+    X = rng.normal(size=(len(visit), n_classes)) * visit[:, None] / n_visits
+    return X, (4 * X + rng.gumbel(size=X.shape)).argmax(axis=1), softmax(4 * X, axis=1)
+
+
+def test_a_panel_in_the_order_of_its_visits():
+    X, drawn, chances = panel(5000, 8)
+    # A subject keeps one class, so each class's rows have the visits' period too.
+    y = np.repeat(np.arange(5000) % 2, 8)
+    swapped = drawn != y
+    X[swapped], chances[swapped] = X[swapped, ::-1], chances[swapped, ::-1]
+    model = sl.LinearLossClassifier("hinge").fit(X, y)
+    assert log_loss(y, model.predict_proba(X)) < 1.01 * log_loss(y, chances)
+
+
+@settings(max_examples=20, derandomize=True, deadline=None, database=None)
+@given(
+    loss=st.sampled_from(["hinge", "squared_hinge", "huber"]),
+    kind=st.sampled_from(["two classes", "three classes", "several labels", "many columns"]),
+    order=st.sampled_from(["by visit", "by label", "by a column", "in turn"]),
+    period=st.integers(2, 12),
+    seed=st.integers(0, 10**6),
+)
+def test_periodic_and_sorted_orders_give_the_probabilities_of_shuffled_rows(
+    loss, kind, order, period, seed
+):
+    rng, n_rows = np.random.default_rng(seed), 200 if kind == "many columns" else 6000
+    X, labels, _ = panel(n_rows // period, period, 2 if kind == "two classes" else 3, seed)
+    y = labels[:, None] == [0, 1] if kind == "several labels" else labels
+    if kind == "many columns":
+        X = np.hstack([X, rng.normal(size=(len(X), 40))])
+    keys = {
+        "by visit": np.arange(len(X)),
+        "by label": labels,
+        "by a column": X[:, 0],
+        "in turn": np.abs(X[:, 0]).argsort().argsort() % (len(X) // period),
+    }
+    model = sl.LinearLossClassifier(loss, random_state=0)
+    found, expected = (
+        model.fit(X[rows], y[rows]).predict_proba(X)
+        for rows in (np.argsort(keys[order], kind="stable"), rng.permutation(len(X)))
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -68,3 +68,31 @@ def test_offsets_apply_except_where_they_would_change_the_prediction(link, width
         free = (logs.argmax(axis=1) == scores.argmax(axis=1)) & (np.minimum(*gaps) > 0.01)
     assert 0.3 < free.mean() < 1
     np.testing.assert_allclose(found[free], expected[free], rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("link", "width", "formula"),
+    [
+        (Link.SOFTMAX, 4, lambda z: softmax(z, axis=1)),
+        (Link.SOFTMAX, 1, lambda z: expit(z * [-1, 1])),
+        (Link.SIGMOID, 4, expit),
+    ],
+)
+def test_offsets_apply_everywhere_if_agreement_is_not_asked_for(link, width, formula, dtype):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(500, width)).astype(dtype)
+    multiplier, offset, before = rng.uniform(0.5, 3, width), rng.normal(size=width), scores.copy()
+    predictor = Predictor([], link=link, calibration=Calibration(multiplier, offset), agrees=False)
+    found = predictor.response(scores)
+    np.testing.assert_allclose(found, formula(multiplier * before + offset), rtol=1e-4, atol=1e-6)
+    np.testing.assert_array_equal(scores, before)
+    assert found.dtype == dtype
+
+
+def test_each_label_agrees_or_not():
+    calibration = Calibration(np.array([2.0, 2.0]), np.array([3.0, 3.0]))
+    predictor = Predictor([], "identity", Link.SIGMOID, calibration, agrees=np.array([True, False]))
+    found = predictor.response(np.array([[-1.0, -1.0], [1.0, 1.0]]))
+    np.testing.assert_allclose(found, [[0.5, expit(1)], [expit(5), expit(5)]], atol=1e-3)
+    assert found[0, 0] < 0.5
