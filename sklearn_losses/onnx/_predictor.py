@@ -32,10 +32,14 @@ def response(graph: Graph, predictor: Predictor, scores: Tensor) -> Tensor:
         return graph("Exp", scores)
     if predictor.link is Link.UNIT_LENGTH:
         return _unit_rows(graph, scores)
+    free, held = predictor.calibration_stages()
+    if free is not None:
+        multiplier, offset = (np.asarray(part, float) for part in free)
+        scores = graph("Add", graph("Mul", scores, multiplier), offset)
     if predictor.link is Link.SOFTMAX and n_scores(predictor) > 1:
-        return _softmax(graph, scores, predictor.calibration)
+        return _softmax(graph, scores, held)
     positive = graph("Greater", scores, 0.0)
-    lower, upper = _sigmoid_pair(graph, scores, positive, predictor.calibration)
+    lower, upper = _sigmoid_pair(graph, scores, positive, held)
     chance = graph("Where", positive, upper, lower)
     if predictor.link is Link.SIGMOID:
         return chance
