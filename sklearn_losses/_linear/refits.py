@@ -115,6 +115,7 @@ def _refit(
         # The first rows are the least like those that remain.
         recent = [1.0] * PRIOR_REFITS + ratios[len(ratios) // 4 :]
         ratio = np.mean(recent) + np.std(recent) / math.sqrt(len(recent))
+        ratio = max(ratio, 1) if steps.smooth else ratio  # a measured error is no cautious guess
         doubts = _doubts(steps, moves, ratio * errors, needs)
         if (excess := doubts.sum() - 1) <= 0:
             return True

@@ -69,15 +69,16 @@ def recalibrated(
         if done >= most:
             return None
         rows, waiting = np.split(waiting, [max(FIRST_REFITS, done // 2)])
-        drift = 0.0  # of the waiting rows' log loss, under these rows' calibrations
+        drifts = []  # of the waiting rows' log loss, under these rows' calibrations
         for row in rows:
             own, own_scores = fit_without(row)
             probabilities[row] = own._predictor().response(own_scores[None])[0]
             changes = labels.log_losses(own._predictor().response(scores))[:, 0] - guessed
-            drift += weights[waiting] @ changes[waiting] / len(rows)
+            drifts.append(weights[waiting] @ changes[waiting])
         losses, done = labels.log_losses(probabilities)[:, 0], done + len(rows)
         ratio = weights[rows] @ np.abs(losses - guessed)[rows] / influence[rows].sum()
-        doubt = max(ratio, 1) * influence[waiting].sum() + abs(drift)
+        drift = abs(np.mean(drifts)) + np.std(drifts) / np.sqrt(len(drifts))
+        doubt = max(ratio, 1) * influence[waiting].sum() + drift
     return probabilities
 
 
