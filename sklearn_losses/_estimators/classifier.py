@@ -268,8 +268,9 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
 
     def _predictor(self) -> Predictor:
         self._require_fitted()
-        calibration = self._estimate().calibration
-        return Predictor(self._layers(), self.activation_, _link(self.multilabel_), calibration)
+        calibration, _, slack = self._estimate()
+        link = _link(self.multilabel_)
+        return Predictor(self._layers(), self.activation_, link, calibration, agrees=slack >= 0)
 
     @available_if(can_stream)
     def partial_fit(
@@ -373,7 +374,8 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
 
         They are the softmax of the scores, or for a multi-label model each score's sigmoid. Under
         a loss that is no log-likelihood, scores are first calibrated by `score_multiplier_` and
-        `score_offset_`.
+        `score_offset_`. The likeliest class is the one that `predict` gives, unless `fit` found
+        that this would cost 1% of the log loss or more, as under unequal costs.
 
         Parameters
         ----------

@@ -117,7 +117,11 @@ def test_a_classifier_passes_y_as_0_or_1(classes):
     y = np.array(["a", "b", "c"])[np.clip(COUNTS + classes - 3, 0, classes - 1)]
     model = LinearLossClassifier(costly_misses).fit(X, y)
     assert excess(model, costly_misses, X, y) < 1e-4 and model.dual_gap_ is not None
-    assert_array_equal(model.classes_[model.predict_proba(X).argmax(axis=1)], model.predict(X))
+    probabilities = model.predict_proba(X)
+    if classes == 2:  # the costs move the decision, and not the probabilities
+        assert probabilities[:, 1].mean() == pytest.approx((y == "b").mean(), abs=0.01)
+    else:  # they raise every class's score, which leaves the decision near the likeliest class
+        assert_array_equal(model.classes_[probabilities.argmax(axis=1)], model.predict(X))
     network = sl.MLPLossClassifier(costly_misses, max_iter=30, tol=0, random_state=0).fit(X, y)
     assert network.score(X, y) > model.score(X, y) - 0.05
 
