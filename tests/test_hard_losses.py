@@ -142,6 +142,12 @@ def test_a_loss_that_decides_at_another_chance_than_one_half_is_fitted(loss):
     assert model.predict([[-5.0], [5.0]]).tolist() == [False, True]
 
 
+def test_squared_error_from_0_and_1_is_fitted_where_the_highest_score_decides():
+    X = np.eye(3).repeat(5, axis=0)
+    model = LinearLossClassifier(lambda y, score: (y - score) ** 2).fit(X, X.argmax(axis=1))
+    assert model.predict(np.eye(3)).tolist() == [0, 1, 2]
+
+
 def test_losses_that_differ_only_far_out_are_not_confused():
     y = np.append(np.tile([-1.0, 1.0], 50), np.full(10, 1e4))
     for delta in 800, 100:

@@ -429,8 +429,10 @@ def _coded_targets(
     calculus: Calculus
     if isinstance(loss, MulticlassLoss):
         calculus = MulticlassCalculus(loss, len(classes))
+    elif is_general(loss):
+        calculus = calculus_of_labels(loss, cut_at_zero=multilabel or len(classes) == 2)
     else:
-        calculus = calculus_of_labels(loss) if is_general(loss) else ScalarCalculus(loss)
+        calculus = ScalarCalculus(loss)
     units = Units(loss_scale=calculus.height)
     weighted: Calculus = calculus
     if factors and factors.by_label:  # `encode` can put only the other kind on whole rows
