@@ -29,6 +29,7 @@ AIM_ON_FEW_ROWS = 1e-14  # five digits of a weight that is a tenth of its standa
 FEW_COLUMNS = 200
 ROWS_PER_SPARSE_COLUMN = 5  # with fewer, the columns are words, whose weights nobody reads
 MOST_STEPS = 100  # a method that needs more has no Hessian at hand
+TIE_BREAK = 1e-9  # of a score: far above rounding, and far below the digits that anyone reads
 
 
 def finished(problem: Problem, solver: Solver, floor: Array) -> Array | None:
@@ -46,7 +47,16 @@ def finished(problem: Problem, solver: Solver, floor: Array) -> Array | None:
     if n_rows <= FEW_ROWS and not kinked:  # at a kink, a weight's error is of the excess's order
         share = AIM_ON_FEW_ROWS
     squares = problem.by_block(solver.shards.sum(_squared_duals))
-    return solver.refined(share * np.maximum(squares, floor), MOST_STEPS)
+    params = solver.refined(share * np.maximum(squares, floor), MOST_STEPS)
+    return _with_ties_broken(problem, params) if kinked and params is not None else params
+
+
+def _with_ties_broken(problem: Problem, params: Array) -> Array:
+    """At the optimum, the rows on a kink have one score but for rounding. A probability cannot show
+    so small a difference, so scores and probabilities would rank those rows differently."""
+    sizes, penalty = np.sqrt(problem.mean_squares), problem.penalty
+    nudges = TIE_BREAK * np.cos(np.arange(len(sizes))) * (sizes > 0) / np.maximum(sizes, 1)
+    return penalty.within_bounds(params + nudges * penalty.is_free(params))
 
 
 def _rarest_category(problem: Problem) -> float:

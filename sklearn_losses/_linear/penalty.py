@@ -83,6 +83,10 @@ class Penalty:
             high = np.where(x >= self.bounds[1], np.inf, high)
         return np.minimum(np.maximum(slopes, low), high)
 
+    def is_free(self, x: Array) -> Array:
+        """Which weights are at no kink and no bound."""
+        return self.nearest_subgradient(x, -np.inf) == self.nearest_subgradient(x, np.inf)
+
     @cached_property
     def slope_range(self) -> tuple[Array, Array]:
         """The least and the greatest slope that each column's penalty has anywhere."""

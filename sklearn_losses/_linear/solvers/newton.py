@@ -45,10 +45,8 @@ class ProximalSolver(DescentSolver):
 
     def _free(self) -> Array | None:
         """The weights that are at no kink and no bound, or None if there are no such places."""
-        penalty, x = self.problem.penalty, self.objective.x
-        if penalty.smooth:
-            return None
-        return penalty.nearest_subgradient(x, -np.inf) == penalty.nearest_subgradient(x, np.inf)
+        penalty = self.problem.penalty
+        return None if penalty.smooth else penalty.is_free(self.objective.x)
 
 
 class Newton(ProximalSolver):
