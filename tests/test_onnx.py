@@ -294,6 +294,25 @@ def test_float64_rows_at_default_options(kind, wrap):
     assert_allclose(pd.DataFrame(maps), model.predict_proba(X), rtol=1e-4, atol=1e-6)
 
 
+class CostlyMisses(sl.losses.PointwiseLoss):
+    """A hinge under which a missed positive costs five times as much."""
+
+    def value(self, y, score):
+        return np.where(y > 0, 5 * np.maximum(1 - score, 0), np.maximum(1 + score, 0))
+
+
+@pytest.mark.parametrize("kind", ["two", "many", "several"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_labels_and_probabilities_that_disagree(kind, dtype):
+    X, y = unbalanced(kind)
+    X = X.astype(dtype)
+    model = LINEAR.make(loss=CostlyMisses()).fit(X, y)
+    assert_classifies_alike(model, X)
+    labels, probabilities = run(model, X)
+    likeliest = probabilities > 0.5 if kind == "several" else probabilities.argmax(axis=1)
+    assert kind == "many" or (likeliest != labels).any()
+
+
 def test_dicts_of_float64_rows_hold_neither_0_nor_1():
     X, y = unbalanced("many")
     found = pd.DataFrame(run(LINEAR.make().fit(X, y), 1e3 * X, {})[1]).to_numpy()
