@@ -91,4 +91,7 @@ def _influence(scores: Array, probabilities: Array, labels: Labels) -> Array:
     total = curvature.sum(axis=0)
     squares = (scores - (curvature * scores).sum(axis=0) / total) ** 2
     forms = 1 / total + squares / ((curvature * squares).sum(axis=0) + 1e-300)
-    return ((weights * (chances - truth)) ** 2 * forms).sum(axis=1)
+    # A row that is well predicted still moves the other rows' scores, and so the regression.
+    errors = np.abs(chances - truth)
+    pulls = np.maximum(errors, np.sqrt(labels.weights @ errors**2))
+    return (weights**2 * errors * pulls * forms).sum(axis=1)
