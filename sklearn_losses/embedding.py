@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -41,6 +40,7 @@ from ._training.stream import Stream
 from ._training.task import WarmStart
 from ._training.units import Units
 from ._typing import Array
+from ._warn import warn
 from .losses._names import resolve
 from .losses.ranking import RankingLoss
 
@@ -337,10 +337,9 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
             class_vectors=self._fitted_vectors(classes) if classes and self._resumed else None,
         )
         if task.n_components == 1 and (task.normalize or task.geometry.cosine):
-            warnings.warn(
+            warn(
                 "With one component, an embedding of unit length is -1 or 1 and cannot be trained. "
-                "Raise n_components, or use normalize=False with a loss of distances.",
-                stacklevel=5,
+                "Raise n_components, or use normalize=False with a loss of distances."
             )
         validate = None if validation is None else ranking_validator(task, *validation, rng)
         train, describe = partial(train_embedding, task, rng), partial(_attributes, task, classes)

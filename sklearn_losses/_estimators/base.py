@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -24,6 +23,7 @@ from .._training.evaluation import Predict, Validator
 from .._training.task import Monitor, Trained
 from .._training.units import Units
 from .._typing import Array
+from .._warn import warn
 from ..losses import Loss, get
 from . import parameters
 from .progress import CallbackSupportMixin, Progress, with_callbacks
@@ -242,11 +242,10 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         proof = "" if reached is None else f", at most {reached:.2g} above the optimum"
         learnt = status not in (Status.TOO_SLOW, Status.CONSTANT)
         outcome = "did not converge" if learnt else "learnt nothing"
-        warnings.warn(
+        warn(
             f"{type(self).__name__} with loss {self.loss_!r} {outcome}: solver "
             f"{self.solver_!r} {status.value}{proof}. {remedy}.",
             ConvergenceWarning,
-            stacklevel=5,
         )
 
 

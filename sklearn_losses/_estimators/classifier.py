@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Set
 from dataclasses import replace
 from functools import partial
@@ -41,6 +40,7 @@ from .._training.task import Monitor, Task, Trained
 from .._training.units import Units
 from .._training.used_columns import UsedColumns
 from .._typing import Array
+from .._warn import warn
 from ..losses import Loss, MarginFunction, MarginLoss, MulticlassLoss, PointwiseLoss, ResidualLoss
 from ..losses._calculus import Calculus
 from ..losses._label_calculus import calculus_of_labels
@@ -242,12 +242,11 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             favoured = "the class or label of its own row of coef_"
             if task.n_outputs == 1:
                 favoured = f"class {self.classes_.tolist()[1]!r}, which is classes_[1]"
-            warnings.warn(
+            warn(
                 f"The optimum of loss {self.loss_!r} on these data is the constant model: the "
                 f"bounds hold every weight at 0. A positive weight favours {favoured}. If the "
                 "signs were meant the other way round, swap lower_bounds and upper_bounds and "
-                "negate them.",
-                stacklevel=5,
+                "negate them."
             )
         elif not self._fitted_with_offset and constant_model.held_by_a_kink(linear, trained):
             remedy = "Lower alpha"
@@ -256,10 +255,9 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
                     "Where a class is rare, pass class_weight='balanced', or use a smooth loss "
                     "such as 'logistic' or 'squared_hinge'. Otherwise, lower alpha"
                 )
-            warnings.warn(
+            warn(
                 f"The optimum of loss {self.loss_!r} on these data is the constant model, which "
-                f"predicts the same for every row. {remedy}.",
-                stacklevel=5,
+                f"predicts the same for every row. {remedy}."
             )
 
     def _estimate(self) -> Estimate:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -22,6 +21,7 @@ from .._training import evaluation
 from .._training.stream import Stream
 from .._training.target_scale import centre_and_scale, mean_offset, sample_with
 from .._typing import Array
+from .._warn import warn
 from ..losses import PointwiseLoss, ResidualFunction, ResidualLoss
 from ..losses._names import resolve
 from ..losses.base import is_general
@@ -81,11 +81,10 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         centre, scale = centre_and_scale(data.map(less_offset))
         worst = np.argmax(np.abs(centre) / scale)
         if data.dtype == np.float32 and abs(centre[worst]) > 2**20 * scale[worst]:
-            warnings.warn(
+            warn(
                 "Predictions are float32, as X is, and that cannot resolve a y that varies "
                 f"by {scale[worst]:.3g} around {abs(centre[worst]):.3g}. Use float64 for X, or "
-                "subtract its mean from y.",
-                stacklevel=6,
+                "subtract its mean from y."
             )
         return residual_targets(loss, centre * self.fit_intercept, scale, vector)
 
