@@ -40,7 +40,7 @@ from ._search.scoring import (
     single_name,
 )
 from ._search.splits import divide_among_scorers, make_splits, routing_enabled
-from ._search.wrappers import Params, find_model, names_of, value_in
+from ._search.wrappers import Params, find_model, names_of, value_in, with_offset
 from ._typing import Array
 from ._warn import warn
 from .linear import LinearLossClassifier, LinearLossRegressor
@@ -278,7 +278,10 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
             start = time.perf_counter()
             self.best_estimator_ = best.fit(X, y, **splits[0].params)
             self.refit_time_ = time.perf_counter() - start
-        progress.end()
+            # Callbacks see this view, because their scorers pass no offset.
+            progress.end(lambda: {"best_estimator_": with_offset(best, splits[0].offsets)})
+        else:
+            progress.end()
         return self
 
     def _scoring(self) -> Any:

@@ -148,6 +148,17 @@ def test_a_monitor_scores_with_the_offset(model, offset, method):
         model.predict(X)
 
 
+@pytest.mark.filterwarnings("ignore:Nothing beat")
+def test_a_monitor_scores_a_search_with_the_offset():
+    monitor, offset = monitor_of("neg_mean_absolute_error"), OFFSETS[:, 0]
+    search = sl.LossSearchCV(sl.LinearLossRegressor("poisson"), alphas=[0.1], cv=2)
+    search.set_callbacks(monitor).fit(X, y, offset=offset)
+    expected = -np.abs(search.predict(X, offset=offset) - y).mean()
+    assert scores_of(monitor, "neg_mean_absolute_error") == [pytest.approx(expected)]
+    with pytest.raises(ValueError, match="fitted with an offset"):
+        search.predict(X)
+
+
 X_VAL = X[::-1]  # as many rows, so that the wrong offset would fit
 
 
