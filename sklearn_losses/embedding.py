@@ -10,6 +10,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from ._data.samples import Samples
+from ._embedding.comparisons import Comparisons
+from ._embedding.training import (
+    EmbeddingTask,
+    default_alpha,
+    default_components,
+    ranking_validator,
+    train_embedding,
+)
 from ._estimators import networks
 from ._estimators.base import Attributes, LossEstimator, all_or_nothing
 from ._estimators.parameters import seed_of
@@ -24,21 +32,13 @@ from ._input.comparisons import (
     validation_comparisons,
 )
 from ._input.datasets import checked_moments
-from ._models.linear import Layers
-from ._models.predictor import Link, Predictor
-from ._objective.comparisons import Comparisons
-from ._solvers.result import Status
-from ._training.embedding import (
-    EmbeddingTask,
-    default_alpha,
-    default_components,
-    ranking_validator,
-    train_embedding,
-)
-from ._training.input_scale import clipped
-from ._training.stream import Stream
-from ._training.task import WarmStart
-from ._training.units import Units
+from ._linear.model import Layers
+from ._network.input_scale import clipped
+from ._optimize.result import Status
+from ._task.predictor import Link, Predictor
+from ._task.stream import Stream
+from ._task.task import WarmStart
+from ._task.units import Units
 from ._typing import Array
 from ._warn import warn
 from .losses._names import resolve

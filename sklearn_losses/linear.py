@@ -12,9 +12,9 @@ from ._estimators.classifier import Classifier
 from ._estimators.regressor import Regressor
 from ._estimators.supervised import SupervisedEstimator
 from ._input.columns import read_bounds, read_factors
-from ._models.linear import Layers, exactly_within
-from ._training.linear import LinearTask, train_linear
-from ._training.task import Monitor, Task, Trained
+from ._linear.model import Layers, exactly_within
+from ._linear.training import LinearTask, train_linear
+from ._task.task import Monitor, Task, Trained
 from ._typing import Array
 
 

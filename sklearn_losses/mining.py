@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array
 
+from ._embedding.comparisons import Labels
+from ._embedding.geometry import distances
 from ._estimators.parameters import seed_of
 from ._input.comparisons import read_labels
 from ._input.features import is_dask
-from ._models.geometry import distances
-from ._objective.comparisons import Labels
 from ._runtime import require_memory
 from ._typing import Array
 from .losses.ranking import MINING, Triplet, label_masks

@@ -11,11 +11,11 @@ from ._estimators.base import Attributes
 from ._estimators.classifier import Classifier
 from ._estimators.regressor import Regressor
 from ._estimators.supervised import SupervisedEstimator
-from ._models.linear import Layers
-from ._models.network import ACTIVATIONS
-from ._models.predictor import Predictor
-from ._training.network import default_alpha, train_network
-from ._training.task import Monitor, Task, Trained
+from ._linear.model import Layers
+from ._network.model import ACTIVATIONS
+from ._network.training import default_alpha, train_network
+from ._task.predictor import Predictor
+from ._task.task import Monitor, Task, Trained
 from ._typing import Array
 
 

@@ -14,14 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._input.features import is_dask, read_columns, refuse_values
 from .._input.offsets import for_outputs, read_offset
-from .._models.linear import Layers
-from .._models.predictor import Link, Predictor
+from .._linear.model import Layers
+from .._optimize.result import Status
 from .._runtime import ignoring_float_errors
-from .._solvers.result import Status
+from .._task.evaluation import Predict, Validator
+from .._task.predictor import Link, Predictor
+from .._task.task import Monitor, Trained
+from .._task.units import Units
 from .._threads import run_held
-from .._training.evaluation import Predict, Validator
-from .._training.task import Monitor, Trained
-from .._training.units import Units
 from .._typing import Array
 from .._warn import warn
 from ..losses import Loss, get

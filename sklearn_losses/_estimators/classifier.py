@@ -13,6 +13,13 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
+from .._calculus.base import Calculus
+from .._calculus.label import calculus_of_labels
+from .._calculus.multiclass import MulticlassCalculus
+from .._calculus.scalar import ScalarCalculus
+from .._calibration import constant_model
+from .._calibration.calibrate import Estimate, calibrate, recalibrate
+from .._calibration.leverage import LinearFit
 from .._data.samples import Dataset, Samples
 from .._input.datasets import target_layout
 from .._input.features import is_dask
@@ -27,26 +34,20 @@ from .._input.labels import (
     plain_labels,
 )
 from .._input.targets import read_targets
-from .._models.predictor import Calibration, Link, Predictor
+from .._linear.training import LinearTask
+from .._linear.used_columns import UsedColumns
 from .._runtime import TooLargeError, require_memory
+from .._task import evaluation
+from .._task.label_weights import LabelWeighted, train_each_label
+from .._task.predictor import Calibration, Link, Predictor
+from .._task.stream import Stream
+from .._task.task import Monitor, Task, Trained
+from .._task.units import Units
 from .._threads import one_blas_thread
-from .._training import constant_model, evaluation
-from .._training.calibration import Estimate, calibrate, recalibrate
-from .._training.label_weights import LabelWeighted, train_each_label
-from .._training.leverage import LinearFit
-from .._training.linear import LinearTask
-from .._training.stream import Stream
-from .._training.task import Monitor, Task, Trained
-from .._training.units import Units
-from .._training.used_columns import UsedColumns
 from .._typing import Array
 from .._warn import warn
 from ..losses import Loss, MarginFunction, MarginLoss, MulticlassLoss, PointwiseLoss, ResidualLoss
-from ..losses._calculus import Calculus
-from ..losses._label_calculus import calculus_of_labels
-from ..losses._multiclass_calculus import MulticlassCalculus
 from ..losses._names import choices, resolve
-from ..losses._scalar_calculus import ScalarCalculus
 from ..losses.base import is_general
 from .base import Attributes
 from .supervised import SupervisedEstimator, Targets, can_stream

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._models.linear import Layers
-from .._training.network import TOL, NetworkSettings, choose_solver
+from .._linear.model import Layers
+from .._network.training import TOL, NetworkSettings, choose_solver
 from .._typing import Array
 from . import parameters
 from .base import Attributes

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._models.predictor import Predictor
-from .._training.label_weights import LabelWeighted
-from .._training.path import Solved, train_path
-from .._training.task import Task
+from .._linear.training_path import Solved, train_path
+from .._task.label_weights import LabelWeighted
+from .._task.predictor import Predictor
+from .._task.task import Task
 from .progress import Progress
 from .supervised import Targets
 

@@ -6,18 +6,18 @@ from functools import partial
 
 import numpy as np
 
+from .._calculus.base import Calculus, PerOutput
+from .._calculus.pointwise import PointwiseCalculus, checked_value
+from .._calculus.scalar import ScalarCalculus, calculus_in_units
+from .._calculus.shape import Frame, find_frame
 from .._data.samples import Dataset
 from .._input.offsets import for_outputs
 from .._input.targets import as_given, standardised
-from .._training.stream import TargetSample
-from .._training.target_scale import centre_and_scale, probes_of
-from .._training.units import Units
+from .._task.stream import TargetSample
+from .._task.target_scale import centre_and_scale, probes_of
+from .._task.units import Units
 from .._typing import Array
 from ..losses import PointwiseLoss
-from ..losses._calculus import Calculus, PerOutput
-from ..losses._pointwise_calculus import PointwiseCalculus, checked_value
-from ..losses._scalar_calculus import ScalarCalculus, calculus_in_units
-from ..losses._shape import Frame, find_frame
 from .supervised import Targets
 
 

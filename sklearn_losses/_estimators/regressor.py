@@ -16,10 +16,10 @@ from .._data.samples import Dataset, Samples
 from .._input.datasets import target_layout
 from .._input.features import is_dask
 from .._input.targets import as_real, less_offset, require_in_range, standardised
-from .._models.predictor import Link, Predictor
-from .._training import evaluation
-from .._training.stream import Stream
-from .._training.target_scale import centre_and_scale, mean_offset, sample_with
+from .._task import evaluation
+from .._task.predictor import Link, Predictor
+from .._task.stream import Stream
+from .._task.target_scale import centre_and_scale, mean_offset, sample_with
 from .._typing import Array
 from .._warn import warn
 from ..losses import PointwiseLoss, ResidualFunction, ResidualLoss

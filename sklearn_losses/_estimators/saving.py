@@ -7,7 +7,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from .._training.stream import Stream
+from .._task.stream import Stream
 from .parameters import seed_of
 
 FORMAT_VERSION = 3

@@ -10,20 +10,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
+from .._calculus.base import Calculus
 from .._data.samples import Dataset, Samples
 from .._data.wild import ColumnMoments
 from .._input.datasets import checked_moments, read_dataset, read_samples
 from .._input.features import is_dask
 from .._input.labels import ClassWeights
-from .._models.linear import Layers
-from .._models.predictor import Predictor
-from .._training import evaluation
-from .._training.convex_start import with_convex_start
-from .._training.stream import Stream, TargetSample
-from .._training.task import Monitor, Task, Trained, WarmStart, normalised
-from .._training.units import Units
+from .._linear.model import Layers
+from .._task import evaluation
+from .._task.convex_start import with_convex_start
+from .._task.predictor import Predictor
+from .._task.stream import Stream, TargetSample
+from .._task.task import Monitor, Task, Trained, WarmStart, normalised
+from .._task.units import Units
 from .._typing import Array
-from ..losses._calculus import Calculus
 from .base import Attributes, LossEstimator, all_or_nothing
 from .parameters import seed_of
 from .progress import Progress

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from .._models.linear import Layers
-from .._training.evaluation import Validator
-from .._training.task import Trained
+from .._linear.model import Layers
+from .._task.evaluation import Validator
+from .._task.task import Trained
 from .progress import Progress
 
 

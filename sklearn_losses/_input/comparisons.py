@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from .._data.distinct import grouped_rows
 from .._data.matrix import as_matrix
 from .._data.samples import Samples
-from .._objective.comparisons import Comparisons, Labels, Pairs, ProxyLabels, Triplets
+from .._embedding.comparisons import Comparisons, Labels, Pairs, ProxyLabels, Triplets
 from .._typing import Array
 from .features import is_dask, read_features
 from .labels import factorise

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._calculus.multiclass import MulticlassCalculus
 from .._typing import Array
-from ..losses._multiclass_calculus import MulticlassCalculus
 from .newton_system import affordable, cholesky, solve_factored_for_each
 from .objective import Objective
 from .problem import Problem

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
+from .._calculus.base import Curvature
 from .._data.matrix import row_blocks
 from .._threads import blas_threads_for
 from .._typing import Array
-from ..losses._calculus import Curvature
 from .design import GRAM_CELLS
 from .newton_system import cholesky
 from .penalty import Penalty

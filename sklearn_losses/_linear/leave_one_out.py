@@ -15,16 +15,16 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
+from .._calculus.base import Curvature
 from .._typing import Array
-from ..losses._calculus import Curvature
 from .design import ALL
 from .inverse_hessian import Block, InverseHessian, free_weights
 from .newton_system import MAX_ENTRIES, MAX_SIDE, TINY, affordable
 from .objective import Objective
 from .problem import EPSILON, Problem
 from .shard import LinearShard
-from .solvers.newton import Newton
-from .solvers.row_space import RowSpace
+from .solvers.second_order.newton import Newton
+from .solvers.wrappers.row_space import RowSpace
 from .stages import in_row_space
 
 # A kink is spread over the least of these distances that holds enough rows to tell their density.

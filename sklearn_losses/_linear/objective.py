@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._solvers.line_search import line_search
+from .._optimize.line_search import line_search
 from .._typing import Array
 from .certificate import Certificate, Correction, Tolerance, certify, penalty_gap
 from .conjugate_gradients import IterativeSystem

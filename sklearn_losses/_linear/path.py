@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._solvers.result import Status
+from .._optimize.result import Status
 from .._typing import Array
 from .certificate import Certificate, Tolerance
 from .penalty import Penalty

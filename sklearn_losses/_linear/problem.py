@@ -13,13 +13,13 @@ from functools import cached_property, partial
 import numpy as np
 
 from .._arrays import all_true
+from .._calculus.base import ExactCalculus
 from .._data.matrix import as_matrix
 from .._data.moments import Scaler
 from .._data.samples import Dataset, Samples, Shards
 from .._data.wild import ColumnMoments
-from .._models.linear import LinearModel
 from .._typing import Array
-from ..losses._calculus import ExactCalculus
+from .model import LinearModel
 from .penalty import Penalty
 from .shard import Features, LinearShard
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from .._arrays import all_true
 from .._data.samples import LocalShard
-from .._solvers.result import Status
+from .._optimize.result import Status
 from .._typing import Array
 from .certificate import ROUNDING, Tolerance
 from .finishing import finished

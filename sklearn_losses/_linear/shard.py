@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import all_true
+from .._calculus.base import Curvature, ExactCalculus
 from .._data.matrix import row_blocks
 from .._data.samples import Samples, ShardState
-from .._models.linear import LinearModel
 from .._typing import Array
-from ..losses._calculus import Curvature, ExactCalculus
 from .design import ALL, Design, Rows, gram_work, rivalry_work
 from .designs import SparseDesign, make_design
+from .model import LinearModel
 from .newton_system import block_diagonal
 from .pairs import distinct_pairs
 from .sampling import RowSampler

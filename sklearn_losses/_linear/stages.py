@@ -12,14 +12,14 @@ from .discriminant import move_to_discriminant, suits_discriminant
 from .objective import Objective
 from .problem import Problem
 from .run import Make, Stage
-from .solvers.augmented import AugmentedLagrangian
 from .solvers.base import DescentSolver, Solver
-from .solvers.coordinates import CoordinateDescent
-from .solvers.interior_point import InteriorPoint
-from .solvers.lbfgs import LBFGS
-from .solvers.newton import Newton
-from .solvers.row_space import RowSpace
-from .solvers.sdca import DualAscent
+from .solvers.first_order.coordinates import CoordinateDescent
+from .solvers.first_order.lbfgs import LBFGS
+from .solvers.second_order.interior_point import InteriorPoint
+from .solvers.second_order.newton import Newton
+from .solvers.stochastic.sdca import DualAscent
+from .solvers.wrappers.augmented import AugmentedLagrangian
+from .solvers.wrappers.row_space import RowSpace
 
 SECOND_ORDER = ("newton", "interior-point")
 MOST_SPANNING_ROWS = 4000  # whose inner products are factored, in about half a second

@@ -17,9 +17,9 @@ from .._estimators.path import fit_path, has_path
 from .._estimators.supervised import SupervisedEstimator
 from .._linear.leave_one_out import NotServedError, mean_weight, require_size
 from .._linear.refits import LOSS_SHARE, Needs, held_out_moves, most_refits
-from .._training.linear import TOL, parts_of, resources_for
-from .._training.path import Solved
-from .._training.task import Task
+from .._linear.training import TOL, parts_of, resources_for
+from .._linear.training_path import Solved
+from .._task.task import Task
 from .._typing import Array
 from .._warn import warn
 from .candidates import Candidate

@@ -1,10 +1,10 @@
-"""A `Predictor` as ONNX nodes, step for step as in `_models/predictor.py`."""
+"""A `Predictor` as ONNX nodes, step for step as in `_task/predictor.py`."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from .._models.predictor import LEAST_MULTIPLIER, Calibration, Link, Predictor, least_log_odds
+from .._task.predictor import LEAST_MULTIPLIER, Calibration, Link, Predictor, least_log_odds
 from ._graph import Graph, Tensor
 
 ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "identity": "Identity"}

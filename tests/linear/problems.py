@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from sklearn_losses import LinearLossClassifier, LinearLossRegressor
 from sklearn_losses._linear.certificate import Tolerance, certify
 from sklearn_losses._linear.run import Run
-from sklearn_losses._solvers.result import Status
-from sklearn_losses._training.linear import parts_of
+from sklearn_losses._linear.training import parts_of
+from sklearn_losses._optimize.result import Status
 
 from .. import reference
 

@@ -10,12 +10,12 @@ from scipy.optimize import linprog
 from scipy.special import expit, softmax
 from sklearn.linear_model import Lasso, Ridge
 
+from sklearn_losses._calculus.base import Curvature
 from sklearn_losses._linear.certificate import Certificate, Correction, Tolerance
 from sklearn_losses._linear.newton_system import NewtonSystem
 from sklearn_losses._linear.objective import Objective
 from sklearn_losses._linear.shard import HessianRequest
 from sklearn_losses._linear.stages import stage
-from sklearn_losses.losses._calculus import Curvature
 
 from ..reference import logistic_regression
 from .problems import MULTICLASS, PENALTIES, Case, as_solvers_see, data_for

@@ -9,7 +9,7 @@ import pytest
 from sklearn_losses._linear.certificate import Certificate
 from sklearn_losses._linear.run import Run, Stage, run_all
 from sklearn_losses._linear.solvers.base import Solver
-from sklearn_losses._solvers.result import Status
+from sklearn_losses._optimize.result import Status
 
 from .problems import as_solvers_see, data_for
 

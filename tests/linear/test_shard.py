@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn_losses import LinearLossClassifier
 from sklearn_losses._linear import shard as shard_module
 from sklearn_losses._linear.shard import HessianRequest
-from sklearn_losses._training.linear import parts_of
+from sklearn_losses._linear.training import parts_of
 
 from .problems import as_solvers_see
 

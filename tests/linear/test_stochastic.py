@@ -13,7 +13,7 @@ from sklearn.linear_model import Lasso
 from sklearn.model_selection import cross_val_score
 
 import sklearn_losses as sl
-from sklearn_losses._linear.solvers.rows import RowLoop
+from sklearn_losses._linear.solvers.stochastic.rows import RowLoop
 
 from ..reference import Problem
 

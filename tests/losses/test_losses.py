@@ -12,8 +12,8 @@ from sklearn.base import clone
 
 import sklearn_losses as sl
 from sklearn_losses import losses
-from sklearn_losses.losses._multiclass_calculus import MulticlassCalculus
-from sklearn_losses.losses._scalar_calculus import ScalarCalculus
+from sklearn_losses._calculus.multiclass import MulticlassCalculus
+from sklearn_losses._calculus.scalar import ScalarCalculus
 
 from ..own_losses import SoftHinge, bare_hinge
 from ..reference import MARGIN, RESIDUAL

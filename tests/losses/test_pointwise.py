@@ -7,8 +7,8 @@ from scipy.optimize import brentq, minimize_scalar
 from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance
 
 from sklearn_losses import losses
-from sklearn_losses.losses._pointwise_calculus import PointwiseCalculus, checked_value
-from sklearn_losses.losses._shape import Probes, find_frame
+from sklearn_losses._calculus.pointwise import PointwiseCalculus, checked_value
+from sklearn_losses._calculus.shape import Probes, find_frame
 
 from ..reference import MORE_RESIDUAL, percentage_error
 

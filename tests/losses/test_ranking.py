@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sklearn_losses import losses, mine_triplets
-from sklearn_losses._models.geometry import Geometry
-from sklearn_losses._objective.comparisons import Labels
-from sklearn_losses._objective.ranking import RankingBatches
-from sklearn_losses.losses._ranking_calculus import RankingCalculus
+from sklearn_losses._calculus.ranking import RankingCalculus
+from sklearn_losses._embedding.comparisons import Labels
+from sklearn_losses._embedding.geometry import Geometry
+from sklearn_losses._embedding.objective import RankingBatches
 
 seeded = settings(derandomize=True, deadline=None, max_examples=15, database=None)
 LOSSES = [

@@ -7,15 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sklearn_losses import LinearLossClassifier, LinearLossRegressor, losses
-from sklearn_losses._linear.solvers import dual_sweeps
-from sklearn_losses._linear.solvers.dual_sweeps import (
+from sklearn_losses._linear.solvers.stochastic import dual_sweeps
+from sklearn_losses._linear.solvers.stochastic.dual_sweeps import (
     GatheredSweeps,
     OneOutputSweeps,
     RampSweeps,
     SoftmaxSweeps,
 )
-from sklearn_losses._linear.solvers.sdca import DualAscent
-from sklearn_losses._training.linear import parts_of
+from sklearn_losses._linear.solvers.stochastic.sdca import DualAscent
+from sklearn_losses._linear.training import parts_of
 
 N = 120
 

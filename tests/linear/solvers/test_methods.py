@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
 from sklearn_losses._linear.penalty import Penalty
-from sklearn_losses._linear.solvers.active_set import minimise_quadratic
+from sklearn_losses._linear.solvers.second_order.active_set import minimise_quadratic
 from sklearn_losses._linear.stages import stage
 
 from ..problems import MULTICLASS, PENALTIES, Case, data_for

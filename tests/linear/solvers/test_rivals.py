@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import clone
 
 from sklearn_losses import LinearLossClassifier
-from sklearn_losses._linear.solvers.rivals import Rivals
+from sklearn_losses._linear.solvers.stochastic.rivals import Rivals
 
 from ...reference import Problem
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn_losses import LinearLossClassifier
 from sklearn_losses._data.matrix import as_matrix
 from sklearn_losses._data.moments import Scaler
-from sklearn_losses._linear.solvers.swamping import tamed_in
+from sklearn_losses._linear.solvers.stochastic.swamping import tamed_in
 from sklearn_losses._linear.stages import stage
 
 from ..problems import MULTICLASS, Case

@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 
 from sklearn_losses._linear.run import Run, Stage
-from sklearn_losses._linear.solvers.interior_point import InteriorPoint
-from sklearn_losses._linear.solvers.row_space import RowSpace
-from sklearn_losses._linear.solvers.working_columns import WorkingColumns
-from sklearn_losses._linear.solvers.working_rows import ROUGH_ITERATIONS, WorkingRows, would_suffice
+from sklearn_losses._linear.solvers.second_order.interior_point import InteriorPoint
+from sklearn_losses._linear.solvers.wrappers.row_space import RowSpace
+from sklearn_losses._linear.solvers.wrappers.working_columns import WorkingColumns
+from sklearn_losses._linear.solvers.wrappers.working_rows import (
+    ROUGH_ITERATIONS,
+    WorkingRows,
+    would_suffice,
+)
 from sklearn_losses._linear.stages import stage
-from sklearn_losses._solvers.result import Status
+from sklearn_losses._optimize.result import Status
 
 from ..problems import PENALTIES, Case, as_solvers_see, data_for
 

@@ -1,0 +1,1 @@
+"""What is read from a loss's formula: slopes, convexity, kinks and conjugates."""

@@ -1,0 +1,311 @@
+"""The calculus of a loss of all the class scores.
+
+Two forms have a conjugate that can be written down. Both have the slope q - t, where t depends on
+the target alone and q is a distribution over the classes:
+
+    a softmax link:  log(sum(exp(scores))) - t * scores + constant
+    a maximum link:  max(scores + offsets) - t * scores
+
+For any other convex loss, the conjugate is found row by row: by Newton's method if it is smooth,
+and else from its prox or by a bundle method.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._arrays import clip
+from .._typing import Array
+from ..losses.base import MulticlassLoss
+from ..losses.multiclass import softmax
+from .base import Curvature, ExactCalculus
+from .bundle import Tangent, find_tangent
+from .checks import guarded, require_match, require_separate_rows
+from .shape import Frame, find_shape
+
+SLOPE_NOISE = 1e-7  # within this, a numerical slope counts as the one that was sought
+CHORDS = 256  # along which a loss is tested for convexity
+LINES = 16  # along which it is searched for kinks, and tested far out
+BUNDLED_CELLS = 2**20  # a bundle holds about k^2 numbers for each row; this bounds their memory
+
+
+class MulticlassCalculus(ExactCalculus):
+    """The loss divided by `height`. Its outputs form one block."""
+
+    coupled = True
+
+    def __init__(self, loss: MulticlassLoss, n_classes: int) -> None:
+        self.loss, self.n_classes = loss, n_classes
+        self._value, self._derivative = loss.formula("value"), loss.formula("derivative")
+        self._curvature, self._coupling = loss.formula("curvature"), loss.formula("coupling")
+        self._both, self.prox = loss.formula("value_and_derivative"), loss.formula("prox")
+        self._pieces = loss.formula("pieces")
+        self.typical_slope = 0.5 if loss.log_likelihood else 1.5
+
+        targets, scores = self._probes(7)
+        values = guarded(loss, "value", (7,), self._value, targets, scores)
+        some = [4, 2, 1]
+        apart = guarded(
+            loss, "value", (3,), self._value, targets[some], scores[some], allow_nan=True
+        )
+        require_separate_rows(loss, values[some], apart)
+        if self._derivative:
+            guarded(loss, "derivative", scores.shape, self._derivative, targets, scores)
+        self._divide_by(self._rise())
+        values = values / self.height
+        self.shift_invariant = np.abs(self._value(targets, scores + 1) - values).max() < 1e-9
+        if self._derivative:
+            slopes = self._derivative(targets, scores)
+            nudge = 1e-6 * np.cos(7 * scores)
+            change = self._value(targets, scores + nudge) - values
+            require_match(loss, "derivative", 1e6 * (slopes * nudge).sum(axis=1), 1e6 * change)
+        # A link gives the conjugate, so each is checked here: a wrong one would forge a proof.
+        self.softmax_link, self.max_link, self._t_is_the_target = loss.log_likelihood, False, False
+        if self.softmax_link:
+            t, slopes = self.link_terms(targets), self.value_and_slope(targets, scores)[1]
+            self.softmax_link = bool(np.abs(softmax(scores)[0] - t - slopes).max() < SLOPE_NOISE)
+            self._t_is_the_target = loss.soft_labels and np.abs(t - targets).max() < 1e-15
+            self._t_is_the_target &= self.softmax_link
+        if self._pieces:
+            t, offsets = np.hsplit(self.link_terms(targets), 2)
+            rebuilt = (scores + offsets).max(axis=1) - np.vecdot(t, scores)
+            self.max_link = self.shift_invariant and np.abs(rebuilt - values).max() < 1e-9
+        self.piecewise = self.max_link
+        self.linked = self.softmax_link or self.max_link
+        self.convex, self.kinked = True, self.prox is not None or self.max_link
+        if not self.linked:
+            self._examine()
+        self.goes_flat = self.kinked
+
+    def _rise(self) -> float:
+        """How much the loss changes as the true class's score goes from -1 to 1."""
+        targets = self._probes(count := min(self.n_classes, LINES))[0]
+        true = np.eye(count, self.n_classes)
+        return float(np.abs(self._value(targets, -true) - self._value(targets, true)).mean())
+
+    def _divide_by(self, rise: float) -> None:
+        """Bring the formulas to order 1, unless they are, as every tolerance assumes."""
+        if not (0 < rise < 0.1 or 10 < rise < np.inf):
+            return
+        self.height, both, prox = rise, self._both, self.prox
+
+        def divided(formula: Callable[..., Array] | None, divisor: float = rise) -> Any:
+            return formula and (lambda y, scores: formula(y, scores) / divisor)
+
+        formulas = self._value, self._derivative, self._curvature, self._pieces
+        self._value, self._derivative, self._curvature, self._pieces = map(divided, formulas)
+        self._coupling = divided(self._coupling, rise**0.5)
+        self._both = both and (lambda y, scores: tuple(part / rise for part in both(y, scores)))
+        self.prox = prox and (lambda y, scores, step: prox(y, scores, step / rise))
+
+    @np.errstate(all="ignore")  # a steep loss is infinite at the far scores
+    def _examine(self) -> None:
+        """Find whether the loss is convex, and has kinks, along lines through its scores."""
+        targets, origins = self._probes(LINES)
+        directions = np.roll(origins, 1, axis=0) / 2
+        directions[::2] = np.arange(LINES)[::2, None] % self.n_classes == np.arange(self.n_classes)
+
+        def along(lines: Array, distances: Array) -> Array:
+            own = (lines := lines[:, 0].astype(int)).repeat(distances.shape[1])
+            scores = origins[own] + distances.reshape(-1, 1) * directions[own]
+            return self._value(targets[own], scores).reshape(len(lines), -1)
+
+        shape = find_shape(along, np.arange(LINES), Frame())
+        self.convex = shape.convex and self._lies_below_its_chords()
+        self.kinked |= self.convex and shape.kinked  # only a convex loss has tangents below it
+
+    def _probes(self, count: int) -> tuple[Array, Array]:
+        k = self.n_classes
+        labels = np.arange(count) % k
+        targets = 1.0 * (labels[:, None] == np.arange(k)) if self.loss.soft_labels else labels
+        return targets, 2 * np.sin(np.arange(1.0 * count * k) ** 2).reshape(count, k)
+
+    def _lies_below_its_chords(self) -> bool:
+        targets, middles = self._probes(CHORDS)
+        middles *= np.geomspace(0.2, 10, CHORDS)[:, None]
+        halves = 0.5 * np.roll(middles, 1, axis=0)
+        # Along the true class too, which a random direction would miss among many.
+        halves[::2] = np.arange(CHORDS)[::2, None] % self.n_classes == np.arange(self.n_classes)
+        ends = self._value(targets, middles + halves) + self._value(targets, middles - halves)
+        return bool((2 * self._value(targets, middles) <= ends + 1e-9 * (1 + np.abs(ends))).all())
+
+    def link_terms(self, targets: Array) -> Array:
+        """For a softmax link, t. For a maximum link, t and the offsets, side by side."""
+        if self._t_is_the_target:
+            return targets
+        if targets.ndim > 1 or len(targets) <= self.n_classes:
+            return self._link_terms(targets)
+        return self._terms_by_label.take(targets.astype(np.intp, copy=False), axis=1).T
+
+    @cached_property
+    def _terms_by_label(self) -> Array:
+        return self._link_terms(np.arange(self.n_classes)).T.copy()
+
+    def _link_terms(self, targets: Array) -> Array:
+        zeros = np.zeros((len(targets), self.n_classes), order="F")
+        if self.softmax_link:
+            return 1 / self.n_classes - self.value_and_slope(targets, zeros)[1]
+        offsets = self._pieces(targets, zeros)
+        zeros[:, 0] = 1 + np.ptp(offsets, axis=1)  # the first piece is then the maximum
+        t = -self.value_and_slope(targets, zeros)[1]
+        t[:, 0] += 1
+        return np.hstack([t, offsets])
+
+    def value(self, targets: Array, scores: Array) -> Array:
+        return self._value(targets, scores)[:, None]
+
+    def _nudged(self, targets: Array, scores: Array, width: float) -> Array:
+        """The values with each class's score moved by `width` in turn."""
+        moved, values = scores.astype(float), np.empty(scores.shape, order="F")
+        for k in range(scores.shape[1]):
+            moved[:, k] += width
+            values[:, k] = self._value(targets, moved)
+            moved[:, k] = scores[:, k]
+        return values
+
+    def value_and_slope(self, targets: Array, scores: Array) -> tuple[Array, Array]:
+        if self._both:
+            values, slopes = self._both(targets, scores)
+            return values[:, None], slopes
+        if self._derivative:
+            return self.value(targets, scores), self._derivative(targets, scores)
+        change = self._nudged(targets, scores, 1e-5) - self._nudged(targets, scores, -1e-5)
+        return self.value(targets, scores), change / 2e-5
+
+    def curvature(self, targets: Array, scores: Array, damping: Array | float = 0.0) -> Curvature:
+        if self.softmax_link:
+            probabilities, logs = softmax(scores)
+            if np.count_nonzero(damping):
+                return Curvature.of_springs(probabilities + damping / (1 - logs))
+            return Curvature(probabilities * (1 - probabilities), probabilities)
+        if self._curvature and self._coupling:
+            diagonal = np.abs(self._curvature(targets, scores))
+            return Curvature(diagonal, self._coupling(targets, scores))
+        if self._curvature:
+            return self._from_diagonal(self._curvature(targets, scores))
+        sides = self._nudged(targets, scores, 0.05) + self._nudged(targets, scores, -0.05)
+        return self._from_diagonal((sides - 2 * self.value(targets, scores)) / 0.05**2)
+
+    def _from_diagonal(self, diagonal: Array) -> Curvature:
+        """A Hessian with about this diagonal, and the loss's invariance: exact for two classes."""
+        diagonal = np.abs(diagonal)
+        return Curvature.of_springs(2 * diagonal) if self.shift_invariant else Curvature(diagonal)
+
+    def _tangent(
+        self, targets: Array, scores: Array, step: float, slopes: Array | None = None
+    ) -> Tangent:
+        """The one at the proximal point or, given `slopes`, the one that is nearest to them."""
+        derivative = self._derivative or (self._both and (lambda *given: self._both(*given)[1]))
+        size, found = max(BUNDLED_CELLS // self.n_classes**2, 1), []
+        for rows in (slice(i, i + size) for i in range(0, max(len(scores), 1), size)):
+            value = _of_rows(self._value, targets[rows])
+            slope = derivative and _of_rows(derivative, targets[rows])
+            tilts, within = (None, np.inf) if slopes is None else (slopes[rows], SLOPE_NOISE / 10)
+            found.append(find_tangent(value, slope, scores[rows], step, tilts, within))
+        return Tangent(*map(np.concatenate, zip(*found)))
+
+    def envelope(self, targets: Array, scores: Array, smoothing: Array) -> tuple[Array, Array]:
+        step = float(smoothing[0])
+        if not self.prox:
+            heights, slopes, _ = self._tangent(targets, scores, step)
+            return heights[:, None] - step / 2 * self.by_block(slopes**2), slopes
+        points = self.prox(targets, scores, step)
+        slopes = (scores - points) / step
+        return self.value(targets, points) + step / 2 * self.by_block(slopes**2), slopes
+
+    def envelope_curvature(
+        self, targets: Array, scores: Array, smoothing: Array, damping: Array | float = 0.0
+    ) -> Curvature:
+        step = float(smoothing[0])
+        if not self.prox:
+            _, slopes, held = self._tangent(targets, scores, step)
+            bends = step * self._curvature_beside(targets, scores - step * slopes)
+            return self._from_diagonal(((held + bends) / (1 + bends) + damping) / step)
+        points = self.prox(targets, scores, step)
+        if self._pieces:  # the prox moves those that tie for the maximum as one
+            pieces = self._pieces(targets, points)
+            below = pieces.max(axis=1, keepdims=True) - pieces
+            tied = below < 1e-14 * (1 + np.abs(scores).max(axis=1, keepdims=True))
+            fading = 1 / (step + below * (1 + step) / (damping + 1e-290))  # as for a ramp
+            return Curvature.of_springs(np.where(tied, 1 / step, fading * np.sign(damping)))
+        width, held = 1e-3 * min(step, 1), np.empty_like(scores)
+        for k, nudge in enumerate(width * np.eye(self.n_classes)):
+            held[:, k] = 1 - (self.prox(targets, scores + nudge, step) - points)[:, k] / width
+        return self._from_diagonal((held * (held > 1e-6) + damping) / step)
+
+    def _curvature_beside(self, targets: Array, scores: Array, width: float = 1e-3) -> Array:
+        """The Hessian's diagonal to one side of scores that may lie on a kink. It is the lesser
+        side's, as the other may hold another kink."""
+        sides = (
+            np.diff([self._nudged(targets, scores, i * step) for i in (1, 2, 3)], 2, axis=0)[0]
+            for step in (-width, width)
+        )
+        return clip(np.minimum(*sides), low=0) / width**2
+
+    def nearest_slopes(self, targets: Array, slopes: Array) -> Array:
+        if self.kinked and not (self.prox or self.linked):
+            nearest = self._tangent(targets, np.zeros(slopes.shape), 1.0, slopes).slopes
+            beyond = np.abs(nearest - slopes).max(axis=1, keepdims=True) > SLOPE_NOISE / 2
+            slopes = np.where(beyond, nearest, slopes)
+        if self.linked:
+            t = clip(self.link_terms(targets)[:, : self.n_classes], low=0)
+            slopes = np.maximum(slopes, -t)
+            room = slopes + t
+        elif self.shift_invariant:
+            room = np.abs(slopes)
+        else:
+            return slopes
+        # A row's slopes must sum to zero.
+        return slopes - room * (self.by_block(slopes) / (self.by_block(room) + 1e-300))
+
+    def conjugate_gap(self, targets: Array, scores: Array, slopes: Array) -> tuple[Array, Array]:
+        if self.softmax_link:  # the Kullback-Leibler divergence of q from softmax(scores)
+            values, own = self.value_and_slope(targets, scores)
+            probabilities, logs = softmax(scores)
+            q = clip(slopes - own + probabilities, low=1e-300)
+            return values, self.by_block(q * (np.log(q) - logs))
+        values = self.value(targets, scores)
+        if self.max_link:  # how far, on average under q, a piece lies below the maximum
+            t, offsets = np.hsplit(self.link_terms(targets), 2)
+            pieces = scores + offsets
+            return values, self.by_block(
+                (slopes + t) * (pieces.max(axis=1, keepdims=True) - pieces)
+            )
+        if self.kinked and not self.prox:
+            heights, found, _ = self._tangent(targets, scores, 1.0, slopes)
+            gaps, misses = values - heights[:, None], np.abs(found - slopes).max(axis=1)
+        else:
+            points, misses = self._points_with(targets, scores, slopes)
+            gaps = values - self.value(targets, points) + self.by_block(slopes * (points - scores))
+        return values, np.where(misses[:, None] <= SLOPE_NOISE, np.maximum(gaps, 0), np.inf)
+
+    def _points_with(self, targets: Array, scores: Array, slopes: Array) -> tuple[Array, Array]:
+        """Scores at which the loss has these slopes, and by how much each row's slopes miss."""
+        points = scores.copy()
+        if self.prox:  # the proximal point method, with steps so long that a few are enough
+            for step in 1e2, 1e4, 1e6:
+                before, points = points, self.prox(targets, points + step * slopes, step)
+            return points, np.abs(points - before).max(axis=1) / step
+        misses, rows = np.zeros(len(scores)), np.arange(len(scores))
+        identity = np.eye(self.n_classes)
+        for _ in range(20):  # Newton's method, on the rows that still miss
+            own = self.value_and_slope(targets[rows], points[rows])[1]
+            errors = slopes[rows] - own
+            misses[rows] = np.abs(errors).max(axis=1)
+            missed = misses[rows] > SLOPE_NOISE / 10
+            if not missed.any():
+                break
+            rows, own, errors = rows[missed], own[missed], errors[missed]
+            moved = (self.value_and_slope(targets[rows], points[rows] + 1e-3 * e) for e in identity)
+            hessians = np.stack([(found[1] - own) / 1e-3 for found in moved], axis=2)
+            steps = np.linalg.solve(hessians + SLOPE_NOISE * identity, errors[:, :, None])[:, :, 0]
+            points[rows] += steps / np.maximum(np.abs(steps).max(axis=1, keepdims=True) / 2, 1)
+        return points, misses
+
+
+def _of_rows(formula: Callable[..., Array], targets: Array) -> Callable[[Array, Array], Array]:
+    return lambda rows, scores: formula(targets[rows], scores)

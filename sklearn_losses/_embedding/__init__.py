@@ -1,0 +1,1 @@
+"""The embedder's geometry, its comparisons and their training."""

@@ -1,0 +1,1 @@
+"""Solvers that need only products with X, or with its columns."""

@@ -1,0 +1,1 @@
+"""Solvers that factor a Hessian in each step."""

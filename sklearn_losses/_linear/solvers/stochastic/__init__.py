@@ -1,0 +1,1 @@
+"""Solvers that step on one row at a time."""

@@ -1,0 +1,1 @@
+"""Methods that put another solver to work on an easier problem."""

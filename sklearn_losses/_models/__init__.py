@@ -1,1 +1,0 @@
-"""Models: from parameters to outputs, and the gradient back."""

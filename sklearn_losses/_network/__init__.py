@@ -1,0 +1,1 @@
+"""The multi-layer perceptron: its model, objective, solvers and defaults."""

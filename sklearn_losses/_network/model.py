@@ -1,0 +1,197 @@
+"""The multi-layer perceptron, on standardised inputs, with its parameters in one flat array.
+
+A layer is a (inputs + 1, outputs) matrix whose last row is the intercept. Activations are stored
+as (units + 1, rows) with a last row of ones, so that each layer is one product each way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._data.matrix import Matrix
+from .._data.moments import Scaler
+from .._data.products import multiply_in_pieces
+from .._linear.model import Layers
+from .._typing import Array
+
+
+def _logistic(x: Array) -> None:
+    x *= 0.5
+    np.tanh(x, out=x)
+    x += 1
+    x *= 0.5
+
+
+def _relu(x: Array) -> None:
+    # NumPy vectorises the maximum of two arrays, but not that of an array and a number.
+    np.maximum(x, np.zeros(x.shape[-1], x.dtype), out=x)
+
+
+# The function, in place, and its derivative in terms of its output.
+ACTIVATIONS: dict[str, tuple[Callable[[Array], Any], Callable[[Array], Any]]] = {
+    "relu": (_relu, lambda a: a > 0),
+    "tanh": (lambda x: np.tanh(x, out=x), lambda a: 1 - a * a),
+    "logistic": (_logistic, lambda a: a * (1 - a)),
+    "identity": (lambda x: None, lambda a: 1),
+}
+
+
+@dataclass
+class Network:
+    scaler: Scaler
+    sizes: tuple[int, ...]  # inputs, hidden layers, outputs
+    activation: str
+    dtype: np.dtype
+
+    def __post_init__(self) -> None:
+        self.bounds = [0, *accumulate((a + 1) * b for a, b in pairwise(self.sizes))]
+
+    def layers(self, flat: Array) -> list[Array]:
+        """Views of a flat array, one for each layer."""
+        spans = zip(pairwise(self.bounds), self.sizes[1:])
+        return [flat.ravel()[start:stop].reshape(-1, width) for (start, stop), width in spans]
+
+    def initial(self, rng: np.random.Generator) -> Array:
+        """Orthogonal weights. Hidden units come in mirrored pairs, so none starts out dead."""
+        params = np.zeros(self.bounds[-1], self.dtype)
+        *hidden, last = self.layers(params)
+        gain = {"relu": 1.4, "logistic": 3.0}.get(self.activation, 1.0)
+        for layer in hidden:
+            inputs, units = len(layer) - 1, layer.shape[1]
+            half = _orthogonal(rng, inputs, (units + 1) // 2)
+            layer[:-1] = gain * np.hstack([half, -half])[:, :units]
+            # With few inputs, units that all bend at the centre would repeat one another.
+            layer[-1] = rng.normal(0, 0.5 if units > 2 * inputs else 0.05, units)
+        last[:-1] = 0.1 * _orthogonal(rng, len(last) - 1, last.shape[1])
+        self.layers(params)[0][:-1] *= self.scaler.factor[:, None] > 0
+        return params
+
+    def penalty_factor(self) -> Array:
+        """1 for each weight and 0 for each intercept."""
+        factor = np.zeros(self.bounds[-1])
+        for layer in self.layers(factor):
+            layer[:-1] = 1
+        return factor
+
+    def export(self, params: Array) -> Layers:
+        layers = self.layers(params.astype(float, copy=False))
+        first, *rest = [(layer[:-1].T, layer[-1]) for layer in layers]
+        return [self.scaler.to_raw(*first), *rest]
+
+    def load(self, layers: Layers) -> Array:
+        scaled = [self.scaler.from_raw(*layers[0]), *layers[1:]]
+        pieces = [piece for weights, intercept in scaled for piece in (weights.T, intercept)]
+        return np.concatenate(pieces, axis=None, dtype=self.dtype)
+
+
+def _orthogonal(rng: np.random.Generator, inputs: int, outputs: int) -> Array:
+    """Columns of unit length on average, as far from one another as they can be."""
+    weights = rng.standard_normal((max(inputs, outputs), min(inputs, outputs)))
+    if min(inputs, outputs) <= 16:  # longer random vectors are nearly orthogonal already
+        weights = np.linalg.qr(weights)[0] * np.sqrt(len(weights))
+    return (weights if inputs >= outputs else weights.T) / np.sqrt(inputs)
+
+
+class DenseInput:
+    """Standardised rows of a dense matrix."""
+
+    def __init__(self, network: Network, matrix: Matrix) -> None:
+        from .._data import kernels
+
+        self.X, self.scaler, self.dtype = kernels.read_only(matrix.X), network.scaler, network.dtype
+        self.gather, self.batch = kernels.gather_scaled, np.empty((0, 0))
+
+    def select(self, rows: Array) -> None:
+        if len(self.batch) != len(rows):
+            self.batch = np.ones((len(rows), self.X.shape[1] + 1), self.dtype)
+        self.gather(self.X, rows, self.scaler.centre, self.scaler.factor, self.batch)
+
+    def forward(self, layer: Array, out: Array) -> None:
+        multiply_in_pieces(layer.T, self.batch.T, out)
+
+    def backward(self, slopes: Array, out: Array) -> None:
+        multiply_in_pieces(self.batch.T, slopes.T, out)
+
+
+class SparseInput:
+    """Scaled rows of a sparse matrix. Their centring is applied to the products."""
+
+    def __init__(self, network: Network, matrix: Matrix) -> None:
+        self.X, self.scaler, self.dtype = matrix.X, network.scaler, network.dtype
+        self.shift = (self.scaler.centre * self.scaler.factor).astype(self.dtype)
+
+    def select(self, rows: Array) -> None:
+        raw: Any = self.X[rows]
+        values = (raw.data * self.scaler.factor[raw.indices]).astype(self.dtype)
+        self.batch = sp.csr_array((values, raw.indices, raw.indptr), shape=raw.shape)
+
+    def forward(self, layer: Array, out: Array) -> None:
+        out[:] = (self.batch @ layer[:-1] + (layer[-1] - self.shift @ layer[:-1])).T
+
+    def backward(self, slopes: Array, out: Array) -> None:
+        slopes.sum(axis=1, out=out[-1])
+        np.multiply(self.shift[:, None], -out[-1], out=out[:-1])
+        out[:-1] += self.batch.T @ slopes.T
+
+
+class Passes:
+    """Forward and backward passes over batches of one matrix, in buffers that are reused."""
+
+    def __init__(self, network: Network, matrix: Matrix, dropout: float = 0.0) -> None:
+        self.network, self.dropout = network, dropout
+        self.input = (SparseInput if matrix.sparse else DenseInput)(network, matrix)
+        self.activate, self.derivative = ACTIVATIONS[network.activation]
+        self._buffers: dict[int, list[tuple[Array, Array]]] = {}
+        self._rows: Array | None = None
+
+    def forward(
+        self, layers: list[Array], rows: Array, rng: np.random.Generator | None = None
+    ) -> Array:
+        """The outputs for these rows, as (rows, outputs). With `rng`, units drop out."""
+        if rows is not self._rows:
+            self.input.select(rows)
+            self._rows = rows
+        if len(rows) not in self._buffers:
+            if len(self._buffers) > 1:  # keep the full batch, and one other
+                self._buffers.popitem()
+            self._buffers[len(rows)] = [
+                (
+                    np.ones((units + 1, len(rows)), layers[0].dtype),
+                    np.empty((units, len(rows)), layers[0].dtype),
+                )
+                for units in self.network.sizes[1:]
+            ]
+        self.buffers = self._buffers[len(rows)]
+        self.gates = []
+        self.input.forward(layers[0], self.buffers[0][0][:-1])
+        for layer, ((below, _), (above, _)) in zip(layers[1:], pairwise(self.buffers)):
+            units = below[:-1]
+            self.activate(units)
+            gate = self.derivative(units)
+            if self.dropout and rng:
+                kept = rng.random(units.shape, np.float32) >= self.dropout
+                kept = kept * units.dtype.type(1 / (1 - self.dropout))
+                units *= kept
+                gate = gate * kept
+            self.gates.append(gate)
+            multiply_in_pieces(layer.T, below, above[:-1])
+        return self.buffers[-1][0][:-1].T
+
+    def backward(self, layers: list[Array], slopes: Array, gradients: list[Array]) -> None:
+        """Write the gradient of the last forward pass, from its gradient in the outputs."""
+        slopes = slopes.T.astype(layers[0].dtype, copy=False)
+        for i in range(len(layers) - 1, 0, -1):
+            activations, below = self.buffers[i - 1]
+            multiply_in_pieces(activations, slopes.T, gradients[i])
+            # BLAS does not serve a product over a single term.
+            product = np.multiply if len(slopes) == 1 else multiply_in_pieces
+            product(layers[i][:-1], slopes, below)
+            slopes = below
+            slopes *= self.gates[i - 1]
+        self.input.backward(slopes, gradients[0])

@@ -1,0 +1,1 @@
+"""What the solvers of linear models and of networks share."""

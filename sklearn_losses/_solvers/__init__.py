@@ -1,1 +1,0 @@
-"""Solvers: each takes an objective and returns a `Result`."""

@@ -1,0 +1,1 @@
+"""What an estimator and a model exchange: a task, its units, and the trained layers."""
