@@ -32,9 +32,9 @@ from ._input.comparisons import (
     validation_comparisons,
 )
 from ._input.datasets import checked_moments
-from ._linear.model import Layers
 from ._network.input_scale import clipped
 from ._optimize.result import Status
+from ._task.layers import Layers
 from ._task.predictor import Link, Predictor
 from ._task.stream import Stream
 from ._task.task import WarmStart

@@ -12,8 +12,9 @@ from ._estimators.classifier import Classifier
 from ._estimators.regressor import Regressor
 from ._estimators.supervised import SupervisedEstimator
 from ._input.columns import read_bounds, read_factors
-from ._linear.model import Layers, exactly_within
+from ._linear.model import exactly_within
 from ._linear.training import LinearTask, train_linear
+from ._task.layers import Layers
 from ._task.task import Monitor, Task, Trained
 from ._typing import Array
 

@@ -11,9 +11,8 @@ from ._estimators.base import Attributes
 from ._estimators.classifier import Classifier
 from ._estimators.regressor import Regressor
 from ._estimators.supervised import SupervisedEstimator
-from ._linear.model import Layers
-from ._network.model import ACTIVATIONS
 from ._network.training import default_alpha, train_network
+from ._task.layers import ACTIVATIONS, Layers
 from ._task.predictor import Predictor
 from ._task.task import Monitor, Task, Trained
 from ._typing import Array

@@ -11,13 +11,13 @@ import numpy as np
 from .._calculus.ranking import RankingCalculus
 from .._data.moments import Moments
 from .._data.samples import Samples
-from .._linear.model import Layers
 from .._network.descent import MinibatchDescent
 from .._network.input_scale import input_scaler, nonzero_weights
 from .._network.model import Network, Passes
 from .._network.training import NetworkSettings, build_network, run_descent, run_lbfgs
 from .._runtime import require_memory
 from .._task.evaluation import Validator
+from .._task.layers import Layers
 from .._task.predictor import Predictor
 from .._task.task import Monitor, Trained, WarmStart
 from .._typing import Array
@@ -86,7 +86,7 @@ def train_embedding(
     scaler = input_scaler(task.moments, nonzero_weights(task.samples) / task.samples.shape[0])
     network = build_network(settings, scaler, task.n_components, task.samples.dtype, rows)
     start = (
-        task.start.parameters(network, network.sizes)
+        task.start.parameters(network, network.sizes, network=True)
         if task.start
         else _initial(task, network, rng)
     )

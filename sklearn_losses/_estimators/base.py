@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._input.features import is_dask, read_columns, refuse_values
 from .._input.offsets import for_outputs, read_offset
-from .._linear.model import Layers
 from .._optimize.result import Status
 from .._runtime import ignoring_float_errors
 from .._task.evaluation import Predict, Validator
+from .._task.layers import Layers
 from .._task.predictor import Link, Predictor
 from .._task.task import Monitor, Trained
 from .._task.units import Units

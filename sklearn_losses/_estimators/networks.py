@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._linear.model import Layers
 from .._network.training import TOL, NetworkSettings, choose_solver
+from .._task.layers import Layers
 from .._typing import Array
 from . import parameters
 from .base import Attributes

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._network.model import ACTIVATIONS
+from .._task.layers import ACTIVATIONS
 
 Rule = tuple[Callable[[Any], bool | np.bool_], str]
 # Built once: making these unions at each check would show in a call to `partial_fit`.

@@ -16,9 +16,9 @@ from .._data.wild import ColumnMoments
 from .._input.datasets import checked_moments, read_dataset, read_samples
 from .._input.features import is_dask
 from .._input.labels import ClassWeights
-from .._linear.model import Layers
 from .._task import evaluation
 from .._task.convex_start import with_convex_start
+from .._task.layers import Layers
 from .._task.predictor import Predictor
 from .._task.stream import Stream, TargetSample
 from .._task.task import Monitor, Task, Trained, WarmStart, normalised

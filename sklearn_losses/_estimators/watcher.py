@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from .._linear.model import Layers
 from .._task.evaluation import Validator
+from .._task.layers import Layers
 from .._task.task import Trained
 from .progress import Progress
 

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._data.moments import Scaler
+from .._task.layers import Layers
 from .._typing import Array
-
-Layers = list[tuple[Array, Array]]  # weights (outputs, inputs) and intercepts, in the units of X
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,13 @@ from .._data.samples import Samples
 from .._optimize.epochs import Cycles, run_epochs
 from .._optimize.result import Result, Status
 from .._runtime import require_memory
+from .._task.layers import Layers
 from .._task.task import Monitor, Task, Trained, watching
 from .._threads import one_blas_thread
 from .._typing import Array
 from .aliases import without_aliases
 from .auto import plan
-from .model import Layers, LinearModel, rounded_inwards
+from .model import LinearModel, rounded_inwards
 from .penalty import Penalty
 from .problem import Problem, standardising
 from .run import Run, run_all

@@ -13,9 +13,9 @@ from typing import TypeVar
 from .._arrays import widened
 from .._data.matrix import Sparse
 from .._data.samples import Samples
+from .._task.layers import Layers
 from .._task.task import Monitor, Task, Trained, WarmStart
 from .._typing import Array
-from .model import Layers
 
 T = TypeVar("T", bound=Task)
 

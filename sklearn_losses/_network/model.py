@@ -6,7 +6,6 @@ as (units + 1, rows) with a last row of ones, so that each layer is one product 
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
@@ -17,29 +16,8 @@ import scipy.sparse as sp
 from .._data.matrix import Matrix
 from .._data.moments import Scaler
 from .._data.products import multiply_in_pieces
-from .._linear.model import Layers
+from .._task.layers import ACTIVATIONS, Layers
 from .._typing import Array
-
-
-def _logistic(x: Array) -> None:
-    x *= 0.5
-    np.tanh(x, out=x)
-    x += 1
-    x *= 0.5
-
-
-def _relu(x: Array) -> None:
-    # NumPy vectorises the maximum of two arrays, but not that of an array and a number.
-    np.maximum(x, np.zeros(x.shape[-1], x.dtype), out=x)
-
-
-# The function, in place, and its derivative in terms of its output.
-ACTIVATIONS: dict[str, tuple[Callable[[Array], Any], Callable[[Array], Any]]] = {
-    "relu": (_relu, lambda a: a > 0),
-    "tanh": (lambda x: np.tanh(x, out=x), lambda a: 1 - a * a),
-    "logistic": (_logistic, lambda a: a * (1 - a)),
-    "identity": (lambda x: None, lambda a: 1),
-}
 
 
 @dataclass

@@ -216,7 +216,11 @@ def _visits(samples: Samples, streaming: bool) -> tuple[Array, Array]:
 
 
 def _first_parameters(task: Task, network: Network, rng: np.random.Generator) -> Array:
-    start = task.start.parameters(network, network.sizes) if task.start else network.initial(rng)
+    start = (
+        task.start.parameters(network, network.sizes, network=True)
+        if task.start
+        else network.initial(rng)
+    )
     if not (first := network.layers(start)[0])[:-1].any():  # every column was constant so far
         first[:] = network.layers(network.initial(rng))[0]
     return start

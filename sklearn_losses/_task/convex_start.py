@@ -14,11 +14,11 @@ import numpy as np
 from .._calculus.base import Calculus
 from .._calculus.multiclass import MulticlassCalculus
 from .._calculus.scalar import ScalarCalculus
-from .._linear.model import Layers
 from .._typing import Array
 from ..losses import CrossEntropy, Huber, Logistic, MulticlassLoss, ResidualLoss
 from ..losses.base import is_general
 from .label_weights import LabelWeighted
+from .layers import Layers
 from .stream import Stream
 from .task import Monitor, Task, Trained, WarmStart
 

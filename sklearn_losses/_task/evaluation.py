@@ -11,8 +11,8 @@ from .._calculus.base import Calculus
 from .._data.matrix import Dense
 from .._data.moments import Moments
 from .._data.samples import Dataset, Samples
-from .._linear.model import Layers
 from .._typing import Array
+from .layers import Layers
 from .predictor import Predictor
 from .units import Units
 

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.matrix import as_matrix, row_blocks
-from .._linear.model import Layers
-from .._network.model import ACTIVATIONS
 from .._typing import Array
 from ..losses.ranking import unit_rows
+from .layers import ACTIVATIONS, Layers
 
 LEAST_MULTIPLIER = 1e-3
 

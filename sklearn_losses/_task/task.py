@@ -12,10 +12,9 @@ from .._calculus.base import Calculus
 from .._data.moments import Scaler
 from .._data.samples import Dataset, Samples
 from .._data.wild import ColumnMoments
-from .._linear.model import Layers, LinearModel
-from .._network.model import Network
 from .._optimize.result import Result, Status
 from .._typing import Array
+from .layers import Layers, Model
 from .stream import Optimiser, Scaling, Stream
 from .units import Units
 
@@ -38,7 +37,7 @@ class WarmStart:
             )
         return self.units.standardised(self.fitted)
 
-    def parameters(self, model: LinearModel | Network, sizes: tuple[int, ...]) -> Array:
+    def parameters(self, model: Model, sizes: tuple[int, ...], network: bool = False) -> Array:
         """Parameters of `model`, whose scaler is that of the new data, for a stochastic solver.
 
         A column or target can turn out to be on quite another scale than it seemed. What was
@@ -49,8 +48,8 @@ class WarmStart:
             return params
         grown = np.abs(params).max() > 2 * old.largest + 0.5
         # A network whose first weights shrink is slow to learn again; a linear model is not.
-        if grown or (isinstance(model, Network) and _mostly_narrower(model.scaler, old)):
-            as_before = replace(model, scaler=Scaler(old.centre, old.factor))
+        if grown or (network and _mostly_narrower(model.scaler, old)):
+            as_before = replace(model, scaler=Scaler(old.centre, old.factor))  # type: ignore[type-var]
             return as_before.load(self.stream.units.standardised(self.fitted))
         return params
 
@@ -97,9 +96,7 @@ class Monitor(Protocol):
         monitor may keep. True asks the solver to stop."""
 
 
-def watching(
-    monitor: Monitor | None, model: LinearModel | Network
-) -> Callable[[Callable[[], Array]], bool] | None:
+def watching(monitor: Monitor | None, model: Model) -> Callable[[Callable[[], Array]], bool] | None:
     """The monitor, for a solver that reports the parameters of `model`."""
     if monitor is None:
         return None
@@ -125,7 +122,7 @@ class Trained:
     def of(
         cls,
         result: Result,
-        model: LinearModel | Network,
+        model: Model,
         dtype: np.dtype,
         solver: str,
         optimiser: Optimiser | None = None,

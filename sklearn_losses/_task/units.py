@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._linear.model import Layers
 from .._typing import Array
+from .layers import Layers
 
 
 @dataclass(frozen=True)
