@@ -13,7 +13,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from .._typing import Array
-from ..losses.base import Loss
+from ..losses import Loss
 
 
 class Curvature(NamedTuple):
@@ -27,25 +27,25 @@ class Curvature(NamedTuple):
         """The change in the slopes that these changes in the scores bring."""
         if self.coupling is None:
             return self.diagonal * changes
-        pulls = self.coupling * changes
-        return self.diagonal * changes - self.coupling * (pulls.sum(axis=1, keepdims=True) - pulls)
+        terms = self.coupling * changes
+        return self.diagonal * changes - self.coupling * (terms.sum(axis=1, keepdims=True) - terms)
 
     def scaled(self, factors: Array) -> Curvature:
         coupling = None if self.coupling is None else self.coupling * np.sqrt(factors)
         return Curvature(self.diagonal * factors, coupling)
 
     @classmethod
-    def of_springs(cls, stiffness: Array) -> Curvature:
-        """diag(s) - s s' / sum(s): springs that tie each score to a common level, which is free.
-        Adding one number to all the scores meets no resistance."""
-        largest = stiffness.max(axis=1, keepdims=True)
-        is_largest = stiffness == largest
+    def centred(cls, weights: Array) -> Curvature:
+        """diag(w) - w w' / sum(w), the Hessian of min over c of sum(w * (scores - c)^2) / 2.
+        Adding one number to all the scores changes no slope."""
+        largest = weights.max(axis=1, keepdims=True)
+        is_largest = weights == largest
         # Summed without the largest, which would round the others away.
-        rest = (stiffness * ~is_largest).sum(axis=1, keepdims=True)
+        rest = (weights * ~is_largest).sum(axis=1, keepdims=True)
         rest += largest * (is_largest.sum(axis=1, keepdims=True) - 1)
         total = largest + rest + 1e-300
-        others = np.where(is_largest, rest, total - stiffness)
-        return cls(stiffness * others / total, stiffness / np.sqrt(total))
+        others = np.where(is_largest, rest, total - weights)
+        return cls(weights * others / total, weights / np.sqrt(total))
 
 
 class Calculus(ABC):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._typing import Array
-from ..losses.base import Loss
+from ..losses import Loss
 
 
 def guarded(

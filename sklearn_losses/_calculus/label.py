@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._typing import Array
-from ..losses.base import PointwiseLoss
+from ..losses import PointwiseLoss
 from .base import Curvature
 from .pointwise import PointwiseCalculus, checked_value, require_pointwise, trial_pairs
 from .ramps import Ramps, find_ramps

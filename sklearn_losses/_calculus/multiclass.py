@@ -20,7 +20,7 @@ import numpy as np
 
 from .._arrays import clip
 from .._typing import Array
-from ..losses.base import MulticlassLoss
+from ..losses import MulticlassLoss
 from ..losses.multiclass import softmax
 from .base import Curvature, ExactCalculus
 from .bundle import Tangent, find_tangent
@@ -180,7 +180,7 @@ class MulticlassCalculus(ExactCalculus):
         if self.softmax_link:
             probabilities, logs = softmax(scores)
             if np.count_nonzero(damping):
-                return Curvature.of_springs(probabilities + damping / (1 - logs))
+                return Curvature.centred(probabilities + damping / (1 - logs))
             return Curvature(probabilities * (1 - probabilities), probabilities)
         if self._curvature and self._coupling:
             diagonal = np.abs(self._curvature(targets, scores))
@@ -193,7 +193,7 @@ class MulticlassCalculus(ExactCalculus):
     def _from_diagonal(self, diagonal: Array) -> Curvature:
         """A Hessian with about this diagonal, and the loss's invariance: exact for two classes."""
         diagonal = np.abs(diagonal)
-        return Curvature.of_springs(2 * diagonal) if self.shift_invariant else Curvature(diagonal)
+        return Curvature.centred(2 * diagonal) if self.shift_invariant else Curvature(diagonal)
 
     def _tangent(
         self, targets: Array, scores: Array, step: float, slopes: Array | None = None
@@ -231,7 +231,7 @@ class MulticlassCalculus(ExactCalculus):
             below = pieces.max(axis=1, keepdims=True) - pieces
             tied = below < 1e-14 * (1 + np.abs(scores).max(axis=1, keepdims=True))
             fading = 1 / (step + below * (1 + step) / (damping + 1e-290))  # as for a ramp
-            return Curvature.of_springs(np.where(tied, 1 / step, fading * np.sign(damping)))
+            return Curvature.centred(np.where(tied, 1 / step, fading * np.sign(damping)))
         width, held = 1e-3 * min(step, 1), np.empty_like(scores)
         for k, nudge in enumerate(width * np.eye(self.n_classes)):
             held[:, k] = 1 - (self.prox(targets, scores + nudge, step) - points)[:, k] / width

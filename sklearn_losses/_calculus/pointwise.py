@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from .._typing import Array
-from ..losses.base import PointwiseLoss
+from ..losses import PointwiseLoss
 from .base import Curvature, ExactCalculus
 from .checks import (
     guarded,

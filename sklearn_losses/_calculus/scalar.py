@@ -9,7 +9,7 @@ import numpy as np
 
 from .._arrays import clip
 from .._typing import Array
-from ..losses.base import Loss, ResidualLoss
+from ..losses import Loss, ResidualLoss
 from .base import Calculus, Curvature, ExactCalculus, PerOutput
 from .checks import (
     guarded,

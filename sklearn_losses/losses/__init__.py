@@ -1,8 +1,8 @@
 """Losses: functions of targets and model outputs, and the base classes for writing your own."""
 
+from ._loss import Loss
 from ._names import get
 from .base import (
-    Loss,
     MarginFunction,
     MarginLoss,
     MulticlassLoss,

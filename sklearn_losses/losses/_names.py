@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 from . import bounded, deviance, margin, multiclass, ranking, residual
-from .base import Loss, MarginLoss, PointwiseFunction, takes_y_and_score
+from ._loss import Loss
+from .base import MarginLoss, PointwiseFunction
 
 NAMES: dict[str, type[Loss]] = {
     "hinge": margin.Hinge,
@@ -90,6 +93,16 @@ def choices(families: tuple[type[Loss], ...]) -> str:
     """The trainable losses of these families, for an error message."""
     names = [n for n, kind in NAMES.items() if _suits(kind, families) and not kind.untrainable]
     return f"{', '.join(map(repr, names))}, or a {' or '.join(f.__name__ for f in families)} object"
+
+
+def takes_y_and_score(function: Callable[..., Any]) -> bool:
+    """Whether a bare function needs two arguments, and not a margin or residual alone."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # compiled functions may have no signature
+        return getattr(function, "nin", 1) == 2
+    kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    return sum(p.kind in kinds and p.default is p.empty for p in parameters) == 2
 
 
 def resolve(loss: Any, families: tuple[type[Loss], ...], wrapper: Any, purpose: str) -> Loss:

@@ -1,4 +1,4 @@
-"""Classification losses with a ceiling, on which a far, mislabelled row no longer pulls.
+"""Classification losses with a ceiling, on which a far, mislabelled row has no slope.
 
 None is convex. Each has a form for two classes, and one that couples three or more.
 """
@@ -10,7 +10,8 @@ from typing import ClassVar
 import numpy as np
 
 from .._typing import Array
-from .base import Loss, MarginLoss, MulticlassLoss
+from ._loss import Loss
+from .base import MarginLoss, MulticlassLoss
 from .margin import Hinge, Logistic
 from .multiclass import MulticlassHinge, softmax
 

@@ -59,7 +59,7 @@ class SquaredHinge(MarginLoss):
 
 
 class ModifiedHuber(MarginLoss):
-    """max(0, 1 - m)^2 for m >= -1, else -4m: a squared hinge that outliers pull less."""
+    """max(0, 1 - m)^2 for m >= -1, else -4m: a squared hinge with less slope at outliers."""
 
     @staticmethod
     def value(margin: Array) -> Array:

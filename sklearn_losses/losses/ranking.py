@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._typing import Array
-from .base import Loss, as_columns
+from ._arguments import as_columns
+from ._loss import Loss
 
 MINING = ("all", "hard", "semihard")
 

@@ -21,7 +21,8 @@ from ..losses import (
     ResidualLoss,
     get,
 )
-from ..losses.base import is_general, takes_y_and_score
+from ..losses._names import takes_y_and_score
+from ..losses.base import is_general
 from ._fitted import class_indices, final_model, read_targets
 from ._style import COLOURS, DASHES, GREY, RED, add_legend, axes, label_axes
 

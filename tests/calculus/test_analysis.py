@@ -59,7 +59,7 @@ def test_a_finely_rounded_corner_gets_a_true_gap_after_a_wider_one(h, of_y_and_s
 
 ALONE = """
 import importlib, sys
-from tests.losses.test_analysis import NEARLY_EQUAL, fitted
+from tests.calculus.test_analysis import NEARLY_EQUAL, fitted
 
 results = []
 for case in NEARLY_EQUAL:

@@ -146,7 +146,7 @@ class MaximumTerm(Term):
         self.stiffest = self.stiffness.argmax(axis=0), np.arange(len(self.weights))
         self.shares = self.stiffness / self.stiffness.sum(axis=0)
         self.pull = self._levelled(arguments + self.offsets)
-        return Curvature.of_springs(self.stiffness.T)
+        return Curvature.centred(self.stiffness.T)
 
     def _levelled(self, heights: Array) -> Array:
         """The springs' forces, once their common level has settled. Heights are measured from the
