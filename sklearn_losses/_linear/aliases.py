@@ -31,10 +31,7 @@ def without_aliases(problem: Problem) -> Problem:
     if problem.data.dtype != np.float32:
         return problem
     penalty, scaler = problem.raw_penalty, problem.model.scaler
-    free = (penalty.strength == 0) & (scaler.factor > 0)
-    if penalty.bounds is not None:
-        free &= np.isinf(penalty.bounds).all(axis=0)
-    columns = np.flatnonzero(free)
+    columns = np.flatnonzero((penalty.strength == 0) & ~penalty.bounded & (scaler.factor > 0))
     if not (1 < len(columns) < problem.data.shape[0] and affordable(1, len(columns))):
         return problem
     if not len(aliased := _aliased(problem, columns)):

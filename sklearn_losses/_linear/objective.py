@@ -142,7 +142,7 @@ class Objective:
         correction = None
         if system is not None:
             residual, slopes = self.gradient, self.penalty_slopes
-            if self.penalty.smoothing is None and not self.problem.penalty.smooth:
+            if self.penalty.smoothing is None and not self.problem.penalty.quadratic:
                 residual = self.kkt_violation()
                 slopes = slopes + (residual - self.gradient)
             correction = Correction(system, slopes, residual, self.values)

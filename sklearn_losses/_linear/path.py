@@ -21,7 +21,7 @@ import numpy as np
 from .._optimize.result import Status
 from .._typing import Array
 from .certificate import Certificate, Tolerance
-from .penalty import Penalty
+from .elastic_net import ElasticNet
 from .problem import Problem
 from .run import Make, Run, Stage
 from .solvers.base import Solver
@@ -85,8 +85,8 @@ def _start(problem: Problem, recent: list[Run]) -> Array:
     if len(recent) == 1 or levels[0] == levels[1]:
         return last
     ahead = last + (last - recent[0].best) * ((levels[2] - levels[1]) / (levels[1] - levels[0]))
-    if problem.penalty.l1 is not None:  # a weight that reaches zero stays there
-        ahead *= (ahead * last > 0) | (problem.penalty.l1 == 0)
+    # Under L1, a weight that reaches zero stays there.
+    ahead *= (ahead * last > 0) | (problem.penalty.steepness == 0)
     ahead = problem.penalty.within_bounds(ahead)
     if levels[0] - levels[2] < SHORT_STRETCH:
         return ahead
@@ -101,14 +101,14 @@ def _start(problem: Problem, recent: list[Run]) -> Array:
 def _level(problem: Problem) -> float:
     """A number in proportion to alpha."""
     penalty = problem.raw_penalty
-    return penalty.l2.sum() + (0 if penalty.l1 is None else penalty.l1.sum())
+    return penalty.l2.sum() + penalty.steepness.sum()
 
 
 def _side_by_side(problems: Sequence[Problem], method: Method) -> Sequence[Run | None]:
     """A run for each problem, or None for one that is left to be solved alone."""
     weakest, unsolved = problems[-1], [None] * len(problems)
     (n_rows, n_columns), k = weakest.data.shape, weakest.n_outputs
-    separable = weakest.penalty.smooth and not weakest.calculus.coupled
+    separable = weakest.penalty.quadratic and not weakest.calculus.coupled
     if len(problems) < FEWEST_TOGETHER or not separable or n_columns > min(n_rows, 100):
         return unsolved
     stage = method.plan(weakest)[0]
@@ -119,7 +119,7 @@ def _side_by_side(problems: Sequence[Problem], method: Method) -> Sequence[Run |
         weakest,
         data=samples.with_outputs(np.tile(np.arange(k), len(problems))),
         n_outputs=k * len(problems),
-        raw_penalty=Penalty(np.repeat([each.raw_penalty.l2 for each in problems], k, axis=0)),
+        raw_penalty=ElasticNet(np.repeat([each.raw_penalty.l2 for each in problems], k, axis=0)),
     )
     max_iter = min(method.max_iter, MOST_ITERATIONS)
     stage = stage._replace(make=partial(_EachAsIfAlone, stage.make, k, method.tol))

@@ -1,170 +1,195 @@
-"""The penalty on the weights. Methods work element by element, on arrays of (outputs, width)."""
+"""What the solvers and the duality gap ask of a penalty g on the weights.
+
+To add one, subclass `Penalty`, and name it in `training.parts_of`. L-BFGS fits any penalty, and the
+gap proves it. The other solvers are written for `ElasticNet`, and refuse the rest.
+"""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from .._typing import Array
 
 
-@dataclass(frozen=True)
-class Penalty:
-    """l2 / 2 * x^2 + l1 * |x|, for x from `lower` to `upper`, with a strength for each column.
+class Penalty(ABC):
+    """A convex function g >= 0 of one output's weights, which is least where they are nearest zero.
 
-    `l1` is None where there is none, and so are the bounds, which come as a pair. With neither,
-    `l2` may have a row for each output.
+    Weights x and slopes v have shape (outputs, columns). Each output is penalised on its own.
+
+    Attributes
+    ----------
+    l2 : for each column, the multiple of x^2 / 2 that solvers may take out of g and treat exactly.
+        It is zero unless a subclass sets it and overrides `without_l2`.
+    steepness : for each column, a typical slope of the rest of g: for L1, its strength. It sets
+        the solvers' scales, and is zero for a column that the rest leaves alone.
+    quadratic : whether the L2 part is all of g.
     """
 
-    l2: Array
-    l1: Array | None = None
-    bounds: tuple[Array, Array] | None = None
+    quadratic = False
 
-    @property
-    def smooth(self) -> bool:
-        return self.l1 is None and self.bounds is None
+    def __init__(self, steepness: Array) -> None:
+        self.l2, self.steepness = np.zeros(steepness.shape), steepness
+
+    @abstractmethod
+    def value(self, x: Array) -> Array:
+        """g(x), for each output."""
+
+    @abstractmethod
+    def prox(self, x: Array, step: Array | float) -> Array:
+        """The z that minimises g(z) + sum((z - x)^2 / (2 * step)). Each weight has its own step."""
+
+    @abstractmethod
+    def conjugate_gap(self, x: Array, slopes: Array) -> Array:
+        """g(x) + g*(v) - v . x for each output: the height of g above its tangent of slope v.
+
+        The slopes have been through `nearest_slopes`, so the conjugate g* is finite.
+        """
+
+    @abstractmethod
+    def nearest_slopes(self, slopes: Array) -> Array:
+        """The nearest slopes at which the conjugate is finite. Those that need no move come back
+        exactly. It must stay finite if any of them is then moved towards zero."""
+
+    @abstractmethod
+    def nearest_subgradient(self, x: Array, slopes: Array) -> Array:
+        """The gradient at x or, at a kink, the subgradient that is nearest to `slopes`."""
+
+    @abstractmethod
+    def curvature(self, x: Array) -> Array:
+        """The diagonal of the Hessian. It is infinite for a weight at a kink or a bound."""
+
+    @abstractmethod
+    def times(self, multiple: float) -> Penalty:
+        """multiple * g."""
+
+    def within_bounds(self, x: Array) -> Array:
+        """The nearest weights at which g is finite."""
+        return x
+
+    def without_l2(self) -> Penalty:
+        return self
+
+    def on_parameters(self, factor: Array) -> Penalty:
+        """The same penalty on weights / factor, and none on an intercept that follows them."""
+        return _OnParameters(self, factor)
 
     @property
     def strength(self) -> Array:
-        """L2 and L1 on one scale: that of the variance of a column which they would hold back."""
-        return self.l2 if self.l1 is None else self.l2 + self.l1**2
+        """Both parts on one scale: that of the variance of a column which they would hold back."""
+        return self.l2 if self.quadratic else self.l2 + self.steepness**2
 
-    def on_parameters(self, factor: Array) -> Penalty:
-        """From a penalty on weights to the same on weights / factor, with none on an intercept."""
-
-        def extended(values: Array, last: float = 0.0) -> Array:
-            whole = np.empty((*values.shape[:-1], len(factor) + 1))
-            whole[..., :-1], whole[..., -1] = values, last
-            return whole
-
-        l1, bounds = None if self.l1 is None else extended(self.l1 * factor), None
-        if self.bounds is not None:
-            # A column that cannot matter has a weight of 0 whatever its parameter.
-            lower, upper = (
-                np.divide(bound, factor, np.full(len(factor), none), where=factor > 0)
-                for bound, none in zip(self.bounds, (-np.inf, np.inf))
-            )
-            bounds = extended(lower, -np.inf), extended(upper, np.inf)
-        return Penalty(extended(self.l2 * factor * factor), l1, bounds)
-
-    def select(self, columns: Array) -> Penalty:
-        l1 = None if self.l1 is None else self.l1[columns]
-        bounds = self.bounds and (self.bounds[0][columns], self.bounds[1][columns])
-        return Penalty(self.l2[columns], l1, bounds)
-
-    def value(self, x: Array) -> Array:
-        """The sum for each output."""
-        # `vecdot` is slow across the gaps of weights that lie column by column.
-        by_column = self.l2.ndim == 1 and not x.flags.c_contiguous
-        smooth = (x * x @ self.l2 if by_column else np.vecdot(x * self.l2, x)) / 2
-        return smooth if self.l1 is None else smooth + np.abs(x) @ self.l1
-
-    def within_bounds(self, x: Array) -> Array:
-        return x if self.bounds is None else np.clip(x, *self.bounds)
-
-    def shrunk(self, x: Array, step: Array | float) -> Array:
-        """The proximal step of all but the L2 part: a soft threshold, then the bounds."""
-        if self.l1 is not None:
-            x = x - np.minimum(np.maximum(x, -step * self.l1), step * self.l1)
-        return self.within_bounds(x)
-
-    def nearest_subgradient(self, x: Array, slopes: Array | float) -> Array:
-        """Of the penalty's slopes at x, those nearest to `slopes`. At a kink it has a range."""
-        low = high = self.l2 * x
-        if self.smooth:
-            return low
-        if self.l1 is not None:
-            low = low + np.where(x > 0, self.l1, -self.l1)
-            high = high + np.where(x < 0, -self.l1, self.l1)
-        if self.bounds is not None:
-            low = np.where(x <= self.bounds[0], -np.inf, low)
-            high = np.where(x >= self.bounds[1], np.inf, high)
-        return np.minimum(np.maximum(slopes, low), high)
+    @property
+    def bounded(self) -> Array:
+        """Which columns have a bound."""
+        ends = np.full((2, self.l2.shape[-1]), [[-np.inf], [np.inf]])
+        return np.isfinite(self.within_bounds(ends)).any(axis=0)
 
     def is_free(self, x: Array) -> Array:
         """Which weights are at no kink and no bound."""
-        return self.nearest_subgradient(x, -np.inf) == self.nearest_subgradient(x, np.inf)
+        return np.isfinite(self.curvature(x))
 
-    @cached_property
-    def slope_range(self) -> tuple[Array, Array]:
-        """The least and the greatest slope that each column's penalty has anywhere."""
-        steepest = np.where(self.l2 > 0, np.inf, 0.0 if self.l1 is None else self.l1)
-        if self.bounds is None:
-            return -steepest, steepest
-        lower, upper = map(np.isfinite, self.bounds)
-        return np.where(lower, -np.inf, -steepest), np.where(upper, np.inf, steepest)
+    @property
+    def smooth(self) -> bool:
+        return self.quadratic
 
-    def nearest_slopes(self, slopes: Array) -> Array:
-        low, high = self.slope_range
-        return np.minimum(np.maximum(slopes, low), high)
 
-    @cached_property
-    def _compliance(self) -> Array:
-        return np.divide(1, self.l2, np.zeros(self.l2.shape), where=self.l2 > 0)
+class _OnParameters(Penalty):
+    """g(factor * x), by the chain rule. It ignores the intercept and columns whose factor is 0."""
+
+    def __init__(self, raw: Penalty, factor: Array) -> None:
+        self.raw, self.factor = raw, factor
+        self.inverse = np.divide(1, factor, np.zeros(len(factor)), where=factor > 0)
+        self.l2 = np.append(raw.l2 * factor**2, 0)
+        self.steepness = np.append(raw.steepness * factor, 0)
+
+    def _weights(self, x: Array) -> Array:
+        return x[:, :-1] * self.factor
+
+    def _slopes(self, slopes: Array) -> Array:
+        return slopes[:, :-1] * self.inverse
+
+    def _moved_to(self, weights: Array, x: Array) -> Array:
+        return np.hstack([np.where(self.factor > 0, weights * self.inverse, x[:, :-1]), x[:, -1:]])
+
+    def _chain_rule(self, derivatives: Array, order: int = 1) -> Array:
+        scaled = np.where(self.factor > 0, derivatives, 0) * self.factor**order
+        return np.hstack([scaled, np.zeros((len(scaled), 1))])
+
+    def value(self, x: Array) -> Array:
+        return self.raw.value(self._weights(x))
+
+    def prox(self, x: Array, step: Array | float) -> Array:
+        steps = np.broadcast_to(step, x.shape)[:, :-1] * np.where(self.factor, self.factor, 1) ** 2
+        return self._moved_to(self.raw.prox(self._weights(x), steps), x)
 
     def conjugate_gap(self, x: Array, slopes: Array) -> Array:
-        """penalty(x) + conjugate(v) - v * x >= 0, summed for each output, for v within range.
+        return self.raw.conjugate_gap(self._weights(x), self._slopes(slopes))
 
-        It is the height of the penalty above its tangent of slope v, which touches it at `best`.
-        """
-        if self.smooth:
-            errors = slopes - self.l2 * x
-            return np.vecdot(errors * self._compliance, errors) / 2
-        l1 = 0.0 if self.l1 is None else self.l1
-        excess = slopes - np.minimum(np.maximum(slopes, -l1), l1)
-        best = excess * self._compliance
-        if self.bounds is not None:  # with no L2, a slope beyond L1's touches only at a bound
-            unheld = (self.l2 == 0) & (excess != 0)
-            best = self.within_bounds(np.where(unheld, np.copysign(np.inf, excess), best))
-        rise = self.l2 / 2 * (x + best) - slopes
-        return (rise * (x - best) + l1 * (np.abs(x) - np.abs(best))).sum(axis=1)
+    def nearest_slopes(self, slopes: Array) -> Array:
+        return self._chain_rule(self.raw.nearest_slopes(self._slopes(slopes)))
+
+    def nearest_subgradient(self, x: Array, slopes: Array) -> Array:
+        nearest = self.raw.nearest_subgradient(self._weights(x), self._slopes(slopes))
+        return self._chain_rule(nearest)
+
+    def curvature(self, x: Array) -> Array:
+        return self._chain_rule(self.raw.curvature(self._weights(x)), order=2)
+
+    def times(self, multiple: float) -> Penalty:
+        return _OnParameters(self.raw.times(multiple), self.factor)
+
+    def within_bounds(self, x: Array) -> Array:
+        if not self.raw.bounded.any():
+            return x
+        return self._moved_to(self.raw.within_bounds(self._weights(x)), x)
+
+    def without_l2(self) -> Penalty:
+        return _OnParameters(self.raw.without_l2(), self.factor)
 
 
 @dataclass(frozen=True)
 class SmoothPenalty:
-    """What a gradient method minimises of a penalty: its L2 part, and with a `smoothing` the
-    augmented Lagrangian of the rest, as `Calculus.augmented` defines it."""
+    """What a gradient method minimises of a penalty: its L2 part, and with a `smoothing` s and
+    `multipliers` m the augmented Lagrangian of the rest h,
+
+        min over z of  h(z) + m . (x - z) + (x - z)^2 / (2 * s).
+    """
 
     penalty: Penalty
     smoothing: Array | None = None
     multipliers: Array | float = 0.0
 
     def nearest_point(self, x: Array) -> Array:
-        """The point that the smoothing stands for. It has exact zeros, and keeps the bounds."""
+        """That z. It has exact zeros, and keeps the bounds."""
         if self.smoothing is None:
             return x
-        return self.penalty.shrunk(x + self.smoothing * self.multipliers, self.smoothing)
+        return self.penalty.without_l2().prox(x + self.smoothing * self.multipliers, self.smoothing)
 
     def next_multipliers(self, x: Array) -> Array:
         return self.multipliers + (x - self.nearest_point(x)) / self.smoothing
 
     def value_and_gradient(self, x: Array) -> tuple[Array, Array]:
-        """With no smoothing, L1 counts in the value but not in the gradient."""
+        """With no smoothing, h counts in the value but not in the gradient."""
         gradient = self.penalty.l2 * x
         values = np.vecdot(gradient, x) / 2
-        if self.smoothing is None:
-            l1 = self.penalty.l1
-            return values if l1 is None else values + np.abs(x) @ l1, gradient
+        if self.smoothing is None and self.penalty.quadratic:
+            return values, gradient
         point = self.nearest_point(x)
-        pull = (x - point) / self.smoothing
-        values += np.vecdot(self.multipliers + pull / 2, x - point)
-        if self.penalty.l1 is not None:
-            values += np.abs(point) @ self.penalty.l1
-        return values, gradient + self.multipliers + pull
+        values += self.penalty.without_l2().value(point)
+        if self.smoothing is None:
+            return values, gradient
+        slopes = (x - point) / self.smoothing
+        values += np.vecdot(self.multipliers + slopes / 2, x - point)
+        return values, gradient + self.multipliers + slopes
 
     def curvature(self, x: Array, damping: Array | float = 0.0) -> Array:
-        """The second derivative, plus that of a barrier of height `damping` at L1's kink."""
-        penalty = self.penalty
+        """The second derivative, plus that of a barrier of height `damping` at a kink at zero."""
         if self.smoothing is None:
-            return penalty.l2 + np.zeros(x.shape)
-        point, curvature = self.nearest_point(x), penalty.l2
-        held = np.zeros(x.shape, bool)
-        if penalty.l1 is not None:
-            held = (point == 0) & (penalty.l1 > 0)
-            reach = np.abs(point) + self.smoothing * penalty.l1 + 1e-300
-            curvature = curvature + np.minimum(damping / reach, penalty.l1) / reach
-        if penalty.bounds is not None:
-            held |= (point == penalty.bounds[0]) | (point == penalty.bounds[1])
-        return curvature + held / self.smoothing
+            return self.penalty.l2 + np.zeros(x.shape)
+        point, rest = self.nearest_point(x), self.penalty.without_l2()
+        smoothed = 1 / (self.smoothing + 1 / (rest.curvature(point) + 1e-300))
+        reach = np.abs(point) + self.smoothing * rest.steepness + 1e-300
+        return self.penalty.l2 + smoothed + np.minimum(damping / reach, rest.steepness) / reach

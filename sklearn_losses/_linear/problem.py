@@ -19,6 +19,7 @@ from .._data.moments import Scaler
 from .._data.samples import Dataset, Samples, Shards
 from .._data.wild import ColumnMoments
 from .._typing import Array
+from .elastic_net import ElasticNet
 from .model import LinearModel
 from .penalty import Penalty
 from .shard import Features, LinearShard
@@ -34,8 +35,9 @@ DOMINANCE = 100.0
 def standardising(moments: ColumnMoments, intercept: bool, penalty: Penalty) -> LinearModel:
     """The model on standardised columns, for a `penalty` on the weights in the units of X."""
     scaler = Scaler.standardising(moments.typical, intercept, PENALTY_SHARE * penalty.strength)
-    if penalty.bounds is not None:  # a constant column's weight is 0, unless a bound forbids that
-        scaler.factor[(scaler.factor == 0) & (penalty.within_bounds(0 * scaler.factor) != 0)] = 1
+    if not penalty.quadratic:  # a constant column's weight is 0, unless a bound forbids that
+        least = penalty.within_bounds(np.zeros((1, len(scaler.factor))))[0]
+        scaler.factor[(scaler.factor == 0) & (least != 0)] = 1
     return LinearModel(scaler, float(intercept))
 
 
@@ -66,6 +68,12 @@ class Problem:
     def penalty(self) -> Penalty:
         """On the parameters."""
         return self.raw_penalty.on_parameters(self.model.scaler.factor)
+
+    @property
+    def elastic_net(self) -> ElasticNet:
+        """`penalty`, for a solver that refuses any other kind."""
+        assert isinstance(self.penalty, ElasticNet)
+        return self.penalty
 
     @cached_property
     def stiffness(self) -> Array:
@@ -121,7 +129,7 @@ class Problem:
 
     def with_width(self, width: int) -> Problem:
         """A stand-in with this many weights for each output, to estimate costs. Not to solve."""
-        return replace(self, raw_penalty=Penalty(np.ones(width - 1)))
+        return replace(self, raw_penalty=ElasticNet(np.ones(width - 1)))
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -157,6 +165,7 @@ class Problem:
         data = replace(samples, matrix=as_matrix(samples.matrix.X[:, chosen]))
         model = replace(self.model, scaler=Scaler(scaler.centre[chosen], scaler.factor[chosen]))
         moments = self.moments.each(lambda own: own.select(chosen))
+        assert isinstance(self.raw_penalty, ElasticNet)
         penalty = self.raw_penalty.select(chosen)
         return Problem.of(data, self.calculus, self.n_outputs, model, moments, penalty)
 
@@ -184,6 +193,6 @@ class Problem:
         if not self.calculus.shift_invariant:
             return params
         means = params.sum(axis=0) / len(params)
-        if not self.penalty.smooth:
+        if not self.penalty.quadratic:
             means[:-1] = 0
         return params - means

@@ -196,11 +196,10 @@ def _scores_without(method: Method, balanced: Array | None, problem: Problem, ro
     stronger, weights[row] = 1 / (1 - mean_weight(weights)), 0
     if balanced is not None and (left := weights @ (own := balanced == balanced[row])):
         weights[own] *= 1 + problem.samples.weights[row] / left
-    l1 = None if penalty.l1 is None else stronger * penalty.l1
     without = replace(
         problem,
         data=replace(problem.samples, weights=weights / weights.sum()),
-        raw_penalty=replace(penalty, l2=stronger * penalty.l2, l1=l1),
+        raw_penalty=penalty.times(stronger),
     )
     if not penalty.strength.all():
         # The optimum may not be unique, and the columns' scales then choose among them. A column

@@ -22,6 +22,7 @@ from .._threads import one_blas_thread
 from .._typing import Array
 from .aliases import without_aliases
 from .auto import plan
+from .elastic_net import ElasticNet, needs_elastic_net
 from .model import LinearModel, rounded_inwards
 from .penalty import Penalty
 from .problem import Problem, standardising
@@ -104,7 +105,7 @@ def parts_of(task: LinearTask, whole: Problem | None = None) -> list[Part]:
     def penalty(l2: float, l1: float, unit: float) -> Penalty:
         bounds = task.bounds and (task.bounds[0] / unit, task.bounds[1] / unit)
         l2s, l1s = np.full(d, l2 * task.factors), np.full(d, l1 * task.factors)
-        return Penalty(l2s, l1s if l1 and l1s.any() else None, bounds)
+        return ElasticNet(l2s, l1s if l1 and l1s.any() else None, bounds)
 
     l2, l1 = np.asarray(task.l2), np.asarray(task.l1)
     units = np.asarray(task.units.target_scale if task.bounds else 1.0)
@@ -218,6 +219,8 @@ def _dtype(task: LinearTask, model: LinearModel, params: Array) -> np.dtype:
 def _stochastic(task: LinearTask, parts: list[Part], monitor: Monitor | None) -> Trained:
     samples, stream, model = task.data, task.stream, parts[0].problem.model
     assert isinstance(samples, Samples)
+    if reason := needs_elastic_net(parts[0].problem.penalty):
+        raise ValueError(f"solver='sgd' cannot fit this model: {reason}. Use solver='auto'.")
     rate, start = task.learning_rate or 1.0, _start(task, model)
     if stream is None:
         visits = Visits(*even_visits(*distinct_rows(samples)), task.seed, rate)

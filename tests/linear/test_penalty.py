@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sklearn_losses._linear.penalty import Penalty, SmoothPenalty
+from sklearn_losses._linear.elastic_net import ElasticNet
+from sklearn_losses._linear.penalty import SmoothPenalty
 
 GRID = np.arange(-20_000, 20_001) / 1000  # it holds every kink and bound below
 BOUNDS = [None, (0, np.inf), (-np.inf, -0.5), (-1, 2), (0.5, 0.5)]
@@ -27,7 +28,7 @@ def make(l2, l1, bounds):
         return np.where((lower <= w) & (w <= upper), l2 / 2 * w**2 + l1 * np.abs(w), np.inf)
 
     l2s, l1s, lowers, uppers = np.array([[l2], [l1], [lower], [upper]], float)
-    return Penalty(l2s, l1s if l1 else None, bounds and (lowers, uppers)), formula
+    return ElasticNet(l2s, l1s if l1 else None, bounds and (lowers, uppers)), formula
 
 
 def cell(number):
@@ -62,9 +63,9 @@ def test_a_slope_is_moved_only_if_it_has_no_tangent(l2, l1, bounds, x, slope):
 @seeded
 @each_penalty
 def test_the_proximal_step_minimises_its_objective(l2, l1, bounds, x, slope):
-    step, without_l2 = 0.1 + abs(slope), make(0, l1, bounds)[1]
-    expected = GRID[(without_l2(GRID) + (GRID - x) ** 2 / (2 * step)).argmin()]
-    found = make(l2, l1, bounds)[0].shrunk(cell(x), step).item()
+    step, formula = 0.1 + abs(slope), make(l2, l1, bounds)[1]
+    expected = GRID[(formula(GRID) + (GRID - x) ** 2 / (2 * step)).argmin()]
+    found = make(l2, l1, bounds)[0].prox(cell(x), step).item()
     assert found == pytest.approx(expected, abs=1e-3)
     assert found == 0 or abs(x) > step * l1 or bounds  # a zero is exact
 
@@ -93,7 +94,7 @@ def test_the_smoothed_penalty_is_the_augmented_lagrangian(l2, l1, bounds, x, slo
 def test_on_parameters_it_is_the_same_penalty_and_spares_the_intercept():
     bounds = np.array([-1.0, 0.0]), np.array([6.0, np.inf])
     factor = np.array([4.0, 0.5])
-    penalty = Penalty(np.array([2.0, 1.0]), np.array([0.5, 3.0]), bounds).on_parameters(factor)
+    penalty = ElasticNet(np.array([2.0, 1.0]), np.array([0.5, 3.0]), bounds).on_parameters(factor)
     params = penalty.within_bounds(np.array([[2.0, 4.0, -99.0], [-1.0, -1.0, 99.0]]))
     assert (params * [*factor, 1]).tolist() == [[6, 2, -99], [-1, 0, 99]]
     assert penalty.value(params).tolist() == [36 + 2 + 3 + 6, 1 + 0.5]

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
-from sklearn_losses._linear.penalty import Penalty
+from sklearn_losses._linear.elastic_net import ElasticNet
 from sklearn_losses._linear.solvers.second_order.active_set import minimise_quadratic
 from sklearn_losses._linear.stages import stage
 
@@ -69,5 +69,7 @@ def test_the_active_set_method_solves_bounded_least_squares(seed):
     rng = np.random.default_rng(seed)
     A, b = rng.normal(size=(12, 8)) + rng.normal(size=(12, 1)), 3 * rng.normal(size=12)
     bounds = -rng.random(8), rng.random(8)
-    found = minimise_quadratic(A.T @ A, -A.T @ b, np.zeros(8), Penalty(np.zeros(8), None, bounds))
+    found = minimise_quadratic(
+        A.T @ A, -A.T @ b, np.zeros(8), ElasticNet(np.zeros(8), None, bounds)
+    )
     assert found == pytest.approx(lsq_linear(A, b, bounds, "bvls", tol=1e-14).x, abs=1e-8)

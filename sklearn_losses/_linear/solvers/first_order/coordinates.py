@@ -10,6 +10,7 @@ import numpy as np
 from ...._threads import in_threads
 from ...._typing import Array
 from ...certificate import Certificate, Tolerance
+from ...elastic_net import needs_elastic_net
 from ...newton_system import affordable
 from ...objective import Objective
 from ...problem import Problem
@@ -26,7 +27,7 @@ PASSES_PER_STEP = 10  # about what a step costs, in iterations of L-BFGS
 class CoordinateDescent(ProximalSolver):
     @staticmethod
     def refusal(problem: Problem) -> str | None:
-        return None if problem.penalised else "it needs alpha > 0"
+        return needs_elastic_net(problem.penalty) if problem.penalised else "it needs alpha > 0"
 
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
@@ -82,7 +83,7 @@ class CoordinateDescent(ProximalSolver):
         parts, factor = csr_parts(block), design.scaler.factor[union]
         curvature = shard.curvature(objective.damping).diagonal
         gradient, target = objective.gradient - objective.penalty_slopes, x.copy()
-        penalty = self.problem.penalty.select(union)
+        penalty = self.problem.elastic_net.select(union)
         lower, upper = penalty.bounds or (-np.inf, np.inf)
 
         def solve(k: int) -> None:
@@ -92,7 +93,7 @@ class CoordinateDescent(ProximalSolver):
             table = np.zeros((len(union), kernels.FIELDS))
             table[:, kernels.WEIGHT] = start = x[k, union] * factor
             table[:, kernels.SLOPE] = gradient[k, union] / factor + centre * gradient[k, -1]
-            table[:, kernels.L1] = 0 if penalty.l1 is None else penalty.l1 / factor
+            table[:, kernels.L1] = penalty.steepness / factor
             table[:, kernels.L2] = penalty.l2 / factor**2
             table[:, kernels.LOWER], table[:, kernels.UPPER] = lower * factor, upper * factor
             order, freedom = np.flatnonzero(chosen[k, union]), design.constant / own.sum()

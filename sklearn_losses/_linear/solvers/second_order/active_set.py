@@ -10,19 +10,19 @@ from __future__ import annotations
 import numpy as np
 
 from ...._typing import Array
+from ...elastic_net import ElasticNet
 from ...newton_system import cholesky, solve_factored
-from ...penalty import Penalty
 
 MOST_FACES = 50  # every one gains, so the next Newton step can go on from wherever this ends
 FIRST_RELEASE = 16  # weights; after that, a face may double
 
 
-def minimise_quadratic(hessian: Array, gradient: Array, start: Array, penalty: Penalty) -> Array:
+def minimise_quadratic(hessian: Array, gradient: Array, start: Array, penalty: ElasticNet) -> Array:
     """The x that minimises, with s = x - start and the L2 part's slope counted in `gradient`,
 
     gradient . s + s' (hessian + l2) s / 2 + l1 . |x|,  within the bounds.
     """
-    l1 = np.zeros(len(start)) if penalty.l1 is None else penalty.l1
+    l1 = penalty.steepness
     lower, upper = penalty.bounds or (-np.inf, np.inf)
     x, slopes = start, gradient
     scales = 1 / np.sqrt(hessian.diagonal() + penalty.l2 + 1e-100)

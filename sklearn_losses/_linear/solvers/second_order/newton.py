@@ -7,6 +7,7 @@ import numpy as np
 
 from ...._typing import Array
 from ...certificate import Certificate, Tolerance
+from ...elastic_net import needs_elastic_net
 from ...newton_system import NewtonSystem, affordable, places_of
 from ...objective import Objective
 from ...problem import Problem
@@ -32,8 +33,8 @@ class ProximalSolver(DescentSolver):
         """Search the line to the model's minimum, and return the steps."""
         objective, problem = self.objective, self.problem
         direction, rest = target - objective.x, None
-        if not problem.penalty.smooth:
-            l1 = np.zeros(problem.shape[1]) if problem.penalty.l1 is None else problem.penalty.l1
+        if not problem.penalty.quadratic:
+            l1 = problem.elastic_net.steepness
             rest = problem.by_block((np.abs(target) - np.abs(objective.x)) @ l1)
         steps = objective.search(direction, EXACT_SEARCH if rest is None else ANY_GAIN, rest)
         objective.adapt_damping(steps)
@@ -46,14 +47,14 @@ class ProximalSolver(DescentSolver):
     def _free(self) -> Array | None:
         """The weights that are at no kink and no bound, or None if there are no such places."""
         penalty = self.problem.penalty
-        return None if penalty.smooth else penalty.is_free(self.objective.x)
+        return None if penalty.quadratic else penalty.is_free(self.objective.x)
 
 
 class Newton(ProximalSolver):
     @staticmethod
     def refusal(problem: Problem) -> str | None:
         if affordable(problem.n_blocks, problem.block_size):
-            return None
+            return needs_elastic_net(problem.penalty)
         return "its Hessian would be too large for so many weights"
 
     def __init__(self, objective: Objective) -> None:
@@ -77,7 +78,7 @@ class Newton(ProximalSolver):
         objective, problem = self.objective, self.problem
         hessians = objective.hessians(self._request(objective.damping))
         stiffness, self.damped = problem.stiffness, np.count_nonzero(objective.damping) > 0
-        if problem.penalty.smooth:
+        if problem.penalty.quadratic:
             self.system = NewtonSystem.of(hessians, stiffness)
             steps = objective.search(
                 -problem.centred(self.system.solve(objective.gradient)), EXACT_SEARCH
@@ -104,7 +105,7 @@ class Newton(ProximalSolver):
     def _model_minimum(self, hessians: Array) -> Array:
         objective, (k, width) = self.objective, self.problem.shape
         x, gradient, target = objective.x.ravel(), objective.gradient.ravel(), np.empty(k * width)
-        penalty = self.problem.penalty.select(np.arange(len(hessians[0])) % width)
+        penalty = self.problem.elastic_net.select(np.arange(len(hessians[0])) % width)
         for hessian, place in zip(hessians, places_of(len(hessians), (k, width), None)):
             target[place] = minimise_quadratic(hessian, gradient[place], x[place], penalty)
         return target.reshape(k, width)

@@ -34,7 +34,7 @@ class AugmentedLagrangian(Solver):
         self.loosest, self.smooths_loss = self.schedule.smoothing, problem.calculus.kinked
         if self.smooths_loss:
             self.shards.sum(LinearShard.smooth, self.schedule.smoothing, False)
-        if smooth_penalty and not problem.penalty.smooth:
+        if smooth_penalty and not problem.penalty.quadratic:
             self.objective.penalty = SmoothPenalty(problem.penalty, self._first_penalty_smoothing())
         self.smooths_penalty = self.objective.penalty.smoothing is not None
         if self.smooths_loss or self.smooths_penalty:
@@ -47,9 +47,9 @@ class AugmentedLagrangian(Solver):
     def _first_penalty_smoothing(self) -> Array:
         """L1 is rounded off over weights that move a score by less than about 1."""
         penalty, sizes = self.problem.penalty, np.sqrt(self.problem.mean_squares)
-        slopes = 0.0 if penalty.l1 is None else penalty.l1
-        if penalty.bounds is not None:  # a bound pushes back as hard as the loss pulls
-            slopes = np.where(np.isfinite(penalty.bounds).any(axis=0), 0.1 * sizes, slopes)
+        # A bound's multiplier is of the order of the loss's slope in that weight.
+        bounded = np.append(self.problem.raw_penalty.bounded, False)
+        slopes = np.where(bounded, 0.1 * sizes, penalty.steepness)
         return np.broadcast_to(1 / (slopes * sizes + 1e-30), self.problem.shape)
 
     def step(self, goal: Array) -> bool:

@@ -15,8 +15,8 @@ from ...._data.wild import ColumnMoments
 from ...._typing import Array
 from ...certificate import Certificate, Tolerance, certify
 from ...design import ALL
+from ...elastic_net import ElasticNet
 from ...newton_system import threads_to_factor
-from ...penalty import Penalty
 from ...problem import Problem, standardising
 from ..base import Solver
 
@@ -42,7 +42,7 @@ class RowSpace(Solver):
 
         X = np.vstack([self.design.cells(ALL, dominant)[:-1], basis.T, np.zeros(len(basis))]).T
         strengths = np.concatenate([l2[dominant[:-1]], np.full(basis.shape[1] + 1, 1.0 * l2.any())])
-        data, penalty = replace(samples, matrix=Dense(X)), Penalty(strengths)
+        data, penalty = replace(samples, matrix=Dense(X)), ElasticNet(strengths)
         moments = ColumnMoments(own := data.matrix.moments(data.weights), own)
         model = standardising(moments, bool(problem.model.constant), penalty)
         self.small = Problem.of(data, problem.calculus, problem.n_outputs, model, moments, penalty)

@@ -36,7 +36,7 @@ class WorkingColumns(Solver):
     def _pressures(self) -> Array:
         """For each column, its largest slope over the most that L1 can hold: above 1 it wants a
         weight. One that has a weight, or that L1 does not hold at zero, comes first."""
-        penalty, gradient = self.problem.penalty, self.gradient
+        penalty, gradient = self.problem.elastic_net, self.gradient
         held = np.abs(penalty.nearest_subgradient(self.x, np.copysign(np.inf, -gradient)))
         pressures = np.where(self.x == 0, np.abs(gradient) / (held + 1e-300), np.inf)
         return pressures[:, :-1].max(axis=0)

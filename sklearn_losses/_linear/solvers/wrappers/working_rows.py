@@ -141,7 +141,7 @@ class WorkingRows(Solver):
         """Its X is standardised already, so its weights are the parameters."""
         d, moments = samples.shape[1], samples.matrix.moments(samples.weights)
         model = LinearModel(Scaler(np.zeros(d), np.ones(d)), self.problem.model.constant)
-        penalty = self.problem.penalty.select(np.arange(d))
+        penalty = self.problem.elastic_net.select(np.arange(d))
         return Problem.of(
             samples, self.calculus, 1, model, ColumnMoments(moments, moments), penalty
         )
