@@ -321,9 +321,6 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
         if validation is None and self.early_stopping:
             comparisons, held_out = split_comparisons(comparisons, self.validation_fraction, rng)
             validation = samples, held_out
-        start = None
-        if self._resumed:
-            start = WarmStart(self._layers(), units, vars(self).get("_stream"))
         task = EmbeddingTask(
             samples=samples,
             moments=columns.typical,
@@ -333,7 +330,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
             normalize=bool(self.normalize),
             alpha=default_alpha(samples) if isinstance(self.alpha, str) else float(self.alpha),
             settings=networks.settings_of(self),
-            start=start,
+            start=WarmStart(self._layers(), units, self._stream) if self._resumed else None,
             class_vectors=self._fitted_vectors(classes) if classes and self._resumed else None,
         )
         if task.n_components == 1 and (task.normalize or task.geometry.cosine):

@@ -6,16 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from ._calibration.calibrate import Estimate, calibrate
+from ._calibration.constant_model import warn_if_constant
+from ._calibration.leverage import LinearFit
 from ._estimators import parameters
 from ._estimators.base import Attributes
 from ._estimators.classifier import Classifier
 from ._estimators.regressor import Regressor
-from ._estimators.supervised import SupervisedEstimator
+from ._estimators.supervised import SupervisedEstimator, Targets
 from ._input.columns import read_bounds, read_factors
+from ._input.labels import ClassWeights
 from ._linear.model import exactly_within
 from ._linear.training import LinearTask, train_linear
+from ._linear.used_columns import UsedColumns
+from ._optimize.result import Status
+from ._task.label_weights import LabelWeighted, train_each_label
 from ._task.layers import Layers
+from ._task.predictor import Predictor
 from ._task.task import Monitor, Task, Trained
+from ._task.units import Units
 from ._typing import Array
 
 
@@ -25,7 +34,8 @@ class _Linear(SupervisedEstimator):
             ["auto", "lbfgs", "newton", "interior-point", "sgd", "sdca", "cd"]
         )
     }
-    _linear = True
+    _copies_layers = _sorts_indices = False
+    activation, dropout = "identity", 0.0  # there is no hidden layer
     fit_intercept: bool
     l1_ratio: float
     penalty_factor: Any
@@ -53,6 +63,16 @@ class _Linear(SupervisedEstimator):
             max_iter=self.max_iter,
             learning_rate=parameters.unless_auto(self.learning_rate_init),
         )
+
+    def _proof_attributes(self, trained: Trained, units: Units) -> Attributes:
+        gap = trained.dual_gap
+        return {"dual_gap_": None if gap is None else units.objective(gap)}
+
+    def _advice(self, status: Status) -> str:
+        gap = self.dual_gap_
+        proof = "" if gap is None else f", at most {gap:.2g} above the optimum"
+        other_solver = "" if self.solver == "auto" else ", or use solver='auto'"
+        return proof + super()._advice(status) + other_solver
 
     def _bounds(self) -> tuple[Array, Array] | None:
         return read_bounds(self.lower_bounds, self.upper_bounds, self.n_features_in_, self._names)
@@ -214,6 +234,39 @@ class LinearLossClassifier(Classifier, _Linear):
 
     def _default_alpha(self, task: Task) -> float:
         return 1 / task.weight
+
+    def _class_weights(
+        self, classes: Array, totals: Array | None, multilabel: bool
+    ) -> ClassWeights | None:
+        factors = super()._class_weights(classes, totals, multilabel)
+        if factors and factors.by_label and self.early_stopping:
+            raise ValueError(
+                "With class_weight='balanced' and a multi-label y, a linear model fits one "
+                "label after another, so it cannot stop early. Set early_stopping=False."
+            )
+        return factors
+
+    def _train(self, task: Task, alpha: Array | float, monitor: Monitor | None) -> Trained:
+        train = super()._train
+        if isinstance(task.calculus, LabelWeighted):
+            return train_each_label(task, lambda label: train(label, alpha, None), monitor)
+        return train(task, alpha, monitor)
+
+    def _new_estimate(
+        self, task: Task, targets: Targets, predictor: Predictor, duals: Array | None
+    ) -> Estimate:
+        linear, fit = self._linear_task(task, self._alpha(task)), None
+        if columns := UsedColumns.of(task):
+            task = columns.narrow_task(task)
+            predictor = predictor._replace(layers=columns.narrow_layers(predictor.layers))
+        # A model that stopped early is not at an optimum, which left-out scores would assume.
+        if not (self.early_stopping or targets.attributes["_fitted_with_offset"]):
+            fit = LinearFit.of(linear, predictor.layers[0][0], duals)
+        return calibrate(task, predictor, fit, targets.class_weights)
+
+    def _warn_if_constant(self, task: Task, trained: Trained) -> None:
+        linear = self._linear_task(task, self._alpha(task))
+        warn_if_constant(linear, trained, self.loss_, self.classes_, self._fitted_with_offset)
 
 
 class LinearLossRegressor(Regressor, _Linear):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 from copy import deepcopy
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, clone, is_classifier
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import (
     UNUSED,
@@ -22,10 +22,12 @@ from sklearn.utils.validation import check_is_fitted
 from ._estimators.base import all_or_nothing
 from ._estimators.progress import CallbackSupportMixin, Progress
 from ._estimators.saving import Versioned
+from ._input.labels import plain_labels
 from ._search import candidates, leave_one_out, results
+from ._search.arguments import MODELS, check_arguments, deciding_metric
 from ._search.comparison import split_scores, standard_error
-from ._search.constant import constant_scores
-from ._search.folds import Split, Trial, plain_labels
+from ._search.constant import constant_scores, warn_if_uninformative
+from ._search.folds import Split, Trial
 from ._search.refitted import RefittedMixin, refitted_has
 from ._search.schedule import Schedule
 from ._search.scoring import (
@@ -43,10 +45,6 @@ from ._search.splits import divide_among_scorers, make_splits, routing_enabled
 from ._search.wrappers import Params, find_model, names_of, value_in, with_offset
 from ._typing import Array
 from ._warn import warn
-from .linear import LinearLossClassifier, LinearLossRegressor
-from .mlp import MLPLossClassifier, MLPLossRegressor
-
-_MODELS = (LinearLossClassifier, LinearLossRegressor, MLPLossClassifier, MLPLossRegressor)
 
 
 class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Versioned):
@@ -218,7 +216,7 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
             The fitted estimator.
         """
         model, prefix, _ = find_model(self.estimator)
-        self._check(model, X, y)
+        check_arguments(self, model, X, y)
         X, y = indexable(X, y)
         scoring = self._scoring()
         losses = candidates.read_losses(self.losses, model, is_own_loss(scoring))
@@ -239,7 +237,7 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
         outcomes = results.outcomes_of(schedule.candidates)
         results.require_a_score(outcomes)
         metrics = results.metric_names(list(scorers), outcomes)
-        self.metric_ = self._metric(metrics)
+        self.metric_ = deciding_metric(self.refit, metrics)
         if len(losses) > 1 and scorers.get(self.metric_) is neg_loss:
             warn(
                 f"scoring={OWN_LOSS!r} judges each loss by its own value. That tunes its alpha, "
@@ -269,7 +267,11 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
         self.row_losses_ = results.row_losses(tried[self.best_index_], splits, np.shape(y)[0])
         constant = constant_scores(self.estimator, losses, splits, self.metric_)
         self.constant_score_ = float(constant.mean())
-        self._warn_if_uninformative(constant)
+        top = self.cv_results_[f"mean_test_{self.metric_}"][self._best_of_each_loss[0]]
+        error = standard_error(self._paired_scores()[0] - constant, self._test_to_train)
+        warn_if_uninformative(
+            self, self._metric_names[self.metric_], top, self.constant_score_, error
+        )
 
         for name in ("best_estimator_", "refit_time_"):
             self.__dict__.pop(name, None)
@@ -287,54 +289,8 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
     def _scoring(self) -> Any:
         """`scoring`, or the default where that is not the estimator's `score`."""
         model = find_model(self.estimator)[0]
-        own = isinstance(model, _MODELS) and candidates.keeps_own_loss(self.losses, model)
+        own = isinstance(model, MODELS) and candidates.keeps_own_loss(self.losses, model)
         return OWN_LOSS if self.scoring is None and own else self.scoring
-
-    def _check(self, model: Any, X: Any, y: Any) -> None:
-        flag = bool | np.bool_
-        rules = {
-            "estimator": (
-                isinstance(model, _MODELS),
-                f"one of {', '.join(m.__name__ for m in _MODELS)}, or a TransformedTargetRegressor "
-                "or Pipeline that ends in one",
-            ),
-            "n_jobs": (isinstance(self.n_jobs, Integral | None), "None or an integer"),
-            "refit": (
-                isinstance(self.refit, flag | str) or callable(self.refit),
-                "True, False, a metric's name or a function",
-            ),
-            "error_score": (
-                isinstance(self.error_score, Real) or str(self.error_score) == "raise",
-                "a number or 'raise'",
-            ),
-            "return_train_score": (isinstance(self.return_train_score, flag), "True or False"),
-            "verbose": (isinstance(self.verbose, Integral | flag) and self.verbose >= 0, "0 or 1"),
-        }
-        for name, (valid, expected) in rules.items():
-            if not valid:
-                raise ValueError(
-                    f"The {name!r} parameter of LossSearchCV must be {expected}; "
-                    f"got {getattr(self, name)!r}."
-                )
-        if is_several(self.scoring):
-            self._metric(list(self.scoring))
-        if y is None:
-            raise ValueError("LossSearchCV requires y to be passed, but the target y is None.")
-        if hasattr(X, "__dask_graph__") or hasattr(y, "__dask_graph__"):
-            raise ValueError(
-                "LossSearchCV does not split a Dask collection. Search on rows in memory; under "
-                "joblib.parallel_config(backend='dask') the cluster then shares the fits."
-            )
-
-    def _metric(self, metrics: list[str]) -> str:
-        if isinstance(self.refit, str) and self.refit in metrics:
-            return self.refit
-        if len(metrics) == 1 or (metrics and (not self.refit or callable(self.refit))):
-            return metrics[0]
-        raise ValueError(
-            f"With several metrics, refit must be one of {metrics}, False or a function; "
-            f"got {self.refit!r}."
-        )
 
     def _name_metrics(self, metrics: list[str]) -> dict[str, str]:
         """What `summary_` and the plot call each metric of `cv_results_`."""
@@ -371,32 +327,6 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
         if self._group_scores is not None:
             return self._group_scores
         return split_scores(self.cv_results_, self.metric_, self.n_splits_)[self._best_of_each_loss]
-
-    def _warn_if_uninformative(self, constant: Array) -> None:
-        """Warn if no score could choose a candidate, or none is clear of the constant model's."""
-        name = self._metric_names[self.metric_]
-        best = self.cv_results_[f"mean_test_{self.metric_}"][self._best_of_each_loss[0]]
-        error = standard_error(self._paired_scores()[0] - constant, self._test_to_train)
-        if np.isnan(best):
-            message = (
-                f"Every candidate's mean test {name} is NaN, so the choice is arbitrary. "
-                "Check that each fold has enough rows, and every class, for the scorer."
-            )
-        elif best - constant.mean() <= np.nan_to_num(error) + 1e-13 * abs(best):
-            message = (
-                f"Nothing beat the constant model by more than chance: the best {name} is "
-                f"{best:.4g}, and a model that ignores X gets {constant.mean():.4g}. "
-            )
-            if is_classifier(self) and name == "accuracy":
-                message += (
-                    "If a class is rare, accuracy hides what a model learns of it: use "
-                    "scoring='neg_log_loss' or 'roc_auc' ('roc_auc_ovr' for many classes)."
-                )
-            else:
-                message += "X may say little about y to this model, or alphas may be too strong."
-        else:
-            return
-        warn(message)
 
     @property
     def summary_(self) -> Any:
@@ -500,7 +430,7 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
 
     def __sklearn_tags__(self) -> Tags:
         tags, model = super().__sklearn_tags__(), find_model(self.estimator)[0]
-        if isinstance(model, _MODELS):
+        if isinstance(model, MODELS):
             inner = deepcopy(get_tags(model))
             tags.estimator_type, tags.target_tags = inner.estimator_type, inner.target_tags
             tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags

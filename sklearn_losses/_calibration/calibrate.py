@@ -6,12 +6,14 @@ probabilities are then held to agree with `predict`.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.samples import Samples
 from .._input.labels import ClassWeights
+from .._task.label_weights import LabelWeighted
 from .._task.predictor import LEAST_MULTIPLIER, Calibration, Link, Predictor
 from .._task.task import Task
 from .._typing import Array
@@ -54,6 +56,8 @@ def calibrate(
     task: Task, predictor: Predictor, fit: LinearFit | None, factors: ClassWeights | None
 ) -> Estimate:
     """The calibration of a newly trained model. `fit` describes a linear one."""
+    if isinstance(task.calculus, LabelWeighted):  # its factors go on the weights instead
+        task = replace(task, calculus=task.calculus.plain)
     scores, exclusive = scored(task.data, predictor, factors), _exclusive(task, predictor)
     n_rows, n_parameters = _n_rows(task), _n_parameters(predictor)
     shares = platt.class_shares(scores)

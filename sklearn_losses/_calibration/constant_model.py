@@ -10,13 +10,39 @@ from .._linear.training import TOL, LinearTask
 from .._task.evaluation import validator
 from .._task.task import Trained
 from .._typing import Array
+from .._warn import warn
+from ..losses import Loss
 from .scored_rows import positives
 
 # A model whose columns move its scores by more than this, a share of the margin, is not examined.
 LARGEST_SPREAD = 0.05
 
 
-def held_by_bounds(task: LinearTask, trained: Trained) -> bool:
+def warn_if_constant(
+    task: LinearTask, trained: Trained, loss: Loss, classes: Array, offset: bool
+) -> None:
+    """`offset` says whether the fit had one. Constant scores then prove nothing about a kink."""
+    optimum = f"The optimum of loss {loss!r} on these data is the constant model"
+    if _held_by_bounds(task, trained):
+        favoured = "the class or label of its own row of coef_"
+        if task.n_outputs == 1:
+            favoured = f"class {classes.tolist()[1]!r}, which is classes_[1]"
+        warn(
+            f"{optimum}: the bounds hold every weight at 0. A positive weight favours {favoured}. "
+            "If the signs were meant the other way round, swap lower_bounds and upper_bounds and "
+            "negate them."
+        )
+    elif not offset and _held_by_a_kink(task, trained):
+        remedy = "Lower alpha"
+        if task.calculus.kinked:
+            remedy = (
+                "Where a class is rare, pass class_weight='balanced', or use a smooth loss "
+                "such as 'logistic' or 'squared_hinge'. Otherwise, lower alpha"
+            )
+        warn(f"{optimum}, which predicts the same for every row. {remedy}.")
+
+
+def _held_by_bounds(task: LinearTask, trained: Trained) -> bool:
     """Whether the model is constant, and a bound at 0 forbids the sign of the strongest correlation
     between a column and the labels."""
     if task.bounds is None or not _nearly_constant(task, trained):
@@ -31,7 +57,7 @@ def held_by_bounds(task: LinearTask, trained: Trained) -> bool:
     return bool(strengths.any() and forbidden.flat[strengths.argmax()])
 
 
-def held_by_a_kink(task: LinearTask, trained: Trained) -> bool:
+def _held_by_a_kink(task: LinearTask, trained: Trained) -> bool:
     """Whether the model is proved constant under a kink, in the loss or the penalty. Only that, or
     a bound, holds a weight at zero although its column tells of the labels."""
     if task.bounds or trained.dual_gap is None or not (task.calculus.kinked or task.l1):

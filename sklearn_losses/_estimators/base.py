@@ -19,6 +19,7 @@ from .._runtime import ignoring_float_errors
 from .._task.evaluation import Predict, Validator
 from .._task.layers import Layers
 from .._task.predictor import Link, Predictor
+from .._task.stream import Stream
 from .._task.task import Monitor, Trained
 from .._task.units import Units
 from .._threads import run_held
@@ -32,6 +33,16 @@ from .watcher import Watcher
 
 Attributes = dict[str, Any]  # fitted attributes by name, before they are set
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+REMEDIES = {
+    Status.STALLED: "Raise tol or alpha, or look for extreme values in X and y",
+    Status.DIVERGED: "Lower learning_rate_init, or leave it at 'auto'",
+    Status.TOO_SLOW: "Raise learning_rate_init, or leave it at 'auto'",
+    Status.CONSTANT: (
+        "Lower alpha or learning_rate_init, or for a rare class use class_weight='balanced'. "
+        "If those do not help, X may hold nothing that predicts y"
+    ),
+}
 
 
 def all_or_nothing(method: Method) -> Method:
@@ -59,7 +70,8 @@ class LossEstimator(CallbackSupportMixin, Versioned):
     """A subclass supplies `_layers`, and fits through `_run`."""
 
     _rules: ClassVar[dict[str, parameters.Rule]]
-    _linear: ClassVar[bool] = False
+    # A network's layers are views of one array, which they would keep alive.
+    _copies_layers: ClassVar[bool] = True
     loss: Any
     alpha: float | str
     solver: str
@@ -77,6 +89,7 @@ class LossEstimator(CallbackSupportMixin, Versioned):
     n_iter_: int
     loss_curve_: list[float]
     activation_ = "identity"
+    _stream: Stream | None = None  # what a warm start or `partial_fit` goes on from
     _fitted_with_offset = False
     _default_offset: Any = None  # for a search, whose scorers pass none
 
@@ -125,7 +138,7 @@ class LossEstimator(CallbackSupportMixin, Versioned):
 
     @property
     def _names(self) -> Array | None:
-        return vars(self).get("feature_names_in_")
+        return getattr(self, "feature_names_in_", None)
 
     def _predictor(self) -> Predictor:
         """The fitted model as a function. It is made anew, to follow edits to the attributes."""
@@ -196,8 +209,7 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         patience = self.n_iter_no_change if self.early_stopping else None
         watcher = Watcher(progress, lambda now: describe(units.restored(now)), validate, patience)
         trained = watcher.chosen(train(watcher if watcher.needed else None))
-        # A network's layers are views of one array, which they would keep alive.
-        dtype, copy = trained.dtype, not self._linear
+        dtype, copy = trained.dtype, self._copies_layers
         layers = [
             (weights.astype(dtype, copy=copy), intercept.astype(dtype, copy=copy))
             for weights, intercept in units.restored(trained.layers)
@@ -216,35 +228,25 @@ class LossEstimator(CallbackSupportMixin, Versioned):
             "validation_loss_curve_": validate and list(map(units.objective, watcher.losses)),
             "best_iteration_": watcher.best_iteration,
         }
-        if self._linear:
-            gap = trained.dual_gap
-            attributes["dual_gap_"] = None if gap is None else units.objective(gap)
-        return trained, layers, attributes
+        return trained, layers, attributes | self._proof_attributes(trained, units)
+
+    def _proof_attributes(self, trained: Trained, units: Units) -> Attributes:
+        """Those that bound the distance from the optimum."""
+        return {}
+
+    def _advice(self, status: Status) -> str:
+        """The end of the warning about a fit that has ended with this status."""
+        usual = f"Raise max_iter above {self.n_iter_}, or raise tol or alpha"
+        return f". {REMEDIES.get(status, usual)}"
 
     def _warn_if_short(self, status: Status) -> None:
         if self.tol == 0 or status in (Status.CONVERGED, Status.STOPPED):
             return
-        remedy = f"Raise max_iter above {self.n_iter_}, or raise tol or alpha"
-        if status is Status.STALLED:
-            remedy = "Raise tol or alpha, or look for extreme values in X and y"
-        elif status is Status.DIVERGED:
-            remedy = "Lower learning_rate_init, or leave it at 'auto'"
-        elif status is Status.TOO_SLOW:
-            remedy = "Raise learning_rate_init, or leave it at 'auto'"
-        elif status is Status.CONSTANT:
-            remedy = (
-                "Lower alpha or learning_rate_init, or for a rare class use class_weight="
-                "'balanced'. If those do not help, X may hold nothing that predicts y"
-            )
-        if self._linear and self.solver != "auto":
-            remedy += ", or use solver='auto'"
-        reached = vars(self).get("dual_gap_")
-        proof = "" if reached is None else f", at most {reached:.2g} above the optimum"
         learnt = status not in (Status.TOO_SLOW, Status.CONSTANT)
         outcome = "did not converge" if learnt else "learnt nothing"
         warn(
             f"{type(self).__name__} with loss {self.loss_!r} {outcome}: solver "
-            f"{self.solver_!r} {status.value}{proof}. {remedy}.",
+            f"{self.solver_!r} {status.value}{self._advice(status)}.",
             ConvergenceWarning,
         )
 

@@ -13,20 +13,12 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
-from .._calculus.base import Calculus
-from .._calculus.label import calculus_of_labels
-from .._calculus.multiclass import MulticlassCalculus
-from .._calculus.scalar import ScalarCalculus
-from .._calibration import constant_model
 from .._calibration.calibrate import Estimate, calibrate, recalibrate
-from .._calibration.leverage import LinearFit
 from .._data.samples import Dataset, Samples
 from .._input.datasets import target_layout
 from .._input.features import is_dask
 from .._input.labels import (
     ClassWeights,
-    LabelCoding,
-    Tally,
     class_weights,
     factorise,
     flattened,
@@ -34,26 +26,19 @@ from .._input.labels import (
     plain_labels,
 )
 from .._input.targets import read_targets
-from .._linear.training import LinearTask
-from .._linear.used_columns import UsedColumns
-from .._runtime import TooLargeError, require_memory
 from .._task import evaluation
-from .._task.label_weights import LabelWeighted, train_each_label
 from .._task.predictor import Calibration, Link, Predictor
 from .._task.stream import Stream
-from .._task.task import Monitor, Task, Trained
-from .._task.units import Units
+from .._task.task import Task
 from .._threads import one_blas_thread
 from .._typing import Array
-from .._warn import warn
-from ..losses import Loss, MarginFunction, MarginLoss, MulticlassLoss, PointwiseLoss, ResidualLoss
+from ..losses import MarginFunction, MarginLoss, MulticlassLoss, PointwiseLoss, ResidualLoss
 from ..losses._names import choices, resolve
-from ..losses.base import is_general
 from .base import Attributes
+from .class_targets import classes_in, coded_targets, require_memory_for_scores
 from .supervised import SupervisedEstimator, Targets, can_stream
 
 FAMILIES = (MarginLoss, MulticlassLoss, ResidualLoss, PointwiseLoss)
-SCORE_BYTES = 32.0  # what training holds for each class of each row
 
 
 class Classifier(ClassifierMixin, SupervisedEstimator):
@@ -114,53 +99,19 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             "_indicator_type": dtype.name if multilabel and dtype.kind in "biuf" else "int64",
         }
         factors = self._class_weights(classes, totals, multilabel)
-        return _coded_targets(loss, classes, multilabel, factors, attributes)
+        return coded_targets(loss, classes, multilabel, factors, attributes)
 
     def _class_weights(
         self, classes: Array, totals: Array | None, multilabel: bool
     ) -> ClassWeights | None:
-        if multilabel and isinstance(self.class_weight, dict):
-            raise ValueError(
-                "A dict as class_weight is ambiguous for a multi-label y. Use sample_weight or, "
-                "in fit, class_weight='balanced'."
-            )
-        if (factors := class_weights(self.class_weight, classes, totals)) is None:
-            return None
-        if multilabel:
-            assert totals is not None
-            if self._linear and self.early_stopping:
-                raise ValueError(
-                    "With class_weight='balanced' and a multi-label y, a linear model fits one "
-                    "label after another, so it cannot stop early. Set early_stopping=False."
-                )
-            return ClassWeights.balancing_labels(totals)
-        if totals is not None and np.count_nonzero(factors * totals) < 2:
-            raise ValueError(
-                "class_weight leaves only one class of any weight, or gives all weight zero."
-            )
-        return ClassWeights.of_classes(factors)
+        return class_weights(self.class_weight, classes, totals, multilabel)
 
     def _targets(self, data: Dataset, resumed: bool) -> Targets:
         width, dtype = target_layout(data)
         if width == (1,) and isinstance(self._loss(), MulticlassLoss):
             column_or_1d([[0]], warn=True)  # scikit-learn's warning, where y has one output
-        tally, ndim = data.total(Tally.of), 1 + (width > (1,))
-        # A class whose rows all weigh zero is as absent as if they had been dropped.
-        kept = (tally.weights > 0) | (ndim == 2)
-        classes, totals, n_rows = tally.labels[kept], tally.weights[kept], data.shape[0]
-        size = SCORE_BYTES * len(classes) * n_rows
-        if ndim == 1 and len(classes) > max(2000, 0.9 * tally.n_rows):
-            raise TooLargeError(
-                f"y has {len(classes):,} classes in {tally.n_rows:,} rows, and training would need "
-                f"{size / 1e9:,.1f} GB of memory for their scores. Is y an ID column, or a "
-                "quantity for a regressor?"
-            )
-        if isinstance(data, Samples):
-            require_memory(
-                size,
-                f"Scoring {len(classes):,} classes on {n_rows:,} rows",
-                "Is y an ID column? If not, use partial_fit on batches.",
-            )
+        ndim = 1 + (width > (1,))
+        classes, totals = classes_in(data, ndim)
         if self.class_weight is not None and ndim == 2:
             totals = totals / data.total(Samples.weight)
         return self._class_targets(classes, totals, ndim, dtype, resumed)
@@ -176,13 +127,11 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             classes = self.classes_
         else:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        if (count := len(classes) * len(y)) > 2**22:
-            purpose = f"Scoring {len(classes):,} classes on {len(y):,} rows"
-            require_memory(SCORE_BYTES * count, purpose, "Use smaller batches.")
+        require_memory_for_scores(len(classes), len(y), "Use smaller batches.")
         return self._class_targets(classes, None, y.ndim, y.dtype, resumed)
 
     def _fitted_targets(self) -> Targets:
-        return _coded_targets(self.loss_, self.classes_, self.multilabel_, None, {})
+        return coded_targets(self.loss_, self.classes_, self.multilabel_, None, {})
 
     def _named(self, targets: Targets, *ys: Any) -> Targets:
         attributes = targets.attributes
@@ -204,17 +153,6 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             label_names(self.classes_, y)
         return super()._read(X, y, weights, reset, suffix, offset)
 
-    def _train(self, task: Task, alpha: Array | float, monitor: Monitor | None) -> Trained:
-        train = super()._train
-        if self._linear and isinstance(task.calculus, LabelWeighted):
-            return train_each_label(task, lambda label: train(label, alpha, None), monitor)
-        return train(task, alpha, monitor)
-
-    def _as_linear(self, task: Task) -> LinearTask | None:
-        """The task with a linear model's penalty and bounds, or None for a network."""
-        linear: Any = self
-        return linear._linear_task(task, self._alpha(task)) if self._linear else None
-
     def _calibrate(
         self, task: Task, targets: Targets, predictor: Predictor, duals: Array | None
     ) -> Attributes:
@@ -223,43 +161,15 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         if task.stream and task.start:
             estimate = recalibrate(task, predictor, self._predictor(), self._estimate())
             return _calibration_attributes(estimate)
-        linear, fit = self._as_linear(task), None
-        if linear and (columns := UsedColumns.of(task)):
-            task = columns.narrow_task(task)
-            predictor = predictor._replace(layers=columns.narrow_layers(predictor.layers))
-        # A model that stopped early is not at an optimum, which left-out scores would assume.
-        if linear and not (self.early_stopping or targets.attributes["_fitted_with_offset"]):
-            fit = LinearFit.of(linear, predictor.layers[0][0], duals)
-        if isinstance(task.calculus, LabelWeighted):  # its factors go on the weights instead
-            task = replace(task, calculus=task.calculus.plain)
         predictor = predictor._replace(link=_link(targets.attributes["multilabel_"]))
         with one_blas_thread():
-            return _calibration_attributes(calibrate(task, predictor, fit, targets.class_weights))
+            return _calibration_attributes(self._new_estimate(task, targets, predictor, duals))
 
-    def _warn_if_constant(self, task: Task, trained: Trained) -> None:
-        if (linear := self._as_linear(task)) is None:
-            return
-        if constant_model.held_by_bounds(linear, trained):
-            favoured = "the class or label of its own row of coef_"
-            if task.n_outputs == 1:
-                favoured = f"class {self.classes_.tolist()[1]!r}, which is classes_[1]"
-            warn(
-                f"The optimum of loss {self.loss_!r} on these data is the constant model: the "
-                f"bounds hold every weight at 0. A positive weight favours {favoured}. If the "
-                "signs were meant the other way round, swap lower_bounds and upper_bounds and "
-                "negate them."
-            )
-        elif not self._fitted_with_offset and constant_model.held_by_a_kink(linear, trained):
-            remedy = "Lower alpha"
-            if task.calculus.kinked:
-                remedy = (
-                    "Where a class is rare, pass class_weight='balanced', or use a smooth loss "
-                    "such as 'logistic' or 'squared_hinge'. Otherwise, lower alpha"
-                )
-            warn(
-                f"The optimum of loss {self.loss_!r} on these data is the constant model, which "
-                f"predicts the same for every row. {remedy}."
-            )
+    def _new_estimate(
+        self, task: Task, targets: Targets, predictor: Predictor, duals: Array | None
+    ) -> Estimate:
+        """The calibration of a model that goes on from no earlier one."""
+        return calibrate(task, predictor, None, targets.class_weights)
 
     def _estimate(self) -> Estimate:
         calibration = Calibration(self.score_multiplier_, self.score_offset_)
@@ -412,39 +322,6 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             In the order of `classes_`.
         """
         return np.log(self.predict_proba(X, offset=offset))
-
-
-def _coded_targets(
-    loss: Loss,
-    classes: Array,
-    multilabel: bool,
-    factors: ClassWeights | None,
-    attributes: Attributes,
-) -> Targets:
-    loss = loss if multilabel else loss.for_classes(len(classes))
-    coding = LabelCoding(
-        classes, multilabel, loss, factors.present if factors and not multilabel else None
-    )
-    calculus: Calculus
-    if isinstance(loss, MulticlassLoss):
-        calculus = MulticlassCalculus(loss, len(classes))
-    elif is_general(loss):
-        calculus = calculus_of_labels(loss, cut_at_zero=multilabel or len(classes) == 2)
-    else:
-        calculus = ScalarCalculus(loss)
-    units = Units(loss_scale=calculus.height)
-    weighted: Calculus = calculus
-    if factors and factors.by_label:  # `encode` can put only the other kind on whole rows
-        weighted = LabelWeighted(calculus, factors.present, factors.absent)
-    return Targets(
-        coding.encode,
-        weighted,
-        coding.n_outputs,
-        units,
-        attributes,
-        coding.strata,
-        class_weights=factors,
-    )
 
 
 def _link(multilabel: bool) -> Link:

@@ -90,7 +90,7 @@ class Regressor(RegressorMixin, SupervisedEstimator):
 
     def _batch_targets(self, batch: Samples, stream: Stream, classes: Any) -> Targets:
         loss, intercept = self._loss(), self.fit_intercept
-        vector = vars(self).get("_vector_target", batch.targets.ndim == 1)
+        vector = getattr(self, "_vector_target", batch.targets.ndim == 1)
         require_in_range(batch, loss.resolved())
         batch = as_real(batch) if is_general(loss) else less_offset(batch)
         if is_general(loss) and not batch.weight():  # no target says where the scores lie

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -59,7 +59,9 @@ class SupervisedEstimator(LossEstimator):
     `Classifier` and `Regressor` say what the targets are; a linear model or an MLP how to train.
     """
 
-    _stream: Stream
+    activation: str
+    dropout: float
+    _sorts_indices: ClassVar[bool] = True  # even those of a large sparse X, which is slow
     _lent_offsets: Sequence[tuple[Any, Any]] = ()  # by `Progress`, to a callback's copy
 
     def _targets(self, data: Dataset, resumed: bool) -> Targets:
@@ -115,7 +117,14 @@ class SupervisedEstimator(LossEstimator):
         offset: Any = None,
     ) -> Dataset:
         return read_dataset(
-            self, X, y, weights, reset=reset, ordered=not self._linear, suffix=suffix, offset=offset
+            self,
+            X,
+            y,
+            weights,
+            reset=reset,
+            ordered=self._sorts_indices,
+            suffix=suffix,
+            offset=offset,
         )
 
     @all_or_nothing
@@ -231,7 +240,7 @@ class SupervisedEstimator(LossEstimator):
         return task, targets, held_out
 
     def _check_dask_parameters(self, X_val: Any) -> None:
-        if self.solver not in ("auto", "lbfgs") or vars(self).get("dropout"):
+        if self.solver not in ("auto", "lbfgs") or self.dropout:
             setting = "dropout" if self.solver in ("auto", "lbfgs") else f"solver={self.solver!r}"
             raise ValueError(
                 f"{setting} cannot run on a Dask collection: it needs the rows in one place. Use "
@@ -250,9 +259,9 @@ class SupervisedEstimator(LossEstimator):
         reset, resumed = not hasattr(self, "n_features_in_"), self.__sklearn_is_fitted__()
         offset = self._offset_or_refuse(offset)
         batch = read_samples(
-            self, X, y, sample_weight, reset=reset, ordered=not self._linear, offset=offset
+            self, X, y, sample_weight, reset=reset, ordered=self._sorts_indices, offset=offset
         )
-        before = vars(self).get("_stream") or Stream(seed_of(self.random_state))
+        before = self._stream or Stream(seed_of(self.random_state))
         targets = self._named(self._batch_targets(batch, before, classes), y)
         targets.attributes["_fitted_with_offset"] = offset is not None
         encoded = targets.encode(batch)
@@ -288,7 +297,7 @@ class SupervisedEstimator(LossEstimator):
         return self
 
     def _start(self, units: Units) -> WarmStart:
-        return WarmStart(self._layers(), units, vars(self).get("_stream"))
+        return WarmStart(self._layers(), units, self._stream)
 
     def _describe(self, targets: Targets, alpha: Array | float, layers: Layers) -> Attributes:
         model = self._layer_attributes(layers, targets.vector)
@@ -299,7 +308,6 @@ class SupervisedEstimator(LossEstimator):
     ) -> tuple[Trained, Attributes]:
         """Train and calibrate. Returns the result and every public fitted attribute."""
         alpha = self._alpha(task)
-        activation = vars(self).get("activation", "identity")
         describe = partial(self._describe, targets, alpha)
 
         def train(task: Task, monitor: Monitor | None) -> Trained:
@@ -307,7 +315,7 @@ class SupervisedEstimator(LossEstimator):
 
         validate = None
         if held_out is not None:
-            validate = evaluation.validator(held_out, task.calculus, task.units, activation)
+            validate = evaluation.validator(held_out, task.calculus, task.units, self.activation)
         # Dual ascent takes no start, and says itself that it needs a convex loss.
         started = task if self.solver == "sdca" else with_convex_start(task, train)
         trained, layers, attributes = self._run(
@@ -319,7 +327,7 @@ class SupervisedEstimator(LossEstimator):
             validate,
         )
         attributes["alpha_"] = alpha * trained.alpha_factor
-        predictor = Predictor(layers, activation)
+        predictor = Predictor(layers, self.activation)
         return trained, attributes | self._calibrate(task, targets, predictor, trained.duals)
 
     def __getstate__(self) -> dict[str, Any]:

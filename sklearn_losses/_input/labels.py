@@ -62,10 +62,14 @@ def _factorise_objects(y: Array) -> tuple[Array, Array]:
     return np.fromiter(labels, object), np.fromiter(map(index.__getitem__, items), np.intp, len(y))
 
 
-def plain_labels(y: Array) -> Array:
-    """Numbers that are held as objects, as numbers: scikit-learn's metrics refuse the others."""
-    if y.dtype.kind == "O" and all(isinstance(label, Real | np.bool_) for label in y.flat):
-        return np.array(y.tolist())
+def plain_labels(y: Any) -> Any:
+    """Objects that are all numbers or all text, as a typed array. scikit-learn's splitters and
+    metrics refuse such numbers, and sort such text slowly."""
+    if (array := np.asarray(y)).dtype != object:
+        return y
+    types = set(map(type, array.flat))
+    if all(issubclass(each, Real | np.bool_) for each in types) or types <= {str, np.str_}:
+        return np.array(array.tolist())
     return y
 
 
@@ -132,10 +136,6 @@ class ClassWeights(NamedTuple):
     by_label: bool  # if so, a row has a weight for each label, and not one in all
 
     @classmethod
-    def of_classes(cls, factors: Array) -> ClassWeights:
-        return cls(factors, np.zeros_like(factors), False)
-
-    @classmethod
     def balancing_labels(cls, shares: Array) -> ClassWeights:
         """For labels that these shares of the weight have. Each label's total stays as it was."""
         mixed = (shares > 0) & (shares < 1 - 1e-12)
@@ -151,10 +151,28 @@ class ClassWeights(NamedTuple):
         return self.present @ positive
 
 
-def class_weights(option: Any, classes: Array, totals: Array | None) -> Array | None:
-    """The factor for each class. `totals` is each one's weight in the data, if that is known."""
+def class_weights(
+    option: Any, classes: Array, totals: Array | None, multilabel: bool
+) -> ClassWeights | None:
+    """From `class_weight`. `totals` is each class's weight in the data, if that is known."""
     if option is None:
         return None
+    if multilabel and isinstance(option, dict):
+        raise ValueError(
+            "A dict as class_weight is ambiguous for a multi-label y. Use sample_weight or, "
+            "in fit, class_weight='balanced'."
+        )
+    factors = _class_factors(option, classes, totals)
+    if totals is not None and multilabel:
+        return ClassWeights.balancing_labels(totals)
+    if totals is not None and np.count_nonzero(factors * totals) < 2:
+        raise ValueError(
+            "class_weight leaves only one class of any weight, or gives all weight zero."
+        )
+    return ClassWeights(factors, np.zeros_like(factors), by_label=False)
+
+
+def _class_factors(option: Any, classes: Array, totals: Array | None) -> Array:
     if isinstance(option, str):
         if totals is None:
             raise ValueError(

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from .._typing import Array
+from .._warn import warn
 from ..linear import LinearLossClassifier, LinearLossRegressor
 from .folds import Split, length
 from .quiet import quiet
@@ -71,3 +72,30 @@ def _score(model: Any, split: Split, name: str) -> float:
         model, X = make_pipeline(FunctionTransformer(_blank), model), split.features(split.test)
     found = metric(model, X, split.targets(split.test))
     return float(found[name] if isinstance(found, dict) else found)
+
+
+def warn_if_uninformative(
+    search: Any, name: str, best: float, constant: float, error: Array
+) -> None:
+    """Warn if the metric `name` could choose no candidate, or if the `best` score is within a
+    standard `error` of the `constant` model's."""
+    if np.isnan(best):
+        message = (
+            f"Every candidate's mean test {name} is NaN, so the choice is arbitrary. "
+            "Check that each fold has enough rows, and every class, for the scorer."
+        )
+    elif best - constant <= np.nan_to_num(error) + 1e-13 * abs(best):
+        message = (
+            f"Nothing beat the constant model by more than chance: the best {name} is "
+            f"{best:.4g}, and a model that ignores X gets {constant:.4g}. "
+        )
+        if is_classifier(search) and name == "accuracy":
+            message += (
+                "If a class is rare, accuracy hides what a model learns of it: use "
+                "scoring='neg_log_loss' or 'roc_auc' ('roc_auc_ovr' for many classes)."
+            )
+        else:
+            message += "X may say little about y to this model, or alphas may be too strong."
+    else:
+        return
+    warn(message)

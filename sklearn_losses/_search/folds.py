@@ -46,15 +46,6 @@ def length(value: Any) -> int | None:
     return len(value) if sized else None
 
 
-def plain_labels(y: Any) -> Any:
-    """Python objects of one type as a typed array. Splitters and scorers refuse numbers held as
-    objects, and sort text held as objects slowly."""
-    array = np.asarray(y)
-    if array.dtype != object or array.ndim != 1 or len(set(map(type, array))) != 1:
-        return y
-    return np.array(array.tolist())
-
-
 @dataclass(frozen=True)
 class Split:
     """All the data, and the rows of one fold."""
