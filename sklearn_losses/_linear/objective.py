@@ -9,8 +9,9 @@ import numpy as np
 
 from .._optimize.line_search import line_search
 from .._typing import Array
-from .certificate import Certificate, Correction, Tolerance, certify, penalty_gap
+from .certificate import Certificate, Tolerance, tangent_of_slope
 from .conjugate_gradients import IterativeSystem
+from .dual_search import Correction, certify
 from .newton_system import NewtonSystem
 from .penalty import SmoothPenalty
 from .problem import Problem
@@ -82,9 +83,9 @@ class Objective:
                     (loss + start + step * (rate + step / 2 * bend), fall + rate + step * bend)
                     for loss, fall, step, (start, rate, bend) in found
                 ]
-            values, pull = self.penalty.value_and_gradient(self.x + steps[:, None] * direction)
-            values, pull = losses + problem.by_block(values), falls + problem.dot(pull, direction)
-            return zip(values.tolist(), pull.tolist())
+            values, slope = self.penalty.value_and_gradient(self.x + steps[:, None] * direction)
+            values, slope = losses + problem.by_block(values), falls + problem.dot(slope, direction)
+            return zip(values.tolist(), slope.tolist())
 
         longest = math.inf if rest is None else 1.0
         steps = line_search(probe, self.values, slopes, curvature_constant, longest=longest)
@@ -132,7 +133,7 @@ class Objective:
         It leaves out the error in the intercept's slope."""
         slopes = self.penalty_slopes - self.gradient
         slopes[:, -1] = 0
-        share, gaps = penalty_gap(self.problem, self.penalty.nearest_point(self.x), slopes)
+        share, gaps, _ = tangent_of_slope(self.problem, self.penalty.nearest_point(self.x), slopes)
         return gaps + (1 - share) ** 2 * np.abs(self.values)
 
     def certify(

@@ -18,7 +18,8 @@ from .._arrays import all_true
 from .._data.samples import LocalShard
 from .._optimize.result import Status
 from .._typing import Array
-from .certificate import ROUNDING, Tolerance
+from .certificate import Tolerance
+from .duals import ROUNDING
 from .finishing import finished
 from .problem import EPSILON, Problem
 from .solvers.base import Solver

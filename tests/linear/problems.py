@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from sklearn_losses import LinearLossClassifier, LinearLossRegressor
-from sklearn_losses._linear.certificate import Tolerance, certify
+from sklearn_losses._linear.certificate import Tolerance
+from sklearn_losses._linear.dual_search import certify
 from sklearn_losses._linear.run import Run
 from sklearn_losses._linear.training import parts_of
 from sklearn_losses._optimize.result import Status

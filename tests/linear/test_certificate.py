@@ -11,7 +11,8 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import Lasso, Ridge
 
 from sklearn_losses._calculus.base import Curvature
-from sklearn_losses._linear.certificate import Certificate, Correction, Tolerance
+from sklearn_losses._linear.certificate import Certificate, Tolerance
+from sklearn_losses._linear.dual_search import Correction
 from sklearn_losses._linear.newton_system import NewtonSystem
 from sklearn_losses._linear.objective import Objective
 from sklearn_losses._linear.shard import HessianRequest

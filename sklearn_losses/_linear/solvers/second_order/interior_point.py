@@ -17,8 +17,9 @@ from ...._calculus.multiclass import MulticlassCalculus
 from ...._calculus.ramps import UNBOUNDED
 from ...._data.samples import Samples
 from ...._typing import Array
-from ...certificate import Certificate, Correction, Tolerance, certify
+from ...certificate import Certificate, Tolerance
 from ...design import ALL, Rows
+from ...dual_search import Correction, certify
 from ...newton_system import NewtonSystem
 from ...problem import EPSILON, Problem
 from ...shard import HessianRequest

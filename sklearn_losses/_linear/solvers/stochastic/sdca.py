@@ -18,7 +18,8 @@ from ...._data.matrix import Sparse, as_matrix
 from ...._data.moments import Scaler
 from ...._threads import in_threads
 from ...._typing import Array
-from ...certificate import Certificate, Tolerance, certify
+from ...certificate import Certificate, Tolerance
+from ...dual_search import certify
 from ...model import LinearModel
 from ...problem import EPSILON, Problem
 from ..base import Solver

@@ -13,8 +13,9 @@ from scipy.linalg.lapack import dpstrf
 from ...._data.matrix import Dense
 from ...._data.wild import ColumnMoments
 from ...._typing import Array
-from ...certificate import Certificate, Tolerance, certify
+from ...certificate import Certificate, Tolerance
 from ...design import ALL
+from ...dual_search import certify
 from ...elastic_net import ElasticNet
 from ...newton_system import threads_to_factor
 from ...problem import Problem, standardising

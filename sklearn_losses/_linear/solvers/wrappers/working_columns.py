@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...._typing import Array
-from ...certificate import Certificate, Tolerance, certify
+from ...certificate import Certificate, Tolerance
+from ...dual_search import certify
 from ...problem import Problem
 from ...run import Run, Stage
 from ...shard import LinearShard

@@ -19,7 +19,8 @@ from ...._data.moments import Scaler
 from ...._data.samples import Samples
 from ...._data.wild import ColumnMoments
 from ...._typing import Array
-from ...certificate import Certificate, Tolerance, certify
+from ...certificate import Certificate, Tolerance
+from ...dual_search import certify
 from ...model import LinearModel
 from ...problem import Problem
 from ...run import Run, Stage

@@ -1,0 +1,157 @@
+"""The dual variables: a slope u_i for each row, kept beside the rows, and made feasible.
+
+They are feasible if each lies in the range of its loss's slopes and, under an intercept, which has
+no penalty, their weighted sum is zero. Shrinking a slope keeps it in range, since a loss with a
+lower bound has a tangent of slope zero. So the sum is made zero by shrinking groups of rows.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._arrays import all_true, clip
+from .._data.samples import Shards
+from .._typing import Array
+from .problem import EPSILON, Problem
+from .shard import LinearShard
+
+# A sum is taken to be exact to this share of the sum of its terms' sizes. The gap is then that of
+# an X which differs from the given one in the last digit or two.
+ROUNDING = 16 * EPSILON
+
+
+@dataclass(frozen=True)
+class Duals:
+    """The slopes that the shards hold as `state.duals`, each group of rows times its `balance`.
+
+    Shards hold one set at a time, so `suggested` and `corrected` replace any earlier one.
+    """
+
+    problem: Problem
+    shards: Shards[LinearShard]
+    balance: Array | None = None
+
+    @classmethod
+    def suggested(
+        cls, problem: Problem, shards: Shards[LinearShard], step: Array | None = None
+    ) -> Duals:
+        """The solver's `state.slopes`, corrected by a step if there is one, moved into range."""
+        shards.sum(_take_slopes, step)
+        return cls(problem, shards)
+
+    def corrected(self, step: Array) -> Duals:
+        """u + curvature * (X @ step), moved into range."""
+        self.shards.sum(_correct, step)
+        return Duals(self.problem, self.shards)
+
+    @cached_property
+    def correlations(self) -> Array:
+        """X' (weights * u), of the shape of the parameters."""
+        return self.shards.sum(_correlations, self.balance)
+
+    @cached_property
+    def rounding_errors(self) -> Array:
+        """How far off each correlation may be, from the sum and the last digit of each cell."""
+        scaler = self.problem.model.scaler
+        magnitudes, total = self.shards.sum(_magnitudes)
+        offsets = np.append(np.abs(scaler.centre * scaler.factor), 0)
+        spreads = self.problem.by_block(total)[:, None]  # the same, with cells one scale from zero
+        return ROUNDING * (magnitudes + spreads) + EPSILON * total[:, None] * offsets
+
+    @cached_property
+    def feasible(self) -> Duals:
+        """These slopes if they sum to zero already, or else `balanced` ones."""
+        problem = self.problem
+        if self.balance is not None or not problem.model.constant:
+            return self
+        sizes = problem.by_block(self.shards.sum(_sizes)) * (problem.n_blocks / problem.n_outputs)
+        sums = self.correlations[:, -1] / problem.model.constant
+        return self if all_true(np.abs(sums) <= ROUNDING * sizes) else self.balanced()
+
+    def balanced(self) -> Duals:
+        """Shrunk until each output's slopes sum to zero, if there is an intercept."""
+        if not self.problem.model.constant:
+            return self
+        sums = self.shards.sum(_group_sums)
+        shares = _shares_of_classes if self.problem.calculus.coupled else _shares_of_signs
+        return Duals(self.problem, self.shards, shares(sums))
+
+
+# `sums` have a row for each group and a column for each output.
+
+
+def _shares_of_signs(sums: Array) -> Array:
+    """The group with the larger sum shrinks to match the other."""
+    sizes = np.abs(sums)
+    return sizes.min(axis=0) / (sizes + 1e-300)
+
+
+def _shares_of_classes(sums: Array) -> Array:
+    """The shares nearest to 1 for which shares @ sums = 0, or zeros if there are none."""
+    sizes, errors = np.abs(sums).sum(axis=0), sums.sum(axis=0)
+    if not np.isfinite(sizes).all():
+        return np.zeros(len(sums))
+    if (np.abs(errors) <= ROUNDING * sizes.max()).all():
+        return np.ones(len(sums))
+    shares = np.maximum(1 - np.linalg.lstsq(sums.T, errors, rcond=1e-13)[0], 0)
+    balanced = (np.abs(shares @ sums) <= ROUNDING * len(sums) * sizes.max()).all()
+    return shares / max(shares.max(), 1) * balanced
+
+
+# What follows runs beside each partition.
+
+
+def duals_of(shard: LinearShard, balance: Array | None, rows: slice) -> Array:
+    """The slopes of these rows."""
+    duals = shard.state.duals[rows]
+    if balance is None:
+        return duals
+    if shard.calculus.coupled:
+        return duals * balance.take(shard.state.groups[rows])[:, None]
+    return balance[0] * clip(duals, high=0) + balance[1] * clip(duals, low=0)
+
+
+def _keep_in_range(shard: LinearShard, slopes: Array, step: Array | None) -> int:
+    if step is not None:
+        assert shard.state.curvature is not None
+        changes = shard.state.curvature.times(shard.forward(step))
+        slopes = np.add(changes, slopes, out=changes)
+    nearest = shard.calculus.nearest_slopes
+    shard.state.duals = shard.joined(lambda rows: nearest(shard.targets[rows], slopes[rows]))
+    return 0
+
+
+def _take_slopes(shard: LinearShard, step: Array | None) -> int:
+    return _keep_in_range(shard, shard.state.slopes, step)
+
+
+def _correct(shard: LinearShard, step: Array) -> int:
+    return _keep_in_range(shard, shard.state.duals, step)
+
+
+def _group_sums(shard: LinearShard) -> Array:
+    """The weighted slopes of each group: the negative ones and the positive ones or, where outputs
+    are coupled, for each class the rows whose most negative slope is that class's."""
+    duals = shard.state.duals
+    if not shard.calculus.coupled:
+        return np.array([shard.weights @ clip(duals, high=0), shard.weights @ clip(duals, low=0)])
+    shard.state.groups, k = duals.argmin(axis=1), duals.shape[1]
+    return np.array([np.bincount(shard.state.groups, own * shard.weights, k) for own in duals.T]).T
+
+
+def _correlations(shard: LinearShard, balance: Array | None) -> Array:
+    if balance is None:
+        return shard.backward(shard.state.duals)
+    return shard.backward(shard.joined(lambda rows: duals_of(shard, balance, rows)))
+
+
+def _sizes(shard: LinearShard) -> Array:
+    return shard.total(lambda rows: np.abs(shard.state.duals[rows]))
+
+
+def _magnitudes(shard: LinearShard) -> tuple[Array, Array]:
+    sizes = np.abs(shard.state.duals) * shard.weights[:, None]
+    return shard.features.design.magnitudes(sizes), sizes.sum(axis=0)
