@@ -19,7 +19,7 @@ from .._arrays import all_true, clip
 from .._threads import bands, in_threads, threads_for
 from .._typing import Array
 from .moments import Moments
-from .products import STREAMED, blas_takes, combined_columns, combined_rows
+from .products import STREAMED, blas_takes, combined_columns, combined_rows, copied_blocks
 
 BLOCK = 2**16  # elements that stay in a core's cache
 SPARSE_ENTRY = 20.0  # the work of reading an entry
@@ -55,34 +55,24 @@ class Dense:
 
     def bands(self) -> list[slice]:
         """One band of rows for each thread, for a pass that does more than a product does."""
-        tile_and_sums = 8 * (max(BLOCK, self.shape[1]) + 3 * self.shape[1])
-        return bands(self.shape[0], 2 * STREAMED * self.stored, bytes_each=tile_and_sums)
+        block_and_sums = 8 * (max(BLOCK, 16 * self.shape[1]) + 3 * self.shape[1])
+        return bands(self.shape[0], 2 * STREAMED * self.stored, bytes_each=block_and_sums)
 
-    def _tiles(self, band: slice, origin: Array) -> Iterator[tuple[slice, slice, Array]]:
-        """X - origin, in cache-sized rectangles that are long where X is contiguous.
-
-        Each overwrites the last, as a new array would fault its pages in anew.
-        """
-        n, d = self.shape
-        width = d if self.X.strides[0] > self.X.strides[1] else max(min(d, 16), BLOCK // max(n, 1))
-        step = max(BLOCK // min(width, d), 1)
-        buffer = np.empty_like(self.X[:step, :width], dtype=float)
-        for start in range(band.start, band.stop, step):
-            rows = slice(start, min(start + step, band.stop))
-            for columns in row_blocks(d, 1, width, least=1):
-                cells = self.X[rows, columns]
-                tile = buffer[: cells.shape[0], : cells.shape[1]]
-                tile[...] = cells
-                tile -= origin[columns]
-                yield rows, columns, tile
+    def _deviations(self, band: slice, origin: Array) -> Iterator[tuple[slice, Array]]:
+        """X - origin, in blocks of rows that the caller may overwrite."""
+        for rows, block in copied_blocks(self.X, band, cells=BLOCK):
+            block -= origin
+            yield rows, block
 
     def dot(self, weights: Array) -> Array:
         """X @ weights.T, for weights of shape (k, d)."""
         weights = weights.astype(self.dtype, copy=False)
         if self.direct:
             return (weights @ self.X.T).T
-        blocks = row_blocks(*self.shape)
-        return np.hstack([weights @ self.X[rows].astype(self.dtype).T for rows in blocks]).T
+        scores = np.empty((len(weights), self.shape[0]), self.dtype)
+        for rows, block in copied_blocks(self.X, slice(0, self.shape[0]), self.dtype):
+            np.matmul(weights, block.T, out=scores[:, rows])
+        return scores.T
 
     def take(self, rows: Array | slice) -> Array:
         # `np.take` is the faster on short rows, but would first copy any other X whole.
@@ -100,7 +90,7 @@ class Dense:
     def columns(self, chosen: Array, centre: Array) -> tuple[Any, Array]:
         """Some columns as CSC, and what is left of their `centre` to take off: nothing."""
         lines, n = self.X.T[chosen] - centre[:, None], self.shape[0]
-        rows, starts = np.tile(np.arange(n), len(chosen)), np.arange(len(chosen) + 1) * n
+        rows, starts = np.block(np.arange(n), len(chosen)), np.arange(len(chosen) + 1) * n
         return sp.csc_array((lines.ravel(), rows, starts), (n, len(chosen))), 0 * centre
 
     def moments(self, weights: Array) -> Moments:
@@ -122,26 +112,24 @@ class Dense:
         return moments
 
     def _column_squares(self, rows: slice) -> Array:
-        X = self.X[rows]
-        by_column = X.strides[0] < X.strides[1]
-        # `vecdot` is the faster along columns, but keeps the GIL.
-        alone = len(X) == self.shape[0]
-        return np.vecdot(X.T, X.T) if by_column and alone else np.einsum("ij,ij->j", X, X)
+        return np.einsum("ij,ij->j", self.X[rows], self.X[rows])
 
     def _careful_moments(self, weights: Array) -> Moments:
         # Deviations from one row keep their digits beside a large offset, and are exactly zero
         # in a constant column.
         origin = self.X[weights.argmax()].astype(float)
-        if self.stored <= BLOCK:  # one tile
-            tile = self.X - origin
-            return Moments.from_sums(weights.sum(), origin, weights @ tile, weights @ (tile * tile))
+        if self.stored <= BLOCK:  # one block
+            block = self.X - origin
+            return Moments.from_sums(
+                weights.sum(), origin, weights @ block, weights @ (block * block)
+            )
 
         def sums(band: slice) -> Array:
             first, second = both = np.zeros((2, self.shape[1]))
-            for rows, columns, tile in self._tiles(band, origin):
-                first[columns] += weights[rows] @ tile
-                tile *= tile
-                second[columns] += weights[rows] @ tile
+            for rows, block in self._deviations(band, origin):
+                first += weights[rows] @ block
+                block *= block
+                second += weights[rows] @ block
             return both
 
         first, second = np.add.reduce(in_threads(sums, self.bands()))
@@ -161,9 +149,9 @@ class Dense:
             return clip(norms, low=0)
 
         def add(band: slice) -> None:
-            for rows, columns, tile in self._tiles(band, centre):
-                tile *= tile
-                norms[rows] += tile @ factor[columns]
+            for rows, block in self._deviations(band, centre):
+                block *= block
+                norms[rows] += block @ factor
 
         in_threads(add, self.bands())
         return norms

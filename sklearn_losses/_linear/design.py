@@ -7,23 +7,19 @@ All products are in float64, whatever X holds: a proof needs the digits. X is ne
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 
 from .._data.matrix import Matrix, row_blocks
 from .._data.moments import Scaler
-from .._data.products import inner_products
 from .._threads import bands, blas_threads_for, in_threads
 from .._typing import Array
-from .pairs import distinct_pairs, n_pairs, pairs_work, places_of_pairs, products_of_pairs
 
 Rows = Array | slice  # indices, or ALL
 ALL = slice(None)
 GRAM_CELLS = 2**17  # of a block of rows that goes into a Gram matrix: it stays in the cache
 GATHERED = 25.0  # the work of picking out a cell and scaling it
 LARGE_SIDE = 1024  # of a Gram matrix, of which each thread cannot have a copy
-CALLS_PER_GRAM = 5e5  # the work of Python's own time, for a Gram matrix that is formed alone
 
 
 def gram_work(side: int) -> float:
@@ -41,10 +37,9 @@ def gram_bytes(side: int) -> int:
     return 16 * side * (side + gram_rows(side))
 
 
-def rivalry_work(n_outputs: int, side: int) -> float:
-    """Of one row's part in `Design.rivalries`."""
-    count = n_outputs * (n_outputs - 1) // 2
-    return count * GATHERED + min(count * gram_work(side), pairs_work(count, side))
+def class_pairs_work(n_classes: int, side: int) -> float:
+    """Of one row's part in a Gram matrix for each pair of classes."""
+    return n_classes * (n_classes - 1) // 2 * (GATHERED + gram_work(side))
 
 
 class Design(ABC):
@@ -90,7 +85,7 @@ class Design(ABC):
                 cut = slice(start, min(start + step, band.stop))
                 own = cut if isinstance(rows, slice) else rows[cut]
                 scaled = self._scaled_cells(own, roots[cut], columns)
-                total += inner_products(scaled)
+                total += np.dot(scaled, scaled.T)
             return total
 
         if side > LARGE_SIDE:
@@ -104,9 +99,6 @@ class Design(ABC):
         if weights.shape[1] > 1 and _same_columns(weights):  # as they are at zero scores
             return self.grams(weights[:, :1], columns).repeat(weights.shape[1], axis=0)
         side, weighs = self.width if columns is None else len(columns), weights.T > 0
-        n_weighing = int(np.count_nonzero(weighs))
-        if self._pairs_pay(len(weights), len(weighs), side, n_weighing):
-            return self._grams_of_pairs(ALL, weights.shape, lambda cut: weights[cut].T, columns)
         found = np.empty((len(weighs), side, side))
 
         def fill(j: int) -> None:
@@ -114,53 +106,9 @@ class Design(ABC):
             rows: Rows = ALL if 3 * len(weighing) > 2 * len(own) else weighing
             found[j] = self.gram(rows, np.sqrt(own[rows])[:, None], columns)
 
-        work = n_weighing * gram_work(side) if side <= LARGE_SIDE else 0
+        work = int(np.count_nonzero(weighs)) * gram_work(side) if side <= LARGE_SIDE else 0
         in_threads(fill, range(len(found)), work, gram_bytes(side))
         return found
-
-    def rivalries(self, rows: Rows, coupling: Array, columns: Array | None = None) -> Array:
-        """X' diag(v[j] * v[k]) X for each of the `distinct_pairs` of outputs, where `coupling` has
-        the v of each of the `rows`."""
-        lines, side = coupling.T, self.width if columns is None else len(columns)
-        first, second = distinct_pairs(len(lines))
-        n, count = len(coupling), len(first)
-
-        def weights_of(cut: slice) -> Array:
-            return lines[first, cut] * lines[second, cut]
-
-        if self._pairs_pay(n, count, side, n_weighing=n * count):
-            return self._grams_of_pairs(rows, (n, count), weights_of, columns)
-        weights = np.zeros((count, self.n_rows))
-        weights[:, rows] = weights_of(ALL)
-        return self.grams(weights.T, columns)
-
-    def _pairs_pay(self, n_rows: int, count: int, side: int, n_weighing: int) -> bool:
-        """For `count` matrices, whose weights have `n_weighing` entries above zero in all."""
-        alone = n_weighing * gram_work(side) + count * CALLS_PER_GRAM
-        return count > 1 and n_rows * pairs_work(count, side) < alone
-
-    def _grams_of_pairs(
-        self,
-        rows: Rows,
-        shape: tuple[int, ...],
-        weights_of: Callable[[slice], Array],
-        columns: Array | None,
-    ) -> Array:
-        """For weights of this `shape`, (rows, matrices), which are given transposed, in parts."""
-        (n, count), side = shape, self.width if columns is None else len(columns)
-        step = max(GRAM_CELLS // (n_pairs(side) + count), 128)
-
-        def summed(band: slice) -> Array:
-            total = np.zeros((count, n_pairs(side)))
-            for start in range(band.start, band.stop, step):
-                cut = slice(start, min(start + step, band.stop))
-                cells = self.cells(cut if isinstance(rows, slice) else rows[cut], columns)
-                total += np.dot(weights_of(cut), products_of_pairs(cells).T)
-            return total
-
-        own_bytes = 16 * (count * n_pairs(side) + step * (n_pairs(side) + count))
-        first, *others = in_threads(summed, bands(n, n * pairs_work(count, side), own_bytes))
-        return sum(others, first).take(places_of_pairs(side), axis=1)
 
     def row_gram(self, scales: Array) -> Array:
         """X diag(scales^2) X', of shape (rows, rows), without the constant column."""

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from .._arrays import all_true
 from .._data.matrix import Matrix, Sparse
 from .._data.moments import Scaler
-from .._data.products import UNCOPIED_WORK, blas_takes, combined_columns, combined_rows
+from .._data.products import blas_takes, combined_columns, combined_rows
 from .._threads import bands, in_threads
 from .._typing import Array
 from .design import ALL, GRAM_CELLS, LARGE_SIDE, Design, Rows, times_each
@@ -42,10 +42,7 @@ class StoredDesign(Design):
     def grams(self, weights: Array, columns: Array | None = None) -> Array:
         if columns is not None or self.stored.size * weights.shape[1] > GRAM_CELLS:
             return super().grams(weights, columns)
-        # All at once, in the fewest calls. Only a large product gains from its symmetry.
-        if self.stored.size * self.width <= UNCOPIED_WORK:
-            return (weights.T[:, None, :] * self.stored) @ self.stored.T
-        scaled = np.sqrt(weights.T)[:, None, :] * self.stored
+        scaled = np.sqrt(weights.T)[:, None, :] * self.stored  # all at once, in the fewest calls
         return scaled @ scaled.mT
 
     def squared_lengths(self) -> Array:
@@ -137,10 +134,6 @@ class SparseDesign(ImplicitDesign):
             matrix, centre[far] = Sparse(matrix.X - sp.csr_array(parts, matrix.shape)), 0
             scaler = Scaler(centre, scaler.factor)
         super().__init__(matrix, scaler, constant)
-
-    def _pairs_pay(self, n_rows: int, count: int, side: int, n_weighing: int) -> bool:
-        dense = self.matrix.stored >= SPARSE_GRAM * self.n_rows * self.width
-        return dense and super()._pairs_pay(n_rows, count, side, n_weighing)
 
     def _raw_scores(self, weights: Array) -> Array:
         return self.matrix.dot(weights)

@@ -7,29 +7,24 @@ state and never write into them, so a cluster can run a task again from the stat
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from .._arrays import all_true
 from .._calculus.base import Curvature, ExactCalculus
 from .._data.matrix import row_blocks
 from .._data.samples import Samples, ShardState
 from .._typing import Array
-from .design import ALL, Design, Rows, gram_work, rivalry_work
+from .design import ALL, Design, Rows, class_pairs_work, gram_work
 from .designs import SparseDesign, make_design
 from .model import LinearModel
-from .newton_system import block_diagonal
-from .pairs import distinct_pairs
 from .sampling import RowSampler
 
 CACHED_SCORES = 2**16  # a loss is evaluated on this many scores at a time, which stay in the cache
-# Among this many scores, a probe leaves out the outputs whose search has ended, if no more than
-# this share of them go on. The copies would cost more than that saves otherwise.
-MANY_SCORES, MOST_MOVED = 2**16, 0.6
 UNSEEN = 0.01  # of the mean curvature, for a sparse column whose rows happen to have none just now
 
 
@@ -49,15 +44,6 @@ class Features:
         return RowSampler.of(self.design, self.samples.weights)
 
 
-class Probe(NamedTuple):
-    """A point on a line: each block's step, the scores, and each block's loss and derivative."""
-
-    steps: Array
-    scores: Array
-    losses: Array
-    rates: Array
-
-
 @dataclass
 class RowState(ShardState):
     """Arrays of shape (rows, outputs). Slopes and curvature are each row's own, without weights."""
@@ -65,27 +51,13 @@ class RowState(ShardState):
     scores: Array
     slopes: Array  # at the scores or, during a line search, at the last probe
     changes: Array | None = None  # of the scores, along the line that is being searched
-    probe: Probe | None = None  # the last one along that line
+    probed: Array | None = None  # the scores at the last probe along that line
     smoothing: Array | None = None  # of the augmented Lagrangian, for each block
     multipliers: Array | None = None
     curvature: Curvature | None = None  # as it counted in the last Hessian
     duals: Array = field(default_factory=lambda: np.zeros(0))  # the certificate's slopes
     groups: Array = field(default_factory=lambda: np.zeros(0))  # of rows, by which it balances
     sampler: RowSampler | None = None
-
-    def of_outputs(self, chosen: Array) -> RowState:
-        """What a probe needs of these outputs, each of which is a block."""
-
-        def own(array: Array | None) -> Any:
-            return None if array is None else array[..., chosen]
-
-        return RowState(
-            own(self.scores),
-            np.zeros(0),
-            own(self.changes),
-            smoothing=own(self.smoothing),
-            multipliers=own(self.multipliers),
-        )
 
 
 class HessianRequest(NamedTuple):
@@ -108,7 +80,7 @@ class LinearShard:
         self.calculus, self.features = calculus, features or Features(samples, model)
         self.targets, self.weights, self.offset = samples.targets, samples.weights, samples.offset
         self.shape = len(self.weights), n_outputs
-        self.blocks = _cached_blocks(self.shape)
+        self.blocks = row_blocks(*self.shape, CACHED_SCORES, least=256)
         self.even = all_true(self.weights == self.weights[:1]) and len(self.weights) > 0
         self.ignored = None if all_true(self.weights > 0) else np.flatnonzero(self.weights == 0)
         self.state = RowState(nothing := np.empty((0, n_outputs)), nothing)
@@ -184,11 +156,7 @@ class LinearShard:
         state = self.state
         if direction is not None:
             state.changes = self.forward(direction)
-        elif state.probe and len(steps) > 1 and state.scores.size > MANY_SCORES:
-            moved = np.flatnonzero(steps != state.probe.steps)
-            if len(moved) <= MOST_MOVED * len(steps):
-                return self._probe_again(steps, moved)
-        state.probe = None  # to free its memory first
+        state.probed = None  # to free its memory first
         changes = state.changes
         assert changes is not None
         if set(steps.tolist()) == {1}:
@@ -196,31 +164,18 @@ class LinearShard:
         else:
             probed = steps * changes
             probed += state.scores
-        losses = self._take_slopes_at(probed)
+        state.probed, losses = probed, self._take_slopes_at(probed)
         if self.even:
             rates = np.vecdot(state.slopes.T, changes.T) * self.weights[0]
         else:
             rates = self.total(lambda rows: state.slopes[rows] * changes[rows])
-        state.probe = Probe(steps.copy(), probed, losses, self.calculus.by_block(rates))
-        return losses, state.probe.rates
-
-    def _probe_again(self, steps: Array, moved: Array) -> tuple[Array, Array]:
-        """Where each output is a block, and only these few are still searching."""
-        state, last, part = self.state, self.state.probe, copy(self)
-        part.targets, part.shape = self.targets[:, moved], (self.shape[0], len(moved))
-        part.blocks, part.state = _cached_blocks(part.shape), state.of_outputs(moved)
-        part.probe(steps[moved])
-        assert last is not None and part.state.probe is not None
-        state.slopes = _with_outputs(state.slopes, moved, part.state.slopes)
-        pairs = zip(last, part.state.probe)
-        state.probe = Probe(*(_with_outputs(old, moved, new) for old, new in pairs))
-        return state.probe.losses, state.probe.rates
+        return losses, self.calculus.by_block(rates)
 
     def advance(self) -> Array:
         """Move to the last probe, and return the gradient there."""
         state = self.state
-        assert state.probe is not None
-        state.scores, state.probe, state.changes = state.probe.scores, None, None
+        assert state.probed is not None
+        state.scores, state.probed, state.changes = state.probed, None, None
         return self.backward(state.slopes)
 
     # The augmented Lagrangian.
@@ -276,20 +231,24 @@ class LinearShard:
         return self._joint_hessian(weighted, request)[None]
 
     def _joint_hessian(self, weighted: Curvature, request: HessianRequest) -> Array:
+        """Block (j, j) is X' diag(diagonal[j]) X. Block (j, m) is -X' diag(v[j] * v[m]) X, where v
+        is the coupling."""
         design, columns, k = self.features.design, request.columns, self.shape[1]
-        if weighted.coupling is None:
-            return block_diagonal(design.grams(weighted.diagonal, columns))
-        rows = ALL if request.sample_size is None else np.flatnonzero(weighted.diagonal.any(axis=1))
-        coupling, side = weighted.coupling[rows], design.width if columns is None else len(columns)
-        # With very few columns, the pairs of outputs outnumber the cells.
-        if not self.calculus.shift_invariant or rivalry_work(k, side) > gram_work(k * side):
-            own = design.grams(weighted.diagonal, columns)
-            return block_diagonal(own, -design.gram(rows, coupling, columns))
-        # Raising all the scores alike changes no slope, so each row of blocks sums to zero.
-        blocks, (first, second) = np.zeros((k, side, k, side)), distinct_pairs(k)
-        blocks[first, :, second] = -design.rivalries(rows, coupling, columns)
-        blocks[second, :, first] = blocks[first, :, second]
-        return block_diagonal(-blocks.sum(axis=0).swapaxes(0, 1), blocks.reshape(k * side, -1))
+        if (coupling := weighted.coupling) is None:
+            return block_diag(*design.grams(weighted.diagonal, columns))
+        side, own = design.width if columns is None else len(columns), np.arange(k)
+        if self.calculus.shift_invariant and class_pairs_work(k, side) <= gram_work(k * side):
+            blocks = np.zeros((k, side, k, side))
+            for j in range(k - 1):
+                grams = -design.grams(coupling[:, j + 1 :] * coupling[:, j, None], columns)
+                blocks[j + 1 :, :, j], blocks[j, :, j + 1 :] = grams, grams.swapaxes(0, 1)
+            # Raising all the scores alike changes no slope, so each row of blocks sums to zero.
+            blocks[own, :, own] = -blocks.sum(axis=2)
+        else:
+            rows = np.flatnonzero(weighted.diagonal.any(axis=1)) if request.sample_size else ALL
+            blocks = -design.gram(rows, coupling[rows], columns).reshape(k, side, k, side)
+            blocks[own, :, own] = design.grams(weighted.diagonal, columns)
+        return blocks.reshape(k * side, -1)
 
     def _counts(self, curvature: Curvature, sample_size: int, joint: bool) -> Array:
         share = max(int(sample_size * self.weights.sum() + 0.5), sample_size // 16)
@@ -307,14 +266,3 @@ class LinearShard:
         if isinstance(design, SparseDesign):
             return design.diagonals(weighted) + UNSEEN * mean * np.minimum(mean_squares, 1)
         return mean * mean_squares
-
-
-def _cached_blocks(shape: tuple[int, int]) -> list[slice]:
-    return row_blocks(*shape, CACHED_SCORES, least=256)
-
-
-def _with_outputs(array: Array, chosen: Array, values: Array) -> Array:
-    """A copy with these values for the `chosen` outputs."""
-    changed = array.copy(order="F")
-    changed[..., chosen] = values
-    return changed

@@ -8,7 +8,6 @@ from functools import partial
 
 from .._data.samples import Samples
 from .._typing import Array
-from .discriminant import move_to_discriminant, suits_discriminant
 from .objective import Objective
 from .problem import Problem
 from .run import Make, Stage
@@ -69,10 +68,7 @@ def stage(name: str, problem: Problem, patience: float = math.inf, seed: int = 0
 def _descent(kind: type[DescentSolver], problem: Problem, start: Array) -> Solver:
     """A descent method, inside an augmented Lagrangian if it may need anything smoothed. L-BFGS
     needs that for L1 and bounds too, and for a flat loss if the rows turn out to separate."""
-    objective = Objective(problem, start)
-    if suits_discriminant(problem) and not start.any():
-        move_to_discriminant(objective)
-    inner, gradient_only = kind(objective), kind is LBFGS
+    inner, gradient_only = kind(Objective(problem, start)), kind is LBFGS
     smooth_penalty = gradient_only and not problem.penalty.smooth
     if problem.calculus.kinked or smooth_penalty or (gradient_only and problem.calculus.goes_flat):
         return AugmentedLagrangian(inner, smooth_penalty)

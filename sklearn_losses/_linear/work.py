@@ -10,9 +10,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._data.products import STREAMED
-from .design import gram_work, rivalry_work
+from .design import class_pairs_work, gram_work
 from .designs import SPARSE_GRAM
-from .pairs import pairs_work
 from .problem import Problem
 
 SCORED = 250.0  # the loss, its slope and the line search, for one score
@@ -53,17 +52,12 @@ class Work:
         per_output = self.n_rows * SCORED + 40 * STREAMED * self.width
         return CALLS + self.n_rows * self._two_passes + self.n_outputs * per_output
 
-    @property
-    def covariance(self) -> float:
-        """To form and factor one Gram matrix of all the rows."""
-        return self.n_rows * self._per_row(1, self.width) + self.width**3 / 6
-
     def _per_row(self, count: int, side: int) -> float:
         if self.density < 4 * SPARSE_GRAM and side == self.width:
             entries = self.density * side / 4
             return count * entries * (SPARSE_PAIR * entries / 2 + SPARSE_GATHERED)
         if side > self.width and side == self.n_outputs * self.width:  # for coupled outputs
-            return min(rivalry_work(self.n_outputs, self.width), gram_work(side))
+            return min(class_pairs_work(self.n_outputs, self.width), gram_work(side))
         return count * gram_work(side)
 
     def sample_size(self, count: int, side: int, factor: float = 1) -> int | None:
@@ -76,6 +70,5 @@ class Work:
     def hessians(self, count: int, side: int, sample_size: int | None) -> float:
         """To form and factor them."""
         rows = (sample_size or self.n_rows) * self._per_row(count, side)
-        rows = min(rows, self.n_rows * pairs_work(count, side))
         scores = self.n_rows * self.n_outputs * (CURVED if sample_size is None else CURVED + DRAWN)
         return rows + count * side**2 * (side / 6 + FACTORED) + scores

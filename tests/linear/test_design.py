@@ -30,10 +30,7 @@ def small_jobs_are_shared_out():
         patch.setattr(_threads, "thread_limit", lambda: 3)
         for module in _threads, products:
             patch.setattr(module, "THREAD_WORK", 100)
-        patch.setattr(products, "CONVERTED_CELLS", 1)
-        patch.setattr(products, "UNCOPIED_WORK", 2000)
-        patch.setattr(products, "FEWEST_ROWS", 12)
-        patch.setattr(products, "LONG_LINE", 20)
+        patch.setattr(products, "_block_rows", lambda X, cells: 16)
         yield
 
 
@@ -83,17 +80,3 @@ def test_the_gram_matrix_of_coupled_outputs(form):
     for rows in ALL, np.arange(0, len(cells), 3):
         vectors = np.array([np.kron(root, row) for root, row in zip(roots[rows], cells[rows])])
         np.testing.assert_allclose(design.gram(rows, roots[rows]), vectors.T @ vectors, atol=1e-9)
-
-
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("by_pairs", [False, True])
-@examples
-@given(seed=seeds, k=st.integers(2, 7), every=st.sampled_from([1, 3]))
-def test_each_pair_of_outputs_has_its_gram_matrix(form, by_pairs, seed, k, every):
-    design, cells = design_and_cells(form, rng := np.random.default_rng(seed), True, 3)
-    design._pairs_pay = lambda *sizes, **more: by_pairs
-    rows = ALL if every == 1 else np.arange(0, len(cells), every)
-    coupling, cells = rng.random((len(cells), k))[rows], cells[rows]
-    weights = [coupling[:, j] * coupling[:, m] for j in range(k) for m in range(j + 1, k)]
-    expected = [(cells.T * own) @ cells for own in weights]
-    np.testing.assert_allclose(design.rivalries(rows, coupling), expected, atol=1e-9)
