@@ -65,6 +65,19 @@ def stage(name: str, problem: Problem, patience: float = math.inf, seed: int = 0
     return Stage(name, partial(RowSpace, makers[name]) if reduced else makers[name], patience)
 
 
+def second_order_stages(problem: Problem) -> list[Stage]:
+    """Newton's method for a smooth loss, and then the interior-point method for a piecewise one."""
+    if refusal("newton", problem):  # for its Hessian's size or its penalty, which both share
+        return []
+    interior = problem.calculus.piecewise
+    # With hardly more rows than columns, Newton's active sets change one weight at a time.
+    degenerate = not problem.penalty.smooth and problem.data.shape[0] < 2 * problem.shape[1]
+    stages = [stage("interior-point", problem)] if interior else []
+    if problem.calculus.kinked or (interior and degenerate):
+        return stages
+    return [stage("newton", problem, 30 if interior else 200), *stages]
+
+
 def _descent(kind: type[DescentSolver], problem: Problem, start: Array) -> Solver:
     """A descent method, inside an augmented Lagrangian if it may need anything smoothed. L-BFGS
     needs that for L1 and bounds too, and for a flat loss if the rows turn out to separate."""

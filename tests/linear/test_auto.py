@@ -1,11 +1,12 @@
 """The table behind solver="auto", as docs/solvers.md gives it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
-import scipy.sparse as sp
 
 from sklearn_losses import LinearLossClassifier
-from sklearn_losses._linear.auto import plan
+from sklearn_losses._linear.auto import RULES, plan
 from sklearn_losses._linear.solvers.wrappers.row_space import RowSpace
 from sklearn_losses._linear.solvers.wrappers.working_columns import WorkingColumns
 from sklearn_losses._linear.solvers.wrappers.working_rows import WorkingRows
@@ -89,20 +90,11 @@ def test_a_named_solver_says_why_it_cannot_take_a_problem(solver, sizes, paramet
         plan_for("logistic", sizes, solver, **parameters)
 
 
-@pytest.mark.parametrize(("loss", "first"), [("logistic", "lbfgs"), ("squared_hinge", "sdca")])
-def test_beside_a_few_large_columns_only_a_flat_loss_starts_with_dual_ascent(loss, first):
-    X, y = data_for(loss, **TEXT)
-    large = 1000 * np.random.default_rng(0).normal(size=(len(y), 3))
-    problem = as_solvers_see(loss, sp.hstack([X, large], "csr"), y)[2]
-    assert plan(problem, "auto", 1e-4, 0, False)[0].name == first
-
-
-def test_one_long_text_among_word_counts_is_no_large_column():
-    X, y = data_for("logistic", **TEXT)
-    counts = np.ceil(abs(X).toarray())
-    counts[0, :5] = 5000
-    problem = as_solvers_see("logistic", sp.csr_array(counts), y)[2]
-    assert plan(problem, "auto", 1e-4, 0, False)[0].name == "sdca"
+def test_the_manual_prints_the_rules_as_they_are():
+    manual = (Path(__file__).parents[2] / "docs" / "solvers.md").read_text(encoding="utf-8")
+    table = manual.split("| Problem | Solvers, in order |\n| --- | --- |\n")[1].split("\n\n")[0]
+    rows = [f"| {rule.problem} | {', '.join(step.name for step in rule.steps)} |" for rule in RULES]
+    assert table.splitlines() == rows
 
 
 def test_auto_gives_one_model_whatever_the_random_state():

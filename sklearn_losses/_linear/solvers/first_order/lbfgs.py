@@ -7,38 +7,55 @@ import numpy as np
 from ...._optimize.quasi_newton import History
 from ...._typing import Array
 from ...certificate import Certificate, Tolerance
+from ...conjugate_gradients import IterativeSystem
+from ...newton_system import NewtonSystem, affordable
 from ...objective import Objective
+from ...shard import LinearShard
+from ...work import FEW_ROWS, Work
 from ..base import DescentSolver
-from .preconditioner import Preconditioner
+from .preconditioner import Preconditioner, hessian_request
+from .renewal import Renewal
 
 # Wolfe's curvature constant: where an iteration costs only a few probes, and where it costs more.
 LOOSE_SEARCH, CLOSE_SEARCH = 0.5, 0.2
+FEWEST_CONJUGATE_STEPS = 50
 
 
 class LBFGS(DescentSolver):
     def __init__(self, objective: Objective) -> None:
-        self.preconditioner, self.history = Preconditioner(objective), History()
-        self.work = self.preconditioner.work
-        close = self.work.probes_are_cheap or self.preconditioner.ages_quickly
+        problem, n_rows = objective.problem, objective.problem.data.shape[0]
+        if n_rows > FEW_ROWS:  # copies of a row must not change a choice
+            n_rows = objective.shards.sum(LinearShard.distinct_rows)
+        self.work = Work.of(problem, n_rows)
+        self.renewal, self.history = Renewal(problem, self.work), History()
+        close = self.work.probes_are_cheap or self.renewal.abrupt
         self.curvature_constant = CLOSE_SEARCH if close else LOOSE_SEARCH
         super().__init__(objective)
 
     def restart(self) -> None:
         super().restart()
         self.history.pairs.clear()
-        self.preconditioner.outdate()
+        self.renewal.demand()
         self.direction: Array | None = None
 
+    def _renew_preconditioner(self) -> None:
+        self.preconditioner = Preconditioner(self.objective, self.renewal.form)
+        self.renewal.count_renewal()
+        # Damping would move the slopes of rows that have no room to move, and so spoil a proof.
+        self.spare_system = None if self.preconditioner.damped else self.preconditioner.system
+        self.direction = None
+        if not self.renewal.form.diagonal:  # a Hessian knows more than the pairs do
+            self.history.pairs.clear()
+
     def step(self, goal: Array) -> bool:
-        objective, preconditioner = self.objective, self.preconditioner
-        if preconditioner.refresh_if_due():
-            self.direction = None
-            if preconditioner.has_hessian:  # it knows more than the pairs do
-                self.history.pairs.clear()
+        objective = self.objective
+        if self.renewal.is_due:
+            self._renew_preconditioner()
         direction = self._direction() if self.direction is None else self.direction
         gradient, before = objective.gradient, objective.values
         steps = objective.search(direction, self.curvature_constant)
-        preconditioner.count_iteration(steps)
+        objective.adapt_damping(steps)
+        self.renewal.count_iteration(steps)
         self.history.remember(
             *map(self._by_block, (steps[:, None] * direction, objective.gradient - gradient))
         )
@@ -47,11 +64,24 @@ class LBFGS(DescentSolver):
 
         self.values, self.direction = objective.values, self._direction()
         self.decrement = np.abs(self.problem.dot(objective.gradient, self.direction)) / 2
-        if not preconditioner.has_hessian:  # a diagonal foresees little of what is left
+        if self.preconditioner.form.diagonal:  # a diagonal foresees little of what is left
             self.decrement = np.maximum(self.decrement, 10 * (before - self.values))
         plain = objective.plain_gap() + self.decrement
-        self.expected_gap = np.minimum(self._corrected_gap(preconditioner.inflation), plain)
-        return self._progressing(self.decrement) or preconditioner.improve()
+        self.expected_gap = np.minimum(self._corrected_gap(self._inflation), plain)
+        return self._progressing(self.decrement) or self.renewal.take_best_form()
+
+    @property
+    def _predicts_slopes(self) -> bool:
+        """Whether the preconditioner gives a Newton step, and not one that ignores the coupling."""
+        return self.preconditioner.form.count == self.problem.n_blocks
+
+    @property
+    def _inflation(self) -> float:
+        """About the duality gap over the decrement. A sample's rows take the whole correction of
+        the slopes; and with no correction, the penalty, of order 1 / rows, takes it."""
+        form, n_rows = self.preconditioner.form, self.work.n_rows
+        corrects = self._predicts_slopes and not form.diagonal
+        return n_rows / (form.sample_size or n_rows) if corrects else n_rows
 
     def _by_block(self, params: Array) -> Array:
         return params.reshape(self.problem.n_blocks, -1)
@@ -62,10 +92,31 @@ class LBFGS(DescentSolver):
             return self._by_block(self.problem.centred(step))
 
         gradient = self._by_block(self.objective.gradient)
-        rescale = not self.preconditioner.has_hessian
+        rescale = self.preconditioner.form.diagonal
         return self.history.direction(gradient, solve, rescale).reshape(self.problem.shape)
 
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
         plain = self.objective.plain_gap() <= tolerance.allowed(self.values) / 2
-        system = None if plain.all() else self.preconditioner.certifying_system()
+        if plain.all():
+            return self.objective.certify(params, tolerance, None)
+        # The preconditioner's system serves for one attempt, and later ones form their own.
+        system, self.spare_system = self._system_for_proof(self.spare_system), None
         return self.objective.certify(params, tolerance, system)
+
+    def _system_for_proof(
+        self, spare: NewtonSystem | None
+    ) -> NewtonSystem | IterativeSystem | None:
+        """An undamped system, whose step predicts the slopes at the optimum."""
+        objective, problem = self.objective, self.problem
+        if problem.rounding_matters and not affordable(problem.n_blocks, problem.block_size):
+            # With no penalty, the slopes must be right in every column, and no factor covers them.
+            # The solves may cost as much as the iterations have.
+            most = FEWEST_CONJUGATE_STEPS + self.renewal.n_iterations
+            stiffness = objective.penalty.curvature(objective.x)
+            return IterativeSystem(problem, self.shards, stiffness, most)
+        if not self._predicts_slopes:
+            return None
+        # A softmax's old curvature would take probabilities that have since fallen below zero.
+        if spare is None or problem.calculus.coupled:
+            return objective.newton_system(hessian_request(problem, self.preconditioner.form, 0.0))
+        return spare
