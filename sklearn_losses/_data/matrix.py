@@ -90,7 +90,7 @@ class Dense:
     def columns(self, chosen: Array, centre: Array) -> tuple[Any, Array]:
         """Some columns as CSC, and what is left of their `centre` to take off: nothing."""
         lines, n = self.X.T[chosen] - centre[:, None], self.shape[0]
-        rows, starts = np.block(np.arange(n), len(chosen)), np.arange(len(chosen) + 1) * n
+        rows, starts = np.tile(np.arange(n), len(chosen)), np.arange(len(chosen) + 1) * n
         return sp.csc_array((lines.ravel(), rows, starts), (n, len(chosen))), 0 * centre
 
     def moments(self, weights: Array) -> Moments:

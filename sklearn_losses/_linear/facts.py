@@ -67,7 +67,7 @@ class Facts:
         if not self.second_order:
             return False
         if not self.kinked:  # L-BFGS could only smooth L1 or bounds
-            return not problem.penalty.smooth or self.second_order_cost < CHEAP
+            return not problem.penalty.quadratic or self.second_order_cost < CHEAP
         if self.sparse and in_row_space(problem) and self.takes_dual_ascent:
             return False  # sparse rows hardly overlap, so a few epochs do
         tall = self.n_rows > max(TALL * problem.block_size, MANY_ROWS)

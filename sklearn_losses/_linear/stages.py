@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
+from .._data.moments import Scaler
 from .._data.samples import Samples
 from .._typing import Array
+from .elastic_net import ElasticNet
 from .objective import Objective
 from .problem import Problem
 from .run import Make, Stage
@@ -27,7 +32,7 @@ FEWEST_SPANNED_COLUMNS = 100  # with fewer, the Hessian costs less than the chan
 
 def in_row_space(problem: Problem) -> bool:
     """Whether a second-order solver works in a basis of the rows, not on the columns."""
-    if not (isinstance(problem.data, Samples) and problem.penalty.smooth):
+    if not (isinstance(problem.data, Samples) and problem.penalty.quadratic):
         return False
     n, d = problem.data.shape
     if not (d > FEWEST_SPANNED_COLUMNS and n < 0.8 * d and n <= MOST_SPANNING_ROWS):
@@ -37,8 +42,12 @@ def in_row_space(problem: Problem) -> bool:
 
 
 def as_second_order_sees(problem: Problem) -> Problem:
-    """A problem of the size that a second-order solver would work on."""
-    return problem.with_width(problem.data.shape[0] + 1) if in_row_space(problem) else problem
+    """A problem of the size that a second-order solver would work on: to judge, not to solve."""
+    if not in_row_space(problem):
+        return problem
+    ones = np.ones(problem.data.shape[0])
+    model = replace(problem.model, scaler=Scaler(0 * ones, ones))
+    return replace(problem, model=model, raw_penalty=ElasticNet(ones))
 
 
 def refusal(name: str, problem: Problem) -> str | None:
@@ -71,7 +80,7 @@ def second_order_stages(problem: Problem) -> list[Stage]:
         return []
     interior = problem.calculus.piecewise
     # With hardly more rows than columns, Newton's active sets change one weight at a time.
-    degenerate = not problem.penalty.smooth and problem.data.shape[0] < 2 * problem.shape[1]
+    degenerate = not problem.penalty.quadratic and problem.data.shape[0] < 2 * problem.shape[1]
     stages = [stage("interior-point", problem)] if interior else []
     if problem.calculus.kinked or (interior and degenerate):
         return stages
@@ -82,7 +91,7 @@ def _descent(kind: type[DescentSolver], problem: Problem, start: Array) -> Solve
     """A descent method, inside an augmented Lagrangian if it may need anything smoothed. L-BFGS
     needs that for L1 and bounds too, and for a flat loss if the rows turn out to separate."""
     inner, gradient_only = kind(Objective(problem, start)), kind is LBFGS
-    smooth_penalty = gradient_only and not problem.penalty.smooth
+    smooth_penalty = gradient_only and not problem.penalty.quadratic
     if problem.calculus.kinked or smooth_penalty or (gradient_only and problem.calculus.goes_flat):
         return AugmentedLagrangian(inner, smooth_penalty)
     return inner
