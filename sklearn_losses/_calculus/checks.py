@@ -9,6 +9,7 @@ import numpy as np
 
 from .._typing import Array
 from ..losses import Loss
+from .shape import Shape
 
 
 def guarded(
@@ -80,14 +81,14 @@ def require_match(
         )
 
 
-def require_minimum(loss: Loss, flat: bool, unbounded: bool) -> None:
+def require_minimum(loss: Loss, shape: Shape) -> None:
     """Refuse a loss that has no best score."""
-    if flat:
+    if shape.flat:
         raise ValueError(
             f"loss {loss!r} cannot be fitted: it is flat, so no slope leads to a better model. Use "
             "a loss that falls as predictions improve."
         )
-    if unbounded:
+    if shape.unbounded:
         raise ValueError(f"loss {loss!r} cannot be fitted: it falls without limit.")
 
 

@@ -13,13 +13,12 @@ import numpy as np
 from .._typing import Array
 from ..losses import PointwiseLoss
 from .base import Curvature
+from .frame import Frame, on_grid
 from .pointwise import PointwiseCalculus, checked_value, require_pointwise, trial_pairs
-from .ramps import Ramps, find_ramps
-from .shape import Frame, on_grid
-from .table import precision_of, tabulate_values
+from .ramps import Ramps
+from .shape import Curve
 
 LABELS = np.array([0.0, 1.0])
-_DISTANCES = np.append(0, np.geomspace(1e-3, 1e3, 61))  # from the score at which the label changes
 
 
 @np.errstate(all="ignore")  # a steep loss is infinite at the far scores
@@ -45,7 +44,8 @@ def _require_both_signs(loss: PointwiseLoss) -> None:
     """Refuse a loss that never leads a label's scores to that label's side of zero: its best score
     lies elsewhere, or all of that side is alike to both labels. Costs and shifted logits move the
     point at which the labels balance, but leave each label's own best score on its side."""
-    below, above = (on_grid(checked_value(loss), LABELS, sign * _DISTANCES) for sign in (-1, 1))
+    distances = np.append(0, np.geomspace(1e-3, 1e3, 61))
+    below, above = (on_grid(checked_value(loss), LABELS, sign * distances) for sign in (-1, 1))
     if (below == above).all() and (below == below[:, :1]).all():
         return  # it is flat, which has a message of its own
     for label, own, other in (0, below, above), (1, above, below):
@@ -63,9 +63,7 @@ def _ramps_of_class(calculus: PointwiseCalculus, sign: float) -> Ramps | None:
     def value(scores: Array) -> Array:
         return calculus.value(np.full(scores.shape, sign), scores)
 
-    table = tabulate_values(value, precision_of(value))
-    has_minimum = table.convex and table.slopes[0] <= 0 <= table.slopes[-1]
-    return find_ramps(value, table.knots) if has_minimum else None
+    return Curve(value).ramps
 
 
 class RampsByClass(PointwiseCalculus):
@@ -89,7 +87,7 @@ class RampsByClass(PointwiseCalculus):
         ]
 
     def value_and_slope(self, targets: Array, scores: Array) -> tuple[Array, Array]:
-        slopes = self.envelope(targets, scores.astype(float, copy=False), np.array(1e-200))[1]
+        slopes = self._by_class(targets, lambda ramps: ramps.slope(scores))
         return self.value(targets, scores), slopes
 
     def envelope(self, targets: Array, scores: Array, smoothing: Array) -> tuple[Array, Array]:

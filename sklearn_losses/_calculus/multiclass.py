@@ -25,11 +25,9 @@ from ..losses.multiclass import softmax
 from .base import Curvature, ExactCalculus
 from .bundle import Tangent, find_tangent
 from .checks import guarded, require_match, require_separate_rows
-from .shape import Frame, find_shape
+from .shape import shape_of_scores
 
 SLOPE_NOISE = 1e-7  # within this, a numerical slope counts as the one that was sought
-CHORDS = 256  # along which a loss is tested for convexity
-LINES = 16  # along which it is searched for kinks, and tested far out
 BUNDLED_CELLS = 2**20  # a bundle holds about k^2 numbers for each row; this bounds their memory
 
 
@@ -46,44 +44,66 @@ class MulticlassCalculus(ExactCalculus):
         self._pieces = loss.formula("pieces")
         self.typical_slope = 0.5 if loss.log_likelihood else 1.5
 
-        targets, scores = self._probes(7)
-        values = guarded(loss, "value", (7,), self._value, targets, scores)
-        some = [4, 2, 1]
+        targets, scores = self._trial_rows(7)
+        values = self._check_formulas(targets, scores)
+        self._divide_by(self._rise())
+        values = values / self.height
+        self._check_derivative(targets, scores, values)
+        self.shift_invariant = np.abs(self._value(targets, scores + 1) - values).max() < 1e-9
+        self._find_link(targets, scores, values)
+        self.convex, self.kinked = True, self.prox is not None or self.max_link
+        if not self.linked:
+            shape = shape_of_scores(self._value, self._trial_rows)
+            self.convex, self.kinked = shape.convex, self.kinked or shape.kinked
+        self.goes_flat, self.piecewise = self.kinked, self.max_link
+
+    # What is tried before training. Of this, only `_trial_rows` and `_rise` know what a class is.
+
+    def _trial_rows(self, count: int) -> tuple[Array, Array]:
+        """Targets that go through the classes in turn, and scattered scores of order 1."""
+        k = self.n_classes
+        labels = np.arange(count) % k
+        targets = 1.0 * (labels[:, None] == np.arange(k)) if self.loss.soft_labels else labels
+        return targets, 2 * np.sin(np.arange(1.0 * count * k) ** 2).reshape(count, k)
+
+    def _check_formulas(self, targets: Array, scores: Array) -> Array:
+        """Refuse formulas that fail, have the wrong shape or mix rows. Returns the values."""
+        loss, some = self.loss, [4, 2, 1]
+        values = guarded(loss, "value", (len(scores),), self._value, targets, scores)
         apart = guarded(
-            loss, "value", (3,), self._value, targets[some], scores[some], allow_nan=True
+            loss, "value", (len(some),), self._value, targets[some], scores[some], allow_nan=True
         )
         require_separate_rows(loss, values[some], apart)
         if self._derivative:
             guarded(loss, "derivative", scores.shape, self._derivative, targets, scores)
-        self._divide_by(self._rise())
-        values = values / self.height
-        self.shift_invariant = np.abs(self._value(targets, scores + 1) - values).max() < 1e-9
+        return values
+
+    def _check_derivative(self, targets: Array, scores: Array, values: Array) -> None:
+        """Compare it with a difference of the values, along one direction in each row."""
         if self._derivative:
-            slopes = self._derivative(targets, scores)
-            nudge = 1e-6 * np.cos(7 * scores)
-            change = self._value(targets, scores + nudge) - values
-            require_match(loss, "derivative", 1e6 * (slopes * nudge).sum(axis=1), 1e6 * change)
-        # A link gives the conjugate, so each is checked here: a wrong one would forge a proof.
-        self.softmax_link, self.max_link, self._t_is_the_target = loss.log_likelihood, False, False
+            direction = np.cos(7 * scores)
+            supplied = (self._derivative(targets, scores) * direction).sum(axis=1)
+            numerical = (self._value(targets, scores + 1e-6 * direction) - values) / 1e-6
+            require_match(self.loss, "derivative", supplied, numerical)
+
+    def _find_link(self, targets: Array, scores: Array, values: Array) -> None:
+        """A link gives the conjugate, so a claim to one is checked: it could forge a proof."""
+        self.softmax_link, self.max_link = self.loss.log_likelihood, False
+        self._t_is_the_target = False
         if self.softmax_link:
             t, slopes = self.link_terms(targets), self.value_and_slope(targets, scores)[1]
             self.softmax_link = bool(np.abs(softmax(scores)[0] - t - slopes).max() < SLOPE_NOISE)
-            self._t_is_the_target = loss.soft_labels and np.abs(t - targets).max() < 1e-15
-            self._t_is_the_target &= self.softmax_link
+            if self.softmax_link and self.loss.soft_labels:
+                self._t_is_the_target = np.abs(t - targets).max() < 1e-15
         if self._pieces:
-            t, offsets = np.hsplit(self.link_terms(targets), 2)
+            t, offsets = self._t_and_offsets(targets)
             rebuilt = (scores + offsets).max(axis=1) - np.vecdot(t, scores)
             self.max_link = self.shift_invariant and np.abs(rebuilt - values).max() < 1e-9
-        self.piecewise = self.max_link
         self.linked = self.softmax_link or self.max_link
-        self.convex, self.kinked = True, self.prox is not None or self.max_link
-        if not self.linked:
-            self._examine()
-        self.goes_flat = self.kinked
 
     def _rise(self) -> float:
         """How much the loss changes as the true class's score goes from -1 to 1."""
-        targets = self._probes(count := min(self.n_classes, LINES))[0]
+        targets = self._trial_rows(count := min(self.n_classes, 16))[0]
         true = np.eye(count, self.n_classes)
         return float(np.abs(self._value(targets, -true) - self._value(targets, true)).mean())
 
@@ -102,36 +122,7 @@ class MulticlassCalculus(ExactCalculus):
         self._both = both and (lambda y, scores: tuple(part / rise for part in both(y, scores)))
         self.prox = prox and (lambda y, scores, step: prox(y, scores, step / rise))
 
-    @np.errstate(all="ignore")  # a steep loss is infinite at the far scores
-    def _examine(self) -> None:
-        """Find whether the loss is convex, and has kinks, along lines through its scores."""
-        targets, origins = self._probes(LINES)
-        directions = np.roll(origins, 1, axis=0) / 2
-        directions[::2] = np.arange(LINES)[::2, None] % self.n_classes == np.arange(self.n_classes)
-
-        def along(lines: Array, distances: Array) -> Array:
-            own = (lines := lines[:, 0].astype(int)).repeat(distances.shape[1])
-            scores = origins[own] + distances.reshape(-1, 1) * directions[own]
-            return self._value(targets[own], scores).reshape(len(lines), -1)
-
-        shape = find_shape(along, np.arange(LINES), Frame())
-        self.convex = shape.convex and self._lies_below_its_chords()
-        self.kinked |= self.convex and shape.kinked  # only a convex loss has tangents below it
-
-    def _probes(self, count: int) -> tuple[Array, Array]:
-        k = self.n_classes
-        labels = np.arange(count) % k
-        targets = 1.0 * (labels[:, None] == np.arange(k)) if self.loss.soft_labels else labels
-        return targets, 2 * np.sin(np.arange(1.0 * count * k) ** 2).reshape(count, k)
-
-    def _lies_below_its_chords(self) -> bool:
-        targets, middles = self._probes(CHORDS)
-        middles *= np.geomspace(0.2, 10, CHORDS)[:, None]
-        halves = 0.5 * np.roll(middles, 1, axis=0)
-        # Along the true class too, which a random direction would miss among many.
-        halves[::2] = np.arange(CHORDS)[::2, None] % self.n_classes == np.arange(self.n_classes)
-        ends = self._value(targets, middles + halves) + self._value(targets, middles - halves)
-        return bool((2 * self._value(targets, middles) <= ends + 1e-9 * (1 + np.abs(ends))).all())
+    # The links.
 
     def link_terms(self, targets: Array) -> Array:
         """For a softmax link, t. For a maximum link, t and the offsets, side by side."""
@@ -140,6 +131,10 @@ class MulticlassCalculus(ExactCalculus):
         if targets.ndim > 1 or len(targets) <= self.n_classes:
             return self._link_terms(targets)
         return self._terms_by_label.take(targets.astype(np.intp, copy=False), axis=1).T
+
+    def _t_and_offsets(self, targets: Array) -> tuple[Array, Array]:
+        terms = self.link_terms(targets)
+        return terms[:, : self.n_classes], terms[:, self.n_classes :]
 
     @cached_property
     def _terms_by_label(self) -> Array:
@@ -154,6 +149,8 @@ class MulticlassCalculus(ExactCalculus):
         t = -self.value_and_slope(targets, zeros)[1]
         t[:, 0] += 1
         return np.hstack([t, offsets])
+
+    # What solvers ask for.
 
     def value(self, targets: Array, scores: Array) -> Array:
         return self._value(targets, scores)[:, None]
@@ -270,7 +267,7 @@ class MulticlassCalculus(ExactCalculus):
             return values, self.by_block(q * (np.log(q) - logs))
         values = self.value(targets, scores)
         if self.max_link:  # how far, on average under q, a piece lies below the maximum
-            t, offsets = np.hsplit(self.link_terms(targets), 2)
+            t, offsets = self._t_and_offsets(targets)
             pieces = scores + offsets
             return values, self.by_block(
                 (slopes + t) * (pieces.max(axis=1, keepdims=True) - pieces)

@@ -18,16 +18,15 @@ from .checks import (
     require_no_overflow,
     require_separate_rows,
 )
+from .frame import Frame, Value, on_grid
 from .prox import proximal_points
 from .rounding import EPSILON, precision
-from .shape import Frame, Value, find_shape, find_walls, on_grid
+from .shape import LINE_GRID, shape_of_lines
 from .tangents import gap_to_tangent
 
-MOST_PROBES = 9  # the targets at which convexity and kinks are sought
-_NEAR = np.linspace(-2, 2, 8) + 0.0123  # scores at which the formulas are checked
 # How much a steep loss may grow before it is continued straight. No row is that high at an optimum.
 # A network has no proof to keep, and learns little while one row outweighs all the others.
-WALL, NETWORK_WALL = 1e20, 1e5
+MOST_GROWTH, MOST_NETWORK_GROWTH = 1e20, 1e5
 TYPICAL_SLOPE = 1.5  # in the units of a `Frame`: from 1.2 to 1.6 for the usual losses
 FAR = 1e12  # a score at which the slope is taken to have reached its limit
 # A row's loss may hold a constant, such as the term in y alone that a formula leaves out. That must
@@ -54,9 +53,10 @@ def require_pointwise(loss: PointwiseLoss, y: Array, scores: Array) -> None:
 
 
 def trial_pairs(targets: Array, frame: Frame) -> tuple[Array, Array]:
-    """Rising targets along each row, and ordinary scores down each column."""
-    targets = targets[np.linspace(0, len(targets) - 1, MOST_PROBES).round().astype(int)]
-    y, scores = np.meshgrid(targets, frame.middle + frame.unit * _NEAR)
+    """Nine rising targets along each row, and eight ordinary scores down each column."""
+    y, scores = np.empty((2, 8, 9))
+    y[:] = targets[np.rint(np.arange(9) * ((len(targets) - 1) / 8)).astype(int)]
+    scores[:] = frame.middle + frame.unit * ((np.arange(8)[:, None] - 3.5) * (4 / 7) + 0.0123)
     return y, scores
 
 
@@ -64,7 +64,7 @@ class PointwiseCalculus(ExactCalculus):
     """loss(y, centre + unit * score) / height. Targets are y as it was given or, if `signs`, a
     classifier's -1 and +1, which the loss gets as 0 and 1.
 
-    One wild cell can take a score to where an exponential overflows. So beyond its `walls`, such a
+    One wild cell can take a score to where an exponential overflows. So beyond its `limits`, such a
     loss follows its tangent, or stays level in a row where that would lead down.
     """
 
@@ -77,7 +77,7 @@ class PointwiseCalculus(ExactCalculus):
         """It gives values at once, and serves a solver once it has been `examined`."""
         self.loss, self.frame, self.centre, self.signs = loss, frame, centre, signs
         self.unit, self.height, self.typical_slope = frame.unit, frame.height, TYPICAL_SLOPE
-        self.walls = -np.inf, np.inf
+        self.limits = -np.inf, np.inf
         self._value, self._derivative = loss.formula("value"), loss.formula("derivative")
         self._both, self._curvature = map(loss.formula, ("value_and_derivative", "curvature"))
 
@@ -89,27 +89,35 @@ class PointwiseCalculus(ExactCalculus):
         targets, values = y[0], guarded(loss, "value", y.shape, self._value, y, scores)
         require_pointwise(loss, y, scores)
         require_no_overflow(loss, scores, values)
-        value, sizes = checked_value(loss), frame.height + np.abs(values[4])
-        share = precision(partial(on_grid, value, targets), scores[4], frame.unit, sizes)
-        self.coarseness = max(share / EPSILON, 1.0)
-        shape = find_shape(value, targets, frame)
-        require_minimum(loss, shape.flat, shape.unbounded)
+        shape, errors = shape_of_lines(checked_value(loss), targets, frame)
+        require_minimum(loss, shape)
+        sizes = frame.height + np.abs(values[4])  # at the score where the errors were measured
+        self.coarseness = max(precision(errors / sizes) / EPSILON, 1.0)
         self.convex, self._probes = shape.convex, targets
-        self.walls = self._walls(WALL)
+        self.limits = self._score_limits(MOST_GROWTH)
         self.kinked = self.goes_flat = shape.kinked
         self._check_derivatives(y, scores)
         return self
 
     @np.errstate(all="ignore")
-    def _walls(self, rise: float) -> tuple[float, float]:
-        low, high = find_walls(self._value, self._probes, self.frame, rise)
-        return (low - self.centre) / self.unit, (high - self.centre) / self.unit
+    def _score_limits(self, growth: float) -> tuple[float, float]:
+        """On each side, the score at which some target's loss has grown by this factor, if it goes
+        on to overflow. Otherwise, an infinity."""
+        frame, limits, distances = self.frame, [], LINE_GRID[LINE_GRID > 0]
+        for side in -1, 1:
+            scores = frame.middle + side * frame.unit * distances
+            values, limit = on_grid(self._value, self._probes, scores), side * np.inf
+            if (values == np.inf).any():
+                high = (values > growth * (frame.height + np.abs(values[:, :1]))).any(axis=0)
+                limit = float(scores[max(int(high.argmax()) - 1, 0)])
+            limits.append((limit - self.centre) / self.unit)
+        return limits[0], limits[1]
 
     def for_network(self) -> PointwiseCalculus:
-        if np.isinf(self.walls).all():
+        if np.isinf(self.limits).all():
             return self
         calculus = copy(self)
-        calculus.walls = self._walls(NETWORK_WALL)
+        calculus.limits = self._score_limits(MOST_NETWORK_GROWTH)
         return calculus
 
     def _check_derivatives(self, y: Array, scores: Array) -> None:
@@ -158,19 +166,19 @@ class PointwiseCalculus(ExactCalculus):
 
     # The same, free of units.
 
-    def _within_walls(self, scores: Array) -> Array:
+    def _within_limits(self, scores: Array) -> Array:
         """The very same array, if no score is beyond them."""
-        low, high = self.walls
+        low, high = self.limits
         beyond = (low > -np.inf and scores.min() < low) or (high < np.inf and scores.max() > high)
         return np.clip(scores, low, high) if beyond else scores
 
     def value(self, targets: Array, scores: Array) -> Array:
-        if self._within_walls(scores) is not scores:
+        if self._within_limits(scores) is not scores:
             return self.value_and_slope(targets, scores)[0]
         return self._value(*self._arguments(targets, scores)) * (1 / self.height)
 
     def value_and_slope(self, targets: Array, scores: Array) -> tuple[Array, Array]:
-        within = self._within_walls(scores)
+        within = self._within_limits(scores)
         values, slopes = self._value_and_derivative(*self._arguments(targets, within))
         values, slopes = values * (1 / self.height), slopes * (self.unit / self.height)
         if within is scores:
@@ -180,7 +188,7 @@ class PointwiseCalculus(ExactCalculus):
 
     def _second_derivative(self, targets: Array, scores: Array, at_kinks: bool = False) -> Array:
         """Its size: where a loss is not convex, that still says how far to step."""
-        y, raw = self._arguments(targets, self._within_walls(scores))
+        y, raw = self._arguments(targets, self._within_limits(scores))
         if self._curvature and not at_kinks:
             curvature = self._curvature(y, raw)
         else:

@@ -24,7 +24,6 @@ from .._typing import Array
 from .table import GRID, SlopeTable
 
 MOST_PIECES = 7  # each ramp adds a variable for each row; past this a loss counts as curved
-MOST_KNOTS = 32 * MOST_PIECES  # closing in on one join leaves fewer than 32
 UNBOUNDED = 1e100  # stands in for an infinite slope, and keeps products with it finite
 EXACT = 1e-11  # the relative error within which a parabola through three values is the loss
 _STENCIL = np.array([-1, 0, 1, -1.9, 1.9])  # three points give a parabola, and two test it
@@ -56,16 +55,15 @@ class Ramps:
 
     def table(self) -> SlopeTable:
         """The same slope as a broken line. A jump becomes a rise over a width next to nothing."""
-        corners, kinks = [], []
+        corners = []
         for position, compliance, low, high, _ in self.parts:
             ends = [position + compliance * u for u in (low, high)]
             if not compliance:
-                kinks.append((position, high - low))
                 ends = [position + side * EXACT * (1 + abs(position)) for side in (-1, 1)]
             corners += [at for at in ends if GRID[0] < at < GRID[-1]]
         # Interpolating between the far ends alone would lose the digits that matter near zero.
         knots = np.array(sorted({GRID[0], -16.0, *corners, 16.0, GRID[-1]}))
-        return SlopeTable(knots, self.envelope(knots, 1e-200)[1], kinks, convex=True)
+        return SlopeTable(knots, self.slope(knots))
 
     def place(self, argument: Array) -> tuple[Array, Array]:
         """Which stretch each argument lies on, and how far it is from a ramp. The stretches are
@@ -83,31 +81,35 @@ class Ramps:
         """The value and slope of the Moreau envelope, in which every compliance is larger."""
         terms = []
         for position, compliance, low, high, base in self.parts:
-            distance, give = argument - (position + smoothing * base), compliance + smoothing
-            slope = clip(distance * (1 / give), low, high)
-            distance -= give / 2 * slope
+            distance, smoothed = argument - (position + smoothing * base), compliance + smoothing
+            slope = clip(distance * (1 / smoothed), low, high)
+            distance -= smoothed / 2 * slope
             distance *= slope
             terms.append((distance, slope))
         values, slopes = terms[0] if len(terms) == 1 else np.sum(terms, axis=0)
         return (values + self.least if self.least else values), slopes
 
+    def slope(self, argument: Array) -> Array:
+        """That of an envelope with next to no smoothing."""
+        return self.envelope(argument.astype(float, copy=False), 1e-200)[1]
+
     def curvature(self, argument: Array, smoothing: Array | float, damping: Array | float) -> Array:
         """The envelope's second derivative. With `damping`, it fades with a row's distance from a
-        ramp instead of ending there, so that a Newton step is wary of what lies ahead."""
+        ramp instead of ending there, so that a Newton step allows for a ramp that it nears."""
         terms, damped = [], np.count_nonzero(damping)
         for position, compliance, low, high, base in self.parts:
-            give = compliance + smoothing + 1e-300
+            smoothed = compliance + smoothing + 1e-300
             # The slope that the argument would have if the ramp had no ends, and how far past them.
-            excess = (argument - (position + smoothing * base)) * (1 / give)
+            excess = (argument - (position + smoothing * base)) * (1 / smoothed)
             excess -= clip(excess, low, high)
             if not damped:
-                terms.append((excess == 0) * (1 / give))
+                terms.append((excess == 0) * (1 / smoothed))
                 continue
-            rise = np.minimum(high - low, 1 / (1 + give))  # about the slope that it would reach
+            rise = np.minimum(high - low, 1 / (1 + smoothed))  # about the slope that it would reach
             np.abs(excess, out=excess)
             excess *= 1 / (damping * rise + 1e-290)
             excess += 1
-            terms.append(np.divide(1 / give, excess, out=excess))
+            terms.append(np.divide(1 / smoothed, excess, out=excess))
         return sum(terms[1:], terms[0])
 
     def conjugate_gap(self, values: Array, argument: Array, slopes: Array) -> Array:
@@ -139,7 +141,7 @@ class _Parabola(NamedTuple):
 def find_ramps(value: Callable[[Array], Array], knots: Array) -> Ramps | None:
     """The ramps of a convex loss whose slope is straight between `knots`, or None if there are no
     few ramps that give its values to rounding."""
-    if len(knots) > MOST_KNOTS:
+    if len(knots) > 32 * MOST_PIECES:  # closing in on one join leaves fewer than 32
         return None
     pieces = _pieces(value, knots)
     if not 0 < len(pieces) <= MOST_PIECES:

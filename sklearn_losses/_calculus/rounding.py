@@ -13,6 +13,7 @@ import numpy as np
 from .._typing import Array
 
 EPSILON = float(np.finfo(float).eps)
+ROUNDING = 1e-13  # the error allowed for in a value, relative to the terms that make it up
 # Over this share of its argument's scale, a smooth loss is a cubic to the last digit.
 SPAN = 2e-4
 _CLUSTER = np.sqrt(np.arange(12) / 11)  # uneven, so that rounding errors do not repeat
@@ -35,8 +36,16 @@ def rounding_error(value: Callable[[Array], Array], at: Array, scale: Array | fl
     return np.where((middle := np.sort(scatter)[:, 1]) < np.inf, middle, 0.0)
 
 
-def precision(value: Callable[[Array], Array], at: Array, scale: float, sizes: Array) -> float:
-    """The typical rounding error near the points `at`, as a share of the `sizes` there. A central
-    difference is best over its cube root, and a second difference over its fourth root."""
-    shares = np.sort(rounding_error(value, at, scale) / sizes)
-    return max(float(shares[len(shares) // 2]), EPSILON / 2)
+def precision(relative_errors: Array) -> float:
+    """The median of these errors, but no less than the rounding of one number. A central difference
+    is best over its cube root, and a second difference over its fourth root."""
+    return max(float(np.sort(relative_errors)[len(relative_errors) // 2]), EPSILON / 2)
+
+
+def difference(function: Callable[[Array], Array], at: Array, step: float) -> Array:
+    """The slope by central differences, divided by their width as it is once rounded."""
+    at = at.astype(float, copy=False)
+    width = step * (1 + np.abs(at))
+    above, below = at + width, at - width
+    width = above - below
+    return (function(above) - function(below)) / width

@@ -18,26 +18,16 @@ from .checks import (
     require_no_overflow,
     require_separate_rows,
 )
-from .ramps import UNBOUNDED, Ramp, Ramps, find_ramps
-from .table import (
-    GRID,
-    STEEPEST,
-    SlopeTable,
-    difference,
-    never_fall,
-    precision_of,
-    straight_between,
-    tabulate,
-    tabulate_values,
-)
+from .ramps import UNBOUNDED, Ramps
+from .rounding import difference
+from .shape import Curve
+from .table import GRID, STEEPEST, SlopeTable
 from .tangents import gap_to_tangent
 
 _PROBES = np.sinh(np.linspace(-4, 4, 64) + 0.0123).reshape(-1, 2)
-_SIDES = np.array([[-1.0, 1.0]]) * 4.0 ** np.arange(12)[:, None]
 # A residual beyond this many of y's scales belongs to a row that no model fits. Under a loss that
 # grows only linearly, such a row adds a constant to the objective, which must not loosen `tol`.
 FAR_RESIDUAL = 3.0
-SLOPE_NOISE = 1e-9  # allowed for in a formula for the slope
 
 
 class ScalarCalculus(ExactCalculus):
@@ -63,54 +53,38 @@ class ScalarCalculus(ExactCalculus):
         apart = guarded(loss, "value", apart.shape, self._value, apart, allow_nan=True)
         require_separate_rows(loss, values[20:12:-1, :1], apart)
         require_no_overflow(loss, unit * _PROBES[10:22], values[10:22])  # from -2 to 2
+        # A margin loss is left as it is if it changes by about 1 between margins of 0 and 1.
         if self.residual or not 0.1 < abs(values[16, 0] - values[20, 0]) < 10:
             self.height = self._rise()
         self._check_derivatives(values)
-        self._analyse()
+        slope = self.slope_at if self._derivative else None
+        self._curve = curve = Curve(self.value_at, slope, self._breakpoints())
+        require_minimum(loss, curve.shape)
+        self.convex, self.kinked = curve.shape.convex, curve.shape.kinked
+        self.ramps, self.slope_range = curve.ramps, curve.slope_range
         if self.ramps:
+            first = self.ramps.parts[0]
             self.piecewise = True
-            self.quadratic = self.ramps.parts[0][2:4] == (-UNBOUNDED, UNBOUNDED)
-            self.slope_range = self.ramps.slope_range
-        *ordinary, well_fitted = self.slope_at(np.array([[-0.5, 0, 0.5, -1.5, 1, 1.5, 3]]))[
-            0
-        ].tolist()
-        sizes = [abs(slope) for slope in ordinary]
-        self.typical_slope = max(max(sizes[3:]) if self.residual else sum(sizes[:3]) / 3, 0.1)
-        self.goes_flat = self.kinked or not well_fitted
-        if self._prox:
-            points = guarded(loss, "prox", _PROBES.shape, self.prox_at, _PROBES, 0.7)
-            if self.ramps:
-                expected = _PROBES - 0.7 * self.ramps.envelope(_PROBES, 0.7)[1]
-                require_match(loss, "prox", points, expected)
-            elif self.convex:
-                require_match(loss, "prox", points, self.table.prox(_PROBES, 0.7))
+            self.quadratic = (first.low, first.high) == (-UNBOUNDED, UNBOUNDED)
+        self._measure_slopes()
+        self._check_prox()
 
-    def _analyse(self) -> None:
-        """Find whether the loss is convex, kinked or made of ramps. Closing in on its kinks takes
-        as long as a small fit, so its own `breakpoints` are used if ramps that join there give
-        its values, or if it has none. A kink that this overlooks costs time, but no bound fails."""
-        declared, self.ramps = self._breakpoints(), None
-        if declared is not None:
-            knots = np.array([GRID[0], *declared, GRID[-1]])
-            self.ramps = find_ramps(self.value_at, knots)
+    def _measure_slopes(self) -> None:
+        """At the arguments of rows that are not fitted yet, and at 3, the margin of one that is."""
+        unfitted = [-1.5, 1.0, 1.5] if self.residual else [-0.5, 0.0, 0.5]
+        *sizes, fitted = np.abs(self.slope_at(np.array([[*unfitted, 3.0]])))[0].tolist()
+        self.typical_slope = max(max(sizes) if self.residual else sum(sizes) / 3, 0.1)
+        self.goes_flat = self.kinked or not fitted
+
+    def _check_prox(self, step: float = 0.7) -> None:
+        if not self._prox:
+            return
+        points = guarded(self.loss, "prox", _PROBES.shape, self.prox_at, _PROBES, step)
         if self.ramps:
-            self.convex, self.kinked = True, not all(r.compliance for r in self.ramps.parts)
-            slopes = np.array(self.ramps.slope_range)
-        elif declared == [] and self._derivative:
-            slopes = self.slope_at(GRID[:, None].copy())
-            slopes = slopes[np.abs(slopes) < STEEPEST]
-            self.convex, self.kinked = never_fall(slopes, SLOPE_NOISE), False
-        else:
-            if self._derivative:
-                self.table = tabulate(self.slope_at, SLOPE_NOISE)
-            else:
-                self.table = tabulate_values(self.value_at, self._error)
-            self.convex, self.kinked = self.table.convex, bool(self.table.kinks)
-            slopes = self.table.slopes
-            if self.convex:
-                self.ramps = find_ramps(self.value_at, self.table.knots)
-        require_minimum(self.loss, not slopes.any(), slopes[0] > 1e-3 or slopes[-1] < -1e-3)
-        self.slope_range = min(float(slopes[0]), 0.0), max(float(slopes[-1]), 0.0)
+            expected = _PROBES - step * self.ramps.envelope(_PROBES, step)[1]
+            require_match(self.loss, "prox", points, expected)
+        elif self.convex:
+            require_match(self.loss, "prox", points, self.table.prox(_PROBES, step))
 
     def _breakpoints(self) -> list[float] | None:
         if self.loss.breakpoints is None:
@@ -123,23 +97,14 @@ class ScalarCalculus(ExactCalculus):
                 "loss's parameters, and returns a list of numbers."
             ) from error
 
-    @cached_property
-    @np.errstate(over="ignore", invalid="ignore")
+    @property
     def table(self) -> SlopeTable:
-        """The slope as a broken line. Here, that of a loss whose analysis did not need one."""
-        if self.ramps:
-            return self.ramps.table()
-        return SlopeTable(*straight_between(self.slope_at, SLOPE_NOISE), [], self.convex)
-
-    @cached_property
-    def _error(self) -> float:
-        """How far rounding moves a value, which decides the widths of numerical differences."""
-        return precision_of(self.value_at)
+        return self._curve.table
 
     @np.errstate(over="ignore", invalid="ignore")
     def same_as(self, other: ScalarCalculus) -> bool:
         """Whether the two are one function, once each is free of its units. They are compared at
-        the knots of both, which crowd wherever either has a feature."""
+        the knots of both, which are dense wherever either has a feature."""
         if self.ramps and other.ramps:
             mine, theirs = (np.append(r.parts, r.least) for r in (self.ramps, other.ramps))
         else:
@@ -148,10 +113,11 @@ class ScalarCalculus(ExactCalculus):
         return mine.shape == theirs.shape and np.allclose(mine, theirs, rtol=1e-13, atol=1e-13)
 
     def _rise(self) -> float:
-        """How much the loss changes over one unit either side of zero."""
-        rises = np.abs(self._value(self.unit * _SIDES) - self._value(np.zeros((1, 1)))).sum(axis=1)
+        """How much the loss changes per unit either side of zero, from where it first does."""
+        sides = np.array([-1.0, 1.0]) * 4.0 ** np.arange(12)[:, None]
+        rises = np.abs(self._value(self.unit * sides) - self._value(np.zeros((1, 1)))).sum(axis=1)
         first = int(np.argmax(rises > 0))
-        return float(rises[first] / _SIDES[first, 1]) if 0 < rises[first] < np.inf else 1.0
+        return float(rises[first] / sides[first, 1]) if 0 < rises[first] < np.inf else 1.0
 
     def _check_derivatives(self, values: Array) -> None:
         """`values` are those at the probes, in the user's units."""
@@ -182,14 +148,15 @@ class ScalarCalculus(ExactCalculus):
         if self._derivative:
             return self._rescaled(self._derivative, argument, 1)
         if self.ramps:
-            return self.ramps.envelope(argument.astype(float, copy=False), 1e-200)[1]
+            return self.ramps.slope(argument)
         # A wide difference has the most digits, but would blur a kink.
-        return difference(self.value_at, argument, self._error ** (1 / 2 if self.kinked else 1 / 3))
+        width = self._curve.precision ** (1 / 2 if self.kinked else 1 / 3)
+        return difference(self.value_at, argument, width)
 
     def curvature_at(self, argument: Array) -> Array:
         if self._curvature:
             return self._rescaled(self._curvature, argument, 2)
-        width = self._error ** (1 / 4) * (1 + np.abs(argument))
+        width = self._curve.precision ** (1 / 4) * (1 + np.abs(argument))
         sides = self.value_at(argument + width) + self.value_at(argument - width)
         return (sides - 2 * self.value_at(argument.copy())) / width**2
 
@@ -253,7 +220,7 @@ class ScalarCalculus(ExactCalculus):
             return Curvature(self.ramps.curvature(argument, smoothing, damping))
         curvature = np.abs(_by_smoothing(self.table.smoothed_curvature, argument, smoothing))
         if self.kinked and np.count_nonzero(damping):
-            kinks = Ramps(tuple(Ramp(at, 0, -up / 2, up / 2, 0) for at, up in self.table.kinks), 0)
+            kinks = Ramps(self._curve.kinks, 0)
             curvature += kinks.curvature(argument, smoothing, damping)
             curvature -= kinks.curvature(argument, smoothing, 0.0)
         return Curvature(curvature)
@@ -280,8 +247,8 @@ class ScalarCalculus(ExactCalculus):
         gaps = gap_to_tangent(value_and_slope, argument, values, own, curvature, slopes, noise)
         if self.kinked and not self._derivative:
             # A numerical tangent that straddles a kink cuts into the loss, by up to this much.
-            gaps += self._error**0.5 * (1 + np.abs(argument)) * np.abs(own - slopes)
-        return values, gaps + self._error
+            gaps += self._curve.precision**0.5 * (1 + np.abs(argument)) * np.abs(own - slopes)
+        return values, gaps + self._curve.precision
 
     @cached_property
     def _most_counted(self) -> float | None:

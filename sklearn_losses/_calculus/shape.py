@@ -1,172 +1,243 @@
-"""What the values of a loss of (y, score) reveal: where its scores lie, and whether it is convex.
+"""The analysis of a loss: whether it is convex, kinked or made of ramps, and has a minimum.
 
-The score need not be in y's unit: under Poisson's loss it is a logarithm. So everything here is
-read from the formula, at a few targets that stand for all of y.
+The loss is cut along one or more lines, its slope is sampled along each, and `_read` judges the
+samples. The kinds of loss differ in what they can afford to sample:
+
+    Curve            one function of one number     a table, which closes in on every bend
+    shape_of_lines   one such function per target   a fixed grid, and then the sharpest bend
+    shape_of_scores  a function of several scores   `shape_of_lines`, on lines through the scores
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._typing import Array
-from .rounding import rounding_error
+from .frame import Frame, Value, on_grid
+from .ramps import Ramp, find_ramps
+from .rounding import ROUNDING, difference, precision, rounding_error
+from .table import GRID, STEEPEST, SlopeTable, tabulate
 
-Value = Callable[[Array, Array], Array]  # of targets and scores of one shape
-
-# The scores' unit is half the distance between the two constant models at which four fifths of the
-# rows' pull is one way. Under absolute error those are the 20th and 80th percentiles of y.
-PULLS = np.array([[0.19997], [0.50003], [0.80003]])  # off the round shares, where weights tie
-RESOLUTION = 1e-3  # of the unit, to which they are bracketed before they are interpolated
-MOST_ZOOMS = 9  # each narrows a bracket 16 times; more would reach the rounding of the values
-_STEPS = np.linspace(0, 1, 33)
-_ANY_SCORES = np.sinh(np.linspace(-6.5, 6.5, 53) + 0.0123)  # logarithms and log-odds lie here
-_GRID = np.sinh(np.linspace(-12, 12, 301) + 0.0123)  # in the scores' unit
-ROUNDING = 1e-13  # of a value, relative to the terms that make it up
-MARGIN = 20  # a measured rounding error comes from a few values, and others may have more
-
-
-class Probes(NamedTuple):
-    """A few rising targets, with weights that sum to 1."""
-
-    targets: Array
-    weights: Array
-
-
-class Frame(NamedTuple):
-    """The best constant score; the scores' unit; and the mean loss's second difference over that
-    unit, which is unit^2 times its curvature."""
-
-    middle: float = 0.0
-    unit: float = 1.0
-    height: float = 1.0
-
-
-def on_grid(value: Value, targets: Array, scores: Array) -> Array:
-    """The loss of each target at each score, along the last axis."""
-    shape = np.broadcast_shapes(targets[:, None].shape, scores.shape)
-    y, at = np.empty((2, *shape))
-    y[:], at[:] = targets[:, None], scores
-    return value(y.reshape(-1, shape[-1]), at.reshape(-1, shape[-1])).reshape(shape)
-
-
-@np.errstate(all="ignore")  # a steep loss is infinite at the far scores
-def find_frame(value: Value, probes: Probes, y_scale: float) -> Frame:
-    """`y_scale` is the robust scale of y, which is a first guess at where to look."""
-    targets = probes.targets
-    outside = y_scale * 4.0 ** np.arange(4)
-    grid = np.concatenate([_ANY_SCORES, targets, targets[0] - outside, targets[-1] + outside])
-    grid = np.sort(grid)
-    grid = grid[np.append(True, np.diff(grid) > 1e-9 * np.abs(grid[1:]))]
-    grids, middle, unit = grid[None], 0.0, 1.0
-    for _ in range(MOST_ZOOMS):
-        if (found := _crossings(value, probes, grids)) is None:
-            break  # the best constant is infinite, as for counts that are all zero
-        lows, (lower, middle, upper), highs = found
-        if (highs - lows).max() < RESOLUTION * (upper - lower):
-            unit = (upper - lower) / 2
-            break
-        # Most targets may sit on one kink, so that the three never part.
-        unit = y_scale if targets[0] - y_scale <= middle <= targets[-1] + y_scale else 1.0
-        grids = lows[:, None] + (highs - lows)[:, None] * _STEPS
-    return Frame(float(middle), float(unit), _second_difference(value, probes, middle, unit))
-
-
-def _second_difference(value: Value, probes: Probes, middle: float, unit: float) -> float:
-    means = probes.weights @ on_grid(value, probes.targets, middle + unit * np.array([-1, 0, 1]))
-    height = float(abs(means[0] - 2 * means[1] + means[2]))
-    return height if ROUNDING * abs(means[1]) < height < np.inf else 1.0
-
-
-def _crossings(value: Value, probes: Probes, grids: Array) -> tuple[Array, Array, Array] | None:
-    """For each of PULLS, the score at which that share of the pull is downwards, between the ends
-    of a bracket. Of several such scores, it is the one nearest to the least loss."""
-    values = on_grid(value, probes.targets, grids[:, None])
-    slopes = np.diff(values) / np.diff(grids)[:, None]
-    excess = probes.weights @ np.maximum(slopes, 0) - PULLS * (probes.weights @ np.abs(slopes))
-    crosses = (excess[:, :-1] <= 0) & (excess[:, 1:] > 0)
-    if not crosses.any(axis=1).all():
-        return None
-    means = probes.weights @ values
-    best = np.where(np.isnan(means), np.inf, means).argmin(axis=1)[:, None]
-    at = np.where(crosses, np.abs(np.arange(crosses.shape[1]) + 1 - best), np.inf).argmin(axis=1)
-    each = np.arange(len(PULLS))
-    low, centre, high = (grids[each % len(grids), at + i] for i in range(3))
-    below, above = excess[each, at], excess[each, at + 1]
-    return low, (low + centre + (high - low) * below / (below - above)) / 2, high
+LINE_GRID = np.sinh(np.linspace(-12, 12, 301) + 0.0123)  # in the scores' unit
+LEAST_SLOPE = 1e-3  # free of units; a slope, or a jump in one, that is smaller counts as none
+SLOPE_ERROR = 1e-9  # relative; allowed for in any slope, even one from a formula
+SAFETY = 20  # a measured rounding error comes from a few values, and others may have more
 
 
 class Shape(NamedTuple):
     convex: bool
     kinked: bool
-    flat: bool
-    unbounded: bool  # whether every target's loss falls without limit, and the same way
+    flat: bool  # whether it has no slope anywhere
+    unbounded: bool  # whether it falls without limit along every line, and the same way
 
 
-def find_shape(value: Value, targets: Array, frame: Frame) -> Shape:
-    """From the slopes between neighbouring scores, wherever the loss is finite."""
-    middles = np.full(len(targets), frame.middle + frame.unit * _GRID[len(_GRID) // 2 + 3])
-    errors = rounding_error(partial(on_grid, value, targets), middles, frame.unit)[:, None]
-    scores = np.tile(frame.middle + frame.unit * _GRID, (len(targets), 1))
-    slopes, noise = _secants(value, targets, scores, frame, errors)
-    convex = _only_rounding(value, targets, scores, frame, -np.diff(slopes), noise)
-    least = 1e-3 * frame.height / frame.unit
-    unbounded = bool((slopes[:, 0] > least).all() or (slopes[:, -1] < -least).all())
-    flat = not (np.abs(slopes) > 0).any()
-
-    # A kink is a jump in the slope that stays as the scores close in on it.
-    first, each = None, np.arange(len(targets))
-    for _ in range(4):
-        jumps = slopes[:, 2:] - slopes[:, :-2] - 4 * (noise[:, 2:] + noise[:, :-2])
-        beside = np.abs(jumps[:, :-4]) + np.abs(jumps[:, 4:])
-        sharpness = (jumps[:, 2:-2] - beside) / (np.abs(slopes[:, 3:-3]) + beside + least)
-        at = np.where(np.isnan(sharpness), -np.inf, sharpness).argmax(axis=1) + 2
-        jump = jumps[each, at]
-        first = jump if first is None else first
-        if not (stays := (jump > 0.1 * first) & (first > least)).any():
-            break
-        low, high = scores[each, at - 1], scores[each, at + 4]
-        scores = low[:, None] + (high - low)[:, None] * np.linspace(0, 1, 65)
-        slopes, noise = _secants(value, targets, scores, frame, errors)
-    return Shape(convex, bool(stays.any()), flat, unbounded)
+def _read(slopes: Array, noise: Array, kinked: bool, least: float = LEAST_SLOPE) -> Shape:
+    """From the slopes at rising points along the last axis, each of which is exact to `noise`."""
+    rises, falls = slopes[..., 0] > least, slopes[..., -1] < -least
+    return Shape(
+        convex=not _below_an_earlier(slopes, noise).any(),
+        kinked=kinked,
+        flat=not (np.abs(slopes) > 0).any(),
+        unbounded=bool(rises.all() or falls.all()),
+    )
 
 
-def find_walls(value: Value, targets: Array, frame: Frame, rise: float) -> tuple[float, float]:
-    """On each side, the score at which some target's loss has grown by the factor `rise`, if it
-    goes on to overflow. Otherwise, an infinity."""
-    walls = []
-    for side in -1, 1:
-        scores = frame.middle + side * frame.unit * _GRID[_GRID > 0]
+def _below_an_earlier(slopes: Array, noise: Array) -> Array:
+    """Where the slope has fallen, as that of a convex loss never does. NaN is passed over."""
+    return slopes + noise < np.fmax.accumulate(slopes - noise, axis=-1)
+
+
+class Curve:
+    """The analysis of a function of one number, which changes by about 1 over one unit.
+
+    Closing in on its bends takes as long as a small fit, so its own `breakpoints` are used if ramps
+    that join there give its values, or if it has none. A kink that this overlooks costs time, but
+    no bound fails.
+
+    Attributes
+    ----------
+    ramps : the function itself, if it is convex and piecewise linear or quadratic; else None.
+    kinks : a ramp for each jump, or near jump, in the table. Empty where none was needed.
+    slope_range : the least and the greatest slope.
+    """
+
+    def __init__(
+        self,
+        value: Callable[[Array], Array],
+        derivative: Callable[[Array], Array] | None = None,
+        breakpoints: list[float] | None = None,
+    ) -> None:
+        self._value, self._derivative = value, derivative
+        self.kinks: tuple[Ramp, ...] = ()
+        self.ramps = None
+        if breakpoints is not None:
+            self.ramps = find_ramps(value, np.array([GRID[0], *breakpoints, GRID[-1]]))
+        if self.ramps:  # convex by their form, and with a least value
+            kinked = not all(ramp.compliance for ramp in self.ramps.parts)
+            self.shape = Shape(convex=True, kinked=kinked, flat=False, unbounded=False)
+        elif breakpoints == [] and derivative:
+            slopes = derivative(GRID[:, None].copy())
+            self._judge(slopes[np.abs(slopes) < STEEPEST])
+        else:
+            self.kinks = _jumps(self._sampled, self._allowance(self._sampled.slopes))
+            self._judge(self._sampled.slopes)
+            if self.shape.convex:
+                self.ramps = find_ramps(value, self._sampled.knots)
+        if self.ramps:
+            self.slope_range = self.ramps.slope_range
+
+    def _judge(self, slopes: Array) -> None:
+        self.shape = _read(slopes, self._allowance(slopes) / 2, bool(self.kinks))
+        last = slopes.max() if self.shape.convex else slopes[-1]
+        self.slope_range = min(float(slopes[0]), 0.0), max(float(last), 0.0)
+        if self.shape.convex and self.slope_range == (0, 0):  # any other slope is mere noise
+            self.shape = self.shape._replace(flat=True)
+
+    @cached_property
+    def precision(self) -> float:
+        """How far rounding moves a value, which decides the widths of numerical differences."""
+        return precision(rounding_error(self._value, np.array([-1.3, -0.7, -0.2, 0.3, 0.8]), 1.0))
+
+    @property
+    def _noise(self) -> float:
+        """The relative error of a sampled slope."""
+        return SLOPE_ERROR if self._derivative else 10 * self.precision**0.5
+
+    def _allowance(self, slopes: Array) -> Array:
+        """The most change between two sampled slopes that their errors can explain."""
+        return 100 * self._noise * (1 + np.abs(slopes))
+
+    @cached_property
+    def _sampled(self) -> SlopeTable:
+        slope = self._derivative or partial(difference, self._value, step=self.precision**0.5)
+        return tabulate(slope, self._noise)
+
+    @cached_property
+    @np.errstate(over="ignore", invalid="ignore")
+    def table(self) -> SlopeTable:
+        """The slope as a broken line, which never falls if the function is convex."""
+        if self.ramps:
+            return self.ramps.table()
+        if self.shape.convex:
+            return SlopeTable(self._sampled.knots, np.maximum.accumulate(self._sampled.slopes))
+        return self._sampled
+
+
+def _jumps(table: SlopeTable, allowance: Array) -> tuple[Ramp, ...]:
+    """Where the slope rises 30 times as fast as its size one unit away would suggest. Solvers do
+    best to smooth so sharp a bend as they would a kink."""
+    knots, slopes = table.knots, table.slopes
+    rise = np.diff(slopes)
+    nearby = np.maximum(*(np.abs(np.interp(knots[1:] + side, knots, slopes)) for side in (-1, 1)))
+    steep = np.flatnonzero(rise > np.maximum(allowance[1:], 30 * nearby * np.diff(knots)))
+    if not len(steep):
+        return ()
+    runs = np.split(steep, np.flatnonzero(np.diff(knots[steep]) > 0.05) + 1)
+    jumps = ((np.average(knots[run], weights=rise[run]), rise[run].sum()) for run in runs)
+    return tuple(Ramp(float(at), 0, -float(up) / 2, float(up) / 2, 0) for at, up in jumps)
+
+
+def shape_of_lines(value: Value, targets: Array, frame: Frame) -> tuple[Shape, Array]:
+    """The shape of value(target, score) in the score, wherever it is finite, from its secants.
+    Also returns the rounding error of each target's values at an ordinary score."""
+    ordinary = np.full(len(targets), frame.middle + 0.298 * frame.unit)
+    errors = rounding_error(partial(on_grid, value, targets), ordinary, frame.unit)
+
+    def secants(scores: Array) -> tuple[Array, Array]:
+        """The slopes between neighbours, and how far rounding may have moved them."""
         values = on_grid(value, targets, scores)
-        high = (values > rise * (frame.height + np.abs(values[:, :1]))).any(axis=0)
-        overflows = np.isposinf(values).any()
-        walls.append(float(scores[max(int(high.argmax()) - 1, 0)]) if overflows else side * np.inf)
-    return walls[0], walls[1]
+        widths = scores[:, 1:] - scores[:, :-1]
+        slopes = (values[:, 1:] - values[:, :-1]) / widths
+        sizes = np.abs(values[:, 1:]) + np.abs(values[:, :-1]) + np.abs(slopes * scores[:, 1:])
+        noise = (ROUNDING * (sizes + frame.height) + SAFETY * errors[:, None]) / widths
+        return slopes, noise + SLOPE_ERROR * np.abs(slopes)
+
+    scores = (frame.middle + frame.unit * LINE_GRID)[None].repeat(len(targets), axis=0)
+    slopes, noise = secants(scores)
+    least = LEAST_SLOPE * frame.height / frame.unit
+    shape = _read(slopes, noise, _has_kink(secants, scores, slopes, noise, least), least)
+    if not shape.convex:
+        lines = zip(targets[:, None], scores, slopes, noise)
+        shape = shape._replace(convex=all(_only_rounding(value, frame, *line) for line in lines))
+    return shape, errors
 
 
 def _only_rounding(
-    value: Value, targets: Array, scores: Array, frame: Frame, falls: Array, noise: Array
+    value: Value, frame: Frame, target: Array, scores: Array, slopes: Array, noise: Array
 ) -> bool:
-    """Whether rounding explains all the `falls` in the slope. Where the expected `noise` does not,
-    the error is measured on the spot: far out, a loss may be a difference of much larger terms."""
-    rows, before = np.nonzero(falls > noise[:, 1:] + noise[:, :-1])
-    if not len(rows):
+    """Whether rounding explains the secants of one line that are out of order, once it is measured
+    at their ends. Far out, a loss may be a difference of much larger terms."""
+    above_a_later = _below_an_earlier(-slopes[::-1], noise[::-1])[::-1]
+    suspect = _below_an_earlier(slopes, noise) | above_a_later
+    if not suspect.any():
         return True
-    low, at, high = (scores[rows, before + i] for i in range(3))
-    scales = frame.unit + np.abs(at - frame.middle)
-    errors = rounding_error(partial(on_grid, value, targets[rows]), at, scales)
-    return bool((falls[rows, before] <= MARGIN * errors * (1 / (at - low) + 1 / (high - at))).all())
+    ends = np.append(suspect, False) | np.append(False, suspect)
+    at, errors = scores[ends], np.zeros(len(scores))
+    of_ends = partial(on_grid, value, target.repeat(len(at)))
+    errors[ends] = rounding_error(of_ends, at, frame.unit + np.abs(at - frame.middle))
+    measured = SAFETY * np.maximum(errors[1:], errors[:-1]) / np.diff(scores)
+    return not _below_an_earlier(slopes, noise + measured).any()
 
 
-def _secants(
-    value: Value, targets: Array, scores: Array, frame: Frame, errors: Array
-) -> tuple[Array, Array]:
-    """The slopes between neighbouring scores, and how far rounding may have moved them. `errors`
-    are those of each target's values at ordinary scores."""
-    values, widths = on_grid(value, targets, scores), np.diff(scores)
-    slopes = np.diff(values) / widths
-    sizes = np.abs(values[:, 1:]) + np.abs(values[:, :-1]) + np.abs(slopes * scores[:, 1:])
-    return slopes, (ROUNDING * (sizes + frame.height) + MARGIN * errors) / widths
+def _has_kink(
+    secants: Callable[[Array], tuple[Array, Array]],
+    scores: Array,
+    slopes: Array,
+    noise: Array,
+    least: float,
+) -> bool:
+    """Whether the sharpest jump in some line's slope stays as the scores close in on it."""
+    first, lines = None, np.arange(len(scores))
+    for zoom in range(4):
+        jumps = slopes[:, 2:] - slopes[:, :-2] - 4 * (noise[:, 2:] + noise[:, :-2])
+        beside = np.abs(jumps[:, :-4]) + np.abs(jumps[:, 4:])
+        sharpness = (jumps[:, 2:-2] - beside) / (np.abs(slopes[:, 3:-3]) + beside + least)
+        at = np.fmax(sharpness, -np.inf).argmax(axis=1) + 2
+        jump = jumps[lines, at]
+        first = jump if first is None else first
+        if not ((jump > 0.1 * first) & (first > least)).any():
+            return False
+        if zoom < 3:
+            low, high = scores[lines, at - 1, None], scores[lines, at + 4, None]
+            scores = low + (high - low) * (np.arange(65) / 64)
+            slopes, noise = secants(scores)
+    return True
+
+
+@np.errstate(all="ignore")  # a steep loss is infinite at the far scores
+def shape_of_scores(value: Value, trial_rows: Callable[[int], tuple[Array, Array]]) -> Shape:
+    """The shape of value(targets, scores), of order 1, with several scores in a row. `trial_rows`
+    gives any number of targets and ordinary scores. Kinks are sought only in a convex loss.
+
+    Many short chords test convexity in many directions, and a few long lines test it far out.
+    """
+    targets, middles = trial_rows(256)
+    middles *= np.geomspace(0.2, 10, len(middles))[:, None]
+    halves = _directions(middles)
+    ends = value(targets, middles + halves) + value(targets, middles - halves)
+    if not (2 * value(targets, middles) <= ends + 1e-9 * (1 + np.abs(ends))).all():
+        return Shape(convex=False, kinked=False, flat=False, unbounded=False)
+
+    targets, origins = trial_rows(16)
+    directions = _directions(origins)
+
+    def along(lines: Array, distances: Array) -> Array:
+        own = lines[:, 0].astype(int).repeat(distances.shape[1])
+        scores = origins[own] + distances.reshape(-1, 1) * directions[own]
+        return value(targets[own], scores).reshape(distances.shape)
+
+    shape = shape_of_lines(along, np.arange(len(origins)), Frame())[0]
+    return shape._replace(kinked=shape.convex and shape.kinked)
+
+
+def _directions(scores: Array) -> Array:
+    """One for each trial row. Every other one follows the axis of the row's own class, which an
+    arbitrary direction would miss among many."""
+    n, k = scores.shape
+    directions = np.roll(scores, 1, axis=0) / 2
+    directions[::2] = np.arange(n)[::2, None] % k == np.arange(k)
+    return directions

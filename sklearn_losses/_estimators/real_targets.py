@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from .._calculus.base import Calculus, PerOutput
+from .._calculus.frame import Frame, find_frame
 from .._calculus.pointwise import PointwiseCalculus, checked_value
 from .._calculus.scalar import ScalarCalculus, calculus_in_units
-from .._calculus.shape import Frame, find_frame
 from .._data.samples import Dataset
 from .._input.offsets import for_outputs
 from .._input.targets import as_given, standardised
@@ -29,10 +29,13 @@ def residual_targets(
     sample: TargetSample | None = None,
 ) -> Targets:
     """The scores are in y's unit, so both are standardised by y's centre and scale."""
-    scale, levels = _one_or_each(scale if loss.levels is None else np.ravel(scale)[0]), loss.levels
-    loss, scales = loss.resolved(scale), scale
-    if levels is not None:
-        centre, scales, vector = np.full(len(levels), centre[0]), np.full(len(levels), scale), False
+    levels = loss.levels
+    if levels is None:
+        scale = scales = _one_or_each(scale)
+    else:  # an output for each level, all of the one column of y
+        scale, vector = float(np.ravel(scale)[0]), False
+        centre, scales = np.full(len(levels), centre[0]), np.full(len(levels), scale)
+    loss = loss.resolved(scale)
     calculus: Calculus
     if isinstance(scales, np.ndarray):
         calculus, loss_scale = calculus_in_units(loss, scales)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .._calculus.shape import Probes
+from .._calculus.frame import Probes
 from .._data.median import weighted_medians
 from .._data.samples import Dataset, Samples
 from .._typing import Array

@@ -122,6 +122,10 @@ class Exponential(MarginLoss):
         return np.exp(-np.maximum(margin, lowest)) * np.clip(1 + lowest - margin, 1, 1e9)
 
     @staticmethod
+    def breakpoints() -> list[float]:
+        return []
+
+    @staticmethod
     def derivative(margin: Array) -> Array:
         return -Exponential.value(margin)
 

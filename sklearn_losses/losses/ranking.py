@@ -38,7 +38,7 @@ class RankingLoss(Loss):
     Examples
     --------
     >>> import numpy as np
-    >>> class Springs(RankingLoss):
+    >>> class SquaredContrastive(RankingLoss):
     ...     def __init__(self, margin=1.0):
     ...         self.margin = margin
     ...
@@ -46,7 +46,7 @@ class RankingLoss(Loss):
     ...     def value(distances, positive, negative, margin):
     ...         short = np.maximum(margin - distances, 0)
     ...         return (positive * distances**2 + negative * short**2).sum(axis=1)
-    >>> Springs()(["a", "a", "b"], [[0.0], [3.0], [9.0]])
+    >>> SquaredContrastive()(["a", "a", "b"], [[0.0], [3.0], [9.0]])
     6.0
     """
 
