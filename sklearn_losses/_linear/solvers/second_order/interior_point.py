@@ -2,12 +2,23 @@
 
 It takes a loss that is piecewise linear or quadratic, with L1 and bounds as terms of the same kind.
 It needs eight to thirty iterations whatever the scales, each with the Hessian of all the rows.
+
+`complementarity.py` gives each term slacks s and multipliers m, whose mean product is mu. A step:
+
+1. Factor the Newton system, once for both directions.
+2. Predictor: the affine direction, which aims every product at 0. It would bring mu to mu_affine.
+3. Corrector: aim them at sigma * mu, with sigma = (mu_affine / mu)^3, less the predictor's ds * dm.
+4. Go a fraction of the way to the boundary, where some s or m would be 0.
+
+The one departure from the textbook is `_long_step`.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,18 +38,39 @@ from ..base import Solver
 from .complementarity import MaximumTerm, Move, RampTerm, Term
 from .newton import Newton
 
-TO_BOUNDARY = 0.99  # the share of the way to the nearest zero slack or multiplier that a step goes
-# Among many rows, a few would cut every step short. So the first steps go BOLDNESS times as far,
-# and those few stop at KEPT times their value. That saves a quarter of the iterations. Later steps
-# are the textbook's, which are known to converge.
-BOLDNESS, KEPT, BOLD_STEPS = 2.5, 0.2, 30
-# Every slack times its multiplier starts at this many times the objective, which is more than that
-# can be above its optimum. Less gives short steps where the rows all but separate.
-FIRST_PRODUCT = 3.0
-# A start's objective counts as at least this. Lower products save few iterations on a good start,
-# and can cost many on one that fits nearly every row.
-LEAST_VALUE = 0.1
+FRACTION_TO_BOUNDARY = 0.99
+LONG_STEPS, OVERSHOOT, LEAST_SHARE = 30, 2.5, 0.2  # see `_long_step`
+# mu starts at three times the objective, which is more than that can be above its optimum. Less
+# gives short steps where the rows all but separate, or where the start fits nearly every row.
+FIRST_MU, LEAST_FIRST_MU = 3.0, 0.3
 PATIENCE = 12  # iterations without halving the expected gap, after which it has stalled
+
+
+class Direction(NamedTuple):
+    params: Array
+    scores: Array
+    moves: list[Move]  # of each term
+
+
+class StepLength(NamedTuple):
+    """For each block."""
+
+    step: Array
+    least: Array  # the share of itself below which no slack or multiplier falls
+
+
+def _textbook_step(boundary: Array, most: float) -> StepLength:
+    least = np.full(len(boundary), 1 - FRACTION_TO_BOUNDARY)
+    return StepLength(np.minimum(FRACTION_TO_BOUNDARY * boundary, most), least)
+
+
+def _long_step(boundary: Array, most: float) -> StepLength:
+    """Among many rows, a few would cut every step short. So go OVERSHOOT times as far as the
+    boundary, and stop those few at LEAST_SHARE of their value; near the optimum, where all fall
+    together, at less. That saves a third of the iterations, but has no proof of convergence, so
+    steps after the first LONG_STEPS are the textbook's."""
+    least = clip(1 - boundary, 1 - FRACTION_TO_BOUNDARY, LEAST_SHARE)
+    return StepLength(np.minimum(OVERSHOOT * boundary, most), least)
 
 
 class InteriorPoint(Solver):
@@ -59,20 +91,18 @@ class InteriorPoint(Solver):
         self.targets, self.weights = targets, samples.weights[self.kept]
         losses = self.weights @ problem.calculus.value(targets, self.scores.T)
         values = losses + problem.by_block(problem.penalty.value(self.x))
-        product = FIRST_PRODUCT * np.maximum(values, LEAST_VALUE)[:, None]
+        mu = np.maximum(FIRST_MU * values, LEAST_FIRST_MU)[:, None]
         self.row_terms = _row_terms(
-            problem, replace(samples, targets=targets, weights=self.weights), self.scores, product
+            problem, replace(samples, targets=targets, weights=self.weights), self.scores, mu
         )
-        self.weight_terms = _weight_terms(problem, self.x, product)
+        self.weight_terms = _weight_terms(problem, self.x, mu)
         self.terms = [*self.row_terms, *(term for _, term in self.weight_terms)]
         self.count = self._total([np.ones(term.slacks.shape) for term in self.terms])
-        self.unmet = np.ones(problem.n_blocks)  # what is left of the start's and bold steps' errors
+        # What is left of the residuals that the start and the long steps have brought.
+        self.infeasibility = np.ones(problem.n_blocks)
         self.predicted = self.x
         self.lowest, self.idle, self.n_steps = np.inf, 0, 0
         self._measure()
-
-    def _forward(self, params: Array) -> Array:
-        return self.shard.forward(params)[self.kept].T
 
     def _on_all_rows(self, values: Array) -> Array:
         if isinstance(self.kept, slice):
@@ -82,17 +112,18 @@ class InteriorPoint(Solver):
         return whole
 
     def _measure(self) -> None:
+        """The products s * m, the objective, and the gap that a certificate should find."""
         problem = self.problem
         self.products = [term.slacks * term.multipliers for term in self.terms]
-        self.complementarity = self._total(self.products)
         first, *others = (term.slopes for term in self.row_terms)
         slopes = sum(others, first).T
         losses, gaps = problem.calculus.conjugate_gap(self.targets, self.scores.T, slopes)
         penalties = problem.by_block(problem.penalty.value(self.x))
         self.values = self.weights @ losses + penalties
         # The rows' part of the gap is known, and half as much is added for the rest. Their products
-        # would overrate it, and miss what a bold step broke.
-        self.expected_gap = 1.5 * np.abs(self.weights @ gaps) + self.unmet * np.abs(self.values)
+        # would overrate it, and miss the infeasibility.
+        self.expected_gap = 1.5 * np.abs(self.weights @ gaps)
+        self.expected_gap += self.infeasibility * np.abs(self.values)
         for (_, term), products in zip(self.weight_terms, self.products[len(self.row_terms) :]):
             self.expected_gap += problem.by_block(term.total(products))
         if (counted := problem.calculus.counted(losses)) is not losses:  # `tol` refers to less
@@ -100,51 +131,54 @@ class InteriorPoint(Solver):
             self.expected_gap *= np.fmax(np.abs(self.values) / part, 1)
 
     def _total(self, products: list[Array]) -> Array:
+        """Each block's weighted sum, from an array for each term."""
         totals = [term.total(own) for term, own in zip(self.terms, products)]
         return self.problem.by_block(sum(totals[1:], totals[0]))
 
     def step(self, goal: Array) -> bool:
+        step_length = _long_step if self.n_steps < LONG_STEPS else _textbook_step
         self._factor()
-        boldness = BOLDNESS if self.n_steps < BOLD_STEPS else TO_BOUNDARY
-        # The predictor aims every product at zero. The corrector aims at what that shows possible.
-        direction, _, moves = self._direction([None] * len(self.terms))
-        self.predicted, self.predicted_from = self.x + direction, self.x
-        aims = self._aims(moves, np.minimum(boldness * self._longest(moves), 1)[:, None])
-        direction, changes, moves = self._direction(aims)
-        longest = self._longest(moves)
-        if not math.isfinite(longest @ longest + np.vdot(direction, direction)):
+        affine = self._direction([None] * len(self.terms))
+        self.predicted, self.predicted_from = self.x + affine.params, self.x
+        affine_step = step_length(self._to_boundary(affine), 1.0).step
+        direction = self._direction(self._corrector_ratios(affine, affine_step[:, None]))
+        boundary = self._to_boundary(direction)
+        if not math.isfinite(boundary @ boundary + np.vdot(direction.params, direction.params)):
             return self._give_up()
-        steps = np.minimum(boldness * longest, TO_BOUNDARY)
+        steps, least = step_length(boundary, FRACTION_TO_BOUNDARY)
+        # A block that is well within its goal waits for the others.
         steps *= self.expected_gap > np.maximum(goal / 100, EPSILON * np.abs(self.values) + 1e-30)
-        # Near the end, all of them fall towards zero together, and none needs stopping early.
-        keep = clip(1 - longest, 1 - TO_BOUNDARY, KEPT if boldness > 1 else 1 - TO_BOUNDARY)
-        self._advance(direction, changes, moves, steps, keep[:, None])
+        self._advance(direction, steps, least)
+        return (self._progressing() and np.count_nonzero(steps) > 0) or self._give_up()
 
+    def _corrector_ratios(self, affine: Direction, step: Array) -> list[Array]:
+        """Each product's target, sigma * mu - step * ds * dm, over that product. The predictor's
+        error ds * dm counts only as far as the predictor can `step`."""
+        errors = [step * move.slacks * move.multipliers for move in affine.moves]
+        # (s + step * ds) * (m + step * dm) = s * m * (1 - step + step * error)
+        shares = (clip(1 - step + step * error, low=0) for error in errors)
+        mu_affine = self._total([own * s for own, s in zip(self.products, shares)]) / self.count
+        mu = self._total(self.products) / self.count
+        sigma = (mu_affine / mu) ** 3
+        target = (sigma * mu)[:, None]
+        return [target / own - error for own, error in zip(self.products, errors)]
+
+    def _advance(self, direction: Direction, steps: Array, least: Array) -> None:
+        self.n_steps += 1
+        self.infeasibility *= 1 - steps
+        steps, least = steps[:, None], least[:, None]
+        self.x = self.x + steps * direction.params
+        self.scores = self.scores + steps * direction.scores
+        for term, move in zip(self.terms, direction.moves):
+            self.infeasibility += self.problem.by_block(term.advance(move, steps, least))
+        self._measure()
+
+    def _progressing(self) -> bool:
         size = sum(math.log2(abs(gap) + 1e-300) for gap in self.expected_gap.tolist())
         self.idle += 1
         if size < self.lowest - 1:
             self.lowest, self.idle = size, 0
-        return (np.count_nonzero(steps) > 0 and self.idle < PATIENCE) or self._give_up()
-
-    def _aims(self, moves: list[Move], reach: Array) -> list[Array | None]:
-        """Mehrotra's: the lower the predictor takes the products within its `reach`, the lower the
-        aim. It also makes up for the predictor's second-order error."""
-        errors = [reach * move.slacks * move.multipliers for move in moves]
-        shares = (clip(1 - reach + reach * error, low=0) for error in errors)
-        left = self._total([own * share for own, share in zip(self.products, shares)])
-        shrinkage = left / self.complementarity
-        centre = (shrinkage**3 * self.complementarity / self.count)[:, None]
-        return [centre / own - error for own, error in zip(self.products, errors)]
-
-    def _advance(
-        self, direction: Array, changes: Array, moves: list[Move], steps: Array, keep: Array
-    ) -> None:
-        self.unmet, self.n_steps, steps = self.unmet * (1 - steps), self.n_steps + 1, steps[:, None]
-        self.x = self.x + steps * direction
-        self.scores = self.scores + steps * changes
-        for term, move in zip(self.terms, moves):
-            self.unmet += self.problem.by_block(term.advance(move, steps, keep))
-        self._measure()
+        return self.idle < PATIENCE
 
     def _give_up(self) -> bool:
         """The last predictor is then no guide to the zeros, unless its guess costs little."""
@@ -173,21 +207,21 @@ class InteriorPoint(Solver):
             penalty[:, columns] += term.weights * slopes
         return self._on_all_rows(sum(rows[1:], rows[0]).T), penalty
 
-    def _direction(self, aims: list[Array | None]) -> tuple[Array, Array, list[Move]]:
-        """Newton's step in the parameters, in the scores and in each term."""
-        shifts = [term.shift(aim) for term, aim in zip(self.terms, aims)]
+    def _direction(self, ratios: Sequence[Array | None]) -> Direction:
+        """Newton's step towards products that are these `ratios` of the present ones."""
+        shifts = [term.shift(ratio) for term, ratio in zip(self.terms, ratios)]
         rows, penalty = self._slopes(shifts)
-        direction = self.problem.centred(-self.system.solve(self.shard.backward(rows) + penalty))
-        scores = self._forward(direction)
+        params = self.problem.centred(-self.system.solve(self.shard.backward(rows) + penalty))
+        scores = self.shard.forward(params)[self.kept].T
         changes = [scores] * len(self.row_terms)
-        changes += [direction[:, columns] for columns, _ in self.weight_terms]
-        moves = [t.move(s, c, aim) for t, s, c, aim in zip(self.terms, shifts, changes, aims)]
-        return direction, scores, moves
+        changes += [params[:, columns] for columns, _ in self.weight_terms]
+        moves = [term.move(*own) for term, *own in zip(self.terms, shifts, changes, ratios)]
+        return Direction(params, scores, moves)
 
-    def _longest(self, moves: list[Move]) -> Array:
+    def _to_boundary(self, direction: Direction) -> Array:
         """Each block's step to the first slack or multiplier that reaches zero."""
         axes, fastest = None if self.problem.calculus.coupled else (0, 2), np.array([-1e-10])
-        for move in moves:
+        for move in direction.moves:
             falls = np.minimum(move.slacks, move.multipliers)
             fastest = np.minimum(fastest, np.minimum.reduce(falls, axes))
         return -1 / fastest
@@ -211,27 +245,27 @@ class InteriorPoint(Solver):
         return certify(self.problem, self.shards, params, tolerance, correction)
 
 
-def _row_terms(problem: Problem, samples: Samples, scores: Array, product: Array) -> list[Term]:
+def _row_terms(problem: Problem, samples: Samples, scores: Array, mu: Array) -> list[Term]:
     calculus, targets = problem.calculus, samples.targets
     if isinstance(calculus, MulticlassCalculus):
         t, offsets = np.hsplit(calculus.link_terms(targets), 2)
-        return [MaximumTerm(scores, t.T.copy(), offsets.T.copy(), samples.weights, product)]
+        return [MaximumTerm(scores, t.T.copy(), offsets.T.copy(), samples.weights, mu)]
     return [
-        RampTerm(scores, position, compliance, low, high, samples.weights, product)
+        RampTerm(scores, position, compliance, low, high, samples.weights, mu)
         for position, compliance, low, high in calculus.row_ramps(targets.T)
     ]
 
 
-def _weight_terms(problem: Problem, x: Array, product: Array) -> list[tuple[Array, RampTerm]]:
+def _weight_terms(problem: Problem, x: Array, mu: Array) -> list[tuple[Array, RampTerm]]:
     """The penalty's kinks, each with its columns. Together they weigh about as much as the rows."""
-    penalty, terms = problem.penalty, []
+    penalty, terms = problem.elastic_net, []
     weight = 1 / len(penalty.l2)
 
     def add(present: Array, position: Array, low: Array, high: Array) -> None:
         if len(columns := np.flatnonzero(present)):
             ramp = position[columns], 0.0, low[columns], high[columns]
             weights = np.full(len(columns), weight)
-            terms.append((columns, RampTerm(x[:, columns], *ramp, weights, product)))
+            terms.append((columns, RampTerm(x[:, columns], *ramp, weights, mu)))
 
     zeros = np.zeros(len(penalty.l2))
     if penalty.l1 is not None:
