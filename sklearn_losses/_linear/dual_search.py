@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import all_true, clip
+from .._arrays import all_true
 from .._data.samples import Shards
 from .._typing import Array
 from .certificate import Certificate, Tolerance, duality_gap, penalty_tangent
@@ -27,7 +27,6 @@ from .problem import Problem
 from .shard import LinearShard
 
 CORRECTIONS = 6  # of the slopes in one attempt; each costs two passes or more over X
-MOST_LOST = 0.6  # of a correction, that the next makes up for
 
 
 class Correction(NamedTuple):
@@ -75,14 +74,11 @@ def _corrected(
     yield (duals := Duals.suggested(problem, shards, step))
     for _ in range(CORRECTIONS - 1):
         slopes = problem.penalty.nearest_slopes(slopes + system.stiffness * step)
-        residual, earlier = slopes + duals.correlations, residual
-        # The share of the last step that came to nothing, as its rows' slopes were moved back.
-        lost = problem.dot(step, residual) / (problem.dot(step, earlier) - 1e-300)
+        residual = slopes + duals.correlations
         step = -system.solve(residual)
         before, size = size, -problem.dot(step, residual)  # residual' inv(Hessian) residual
         if not (size < before / 4).any():
             return
-        step /= 1 - clip(lost, 0, MOST_LOST)[:, None]  # the secant method
         yield (duals := duals.corrected(step))
 
 

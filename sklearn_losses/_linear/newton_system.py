@@ -17,7 +17,6 @@ MAX_ENTRIES = 2**25  # of those that are held at once: 270 MB
 # Rounding can leave a singular matrix short of positive definite. Its diagonal is raised by the
 # least of these shares that works: any more would hide the difference of two similar columns.
 JITTERS = (1e-15, 1e-13, 1e-10, 1e-6, 1e-2, 1e4)
-SMALL_SIDE = 48  # matrices that fit in one of this side are factored as one, in fewer calls
 TINY = 1e-100  # the curvature of a weight that has none
 
 
@@ -83,8 +82,6 @@ class NewtonSystem:
         free: Array | None = None,
     ) -> NewtonSystem:
         """From the loss's Hessians in these `columns`, for the weights that are `free` to move."""
-        if len(hessians) > 1 and hessians.shape[0] * hessians.shape[1] <= SMALL_SIDE:
-            hessians = block_diagonal(hessians)[None]
         flat, places, factors = stiffness.ravel(), [], []
         for hessian, place in zip(hessians, places_of(len(hessians), stiffness.shape, columns)):
             if free is not None:

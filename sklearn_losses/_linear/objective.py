@@ -22,7 +22,6 @@ FIRST_DAMPING = 0.03  # with a kink; a smooth loss starts with none
 # scores are so far out that it has lost its curvature.
 SHORT_STEP, LOST_STEP, LEAST_DAMPING = 0.3, 1e-3, 1e-4
 NEGLIGIBLE = 4.0  # times the penalty's curvature: see `hessians`
-MOST_NEGLECTED = 0.2  # of the mean curvature, however strong the penalty
 MOST_DAMPING = 0.1  # of the objective: the damping is like a barrier, which must stay below that
 
 
@@ -106,16 +105,11 @@ class Objective:
         self.damping = np.minimum(damping * np.where(steps > 0, factors, 1), most)
 
     def hessians(self, request: HessianRequest) -> Array:
-        """Rows with so little curvature that the penalty has as much as all of them are left out,
-        where they are most rows: those that only damping curves, and under a softmax those that
-        are far from a class."""
-        problem, calculus = self.problem, self.problem.calculus
+        """Rows that only damping curves are left out if the penalty has about as much curvature as
+        all of them. Under a loss that goes flat, they are most rows."""
+        calculus = self.problem.calculus
         if calculus.goes_flat and not calculus.coupled and np.count_nonzero(request.damping):
-            request = request._replace(negligible=NEGLIGIBLE * problem.typical_l2)
-        elif calculus.coupled and not (calculus.goes_flat or request.joint):
-            mean = self.losses[0] / problem.n_outputs  # of the curvature, roughly
-            least = min(NEGLIGIBLE * problem.typical_l2, MOST_NEGLECTED * mean)
-            request = request._replace(negligible=least)
+            request = request._replace(negligible=NEGLIGIBLE * self.problem.typical_l2)
         return self.shards.sum(LinearShard.hessians, request)
 
     def newton_system(self, request: HessianRequest, free: Array | None = None) -> NewtonSystem:

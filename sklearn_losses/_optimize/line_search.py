@@ -88,15 +88,13 @@ def _minimum_between(low: Trial, high: Trial, noise: float) -> float:
     down, up, rise = low.slope * width, high.slope * width, high.value - low.value
     if not (math.isfinite(rise) and abs(up) < 1e100):
         return 1e-6
-    bend = rise - down  # of the parabola through both values
+    bend = rise - down  # of the parabola through both values and the first slope
     if up > 0 and up - down < 100 * noise:
-        share = down / (down - up)  # the secant of the slope
-    elif up > 0 and 0 < bend < (up - down) / 2:
-        # The curvature comes late: take a straight stretch, then a parabola, as at a hinge.
-        curved = 2 * bend / (up - down)
-        share = 1 - curved + curved * down / (down - up)
-    elif up > 0 and 0 < bend <= up - down:
-        share = 2 * (1 - bend / (up - down)) * down / (down - up)  # the same, the other way round
+        share = down / (down - up)  # the secant of the slope, as the values are all rounding
+    elif up > 0 and bend > 0:  # the cubic through both values and slopes (equation 3.59)
+        first = down + up - 3 * rise
+        second = math.sqrt(first * first - down * up)
+        share = 1 - (up + second - first) / (up - down + 2 * second)
     else:
         share = -down / (2 * bend) if bend > 0 else 0.5
     return min(max(share, 1e-4), 0.99)

@@ -15,9 +15,6 @@ from ..objective import Objective
 from ..shard import LinearShard
 from ..work import Work
 
-# The slopes that a long step predicts leave the loss's range, which spoils a proof. That doubles
-# the gap, roughly, where the step would gain this share of the objective.
-NEAR = 3e-5
 PATIENCE = 8  # iterations in a row that gain nothing, after which a descent method has stalled
 
 
@@ -91,9 +88,8 @@ class DescentSolver(Solver):
         return self.decrement
 
     def _corrected_gap(self, inflation: float) -> Array:
-        """About the gap of the slopes that the next step predicts. Near the optimum, it is
-        `inflation` times the decrement."""
-        return self.decrement * (inflation + self.decrement / (NEAR * np.abs(self.values) + 1e-300))
+        """About the gap of the slopes that the next step predicts."""
+        return inflation * self.decrement
 
     def _progressing(self, error: Array) -> bool:
         """Whether some block's value, or the `error` in its gradient, has of late reached a new

@@ -73,6 +73,7 @@ def descend(
             entries, where = values[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
             slope += _product(entries, where, pushed)
             target = weight * table[j, CURVATURE] - slope
+            # `ElasticNet.prox`, of target / curvature with a step of 1 / curvature.
             size = (abs(target) - table[j, L1]) / (table[j, CURVATURE] + table[j, L2])
             best = (size if target > 0 else -size) if size > 0 else 0.0
             table[j, WEIGHT] = min(max(best, table[j, LOWER]), table[j, UPPER])

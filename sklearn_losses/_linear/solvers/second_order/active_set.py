@@ -14,7 +14,6 @@ from ...elastic_net import ElasticNet
 from ...newton_system import cholesky, solve_factored
 
 MOST_FACES = 50  # every one gains, so the next Newton step can go on from wherever this ends
-FIRST_RELEASE = 16  # weights; after that, a face may double
 
 
 def minimise_quadratic(hessian: Array, gradient: Array, start: Array, penalty: ElasticNet) -> Array:
@@ -25,18 +24,15 @@ def minimise_quadratic(hessian: Array, gradient: Array, start: Array, penalty: E
     l1 = penalty.steepness
     lower, upper = penalty.bounds or (-np.inf, np.inf)
     x, slopes = start, gradient
-    scales = 1 / np.sqrt(hessian.diagonal() + penalty.l2 + 1e-100)
     on_face_minimum = False
     for _ in range(MOST_FACES):
         loss_slopes = slopes - penalty.l2 * x
         violation = loss_slopes + penalty.nearest_subgradient(x, -loss_slopes)
-        free = ((x != 0) | (l1 == 0)) & (x != lower) & (x != upper)
+        free = penalty.is_free(x)
         wanting = np.flatnonzero(~free & (violation != 0))
         if on_face_minimum and not len(wanting):
             break
-        order = np.argsort(-np.abs(violation[wanting]) * scales[wanting])
-        released = wanting[order[: max(FIRST_RELEASE, np.count_nonzero(free))]]
-        step = _face_step(hessian, penalty.l2, violation, free, released)
+        step = _face_step(hessian, penalty.l2, violation, free, wanting)
         if not violation @ step < 0:
             break
         # The face ends where a weight reaches zero or a bound.

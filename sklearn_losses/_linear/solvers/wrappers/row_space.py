@@ -21,7 +21,7 @@ from ...newton_system import threads_to_factor
 from ...problem import Problem, standardising
 from ..base import Solver
 
-SWAMPING = 1e5  # times the usual mean square: such a column would take five digits from the others
+DOMINANCE = 1e5  # times the usual mean square: such a column takes five digits from the others
 RANK_TOLERANCE = 1e-13  # a row that is this near the span of others, squared, adds no column
 
 
@@ -31,8 +31,8 @@ class RowSpace(Solver):
     def __init__(self, make: Callable[[Problem, Array], Solver], problem: Problem, start: Array):
         self.problem, self.shards = problem, problem.shards()
         self.design, samples = self.shards.local.features.design, problem.samples
-        # A dominant column would swamp the rows' inner products, so it stays a column of its own.
-        self.dominant = dominant = problem.dominant_columns(samples.shape[0], SWAMPING)
+        # A dominant column would round the others out of the rows' inner products, so it stays.
+        self.dominant = dominant = problem.dominant_columns(samples.shape[0], DOMINANCE)
         l2 = problem.penalty.l2
         # Scaled like this, the other columns all have a penalty of 1, or else none.
         self.scales = np.divide(

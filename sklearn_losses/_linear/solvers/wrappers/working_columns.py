@@ -34,24 +34,24 @@ class WorkingColumns(Solver):
         self.working = np.count_nonzero(start[:, :-1], axis=0) > 0
         self.solved = False  # whether the solution on the working set is at hand
 
-    def _pressures(self) -> Array:
+    def _priorities(self) -> Array:
         """For each column, its largest slope over the most that L1 can hold: above 1 it wants a
         weight. One that has a weight, or that L1 does not hold at zero, comes first."""
         penalty, gradient = self.problem.elastic_net, self.gradient
         held = np.abs(penalty.nearest_subgradient(self.x, np.copysign(np.inf, -gradient)))
-        pressures = np.where(self.x == 0, np.abs(gradient) / (held + 1e-300), np.inf)
-        return pressures[:, :-1].max(axis=0)
+        priorities = np.where(self.x == 0, np.abs(gradient) / (held + 1e-300), np.inf)
+        return priorities[:, :-1].max(axis=0)
 
     def step(self, goal: Array) -> bool:
-        problem, pressures = self.problem, self._pressures()
-        missing = np.count_nonzero((pressures > 1) & ~self.working)
+        problem, priorities = self.problem, self._priorities()
+        missing = np.count_nonzero((priorities > 1) & ~self.working)
         if self.solved and not missing:
             return False
         size = np.count_nonzero(self.x[:, :-1].any(axis=0))
         # Columns that nearly want a weight join too, which saves rounds. Once the set is solved
         # closely, none leaves it, so it cannot cycle.
         self.working &= self.solved
-        self.working[np.argsort(-pressures, kind="stable")[: int(GROWTH * size) + SPARE]] = True
+        self.working[np.argsort(-priorities, kind="stable")[: int(GROWTH * size) + SPARE]] = True
         columns = np.flatnonzero(np.append(self.working, True))
         small = problem.columns(columns[:-1])
         if not (stages := self.plan(small)):

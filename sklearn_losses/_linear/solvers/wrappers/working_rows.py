@@ -29,7 +29,7 @@ from ..base import Solver
 INNER_ITERATIONS = 100
 # After this many iterations, L-BFGS has most scores right to about this much.
 ROUGH_ITERATIONS, ROUGH_ERROR = 9, 0.04
-MOST_CROWDED = 0.15  # the share of the outputs that may need several rounds all the same
+MOST_UNSETTLED = 0.15  # the share of the outputs that may need several rounds all the same
 KEPT = -1  # in the place of a row's piece
 
 
@@ -48,8 +48,8 @@ def would_suffice(problem: Problem, iterations: int, params: Callable[[], Array]
     assert isinstance(calculus, ScalarCalculus) and calculus.ramps
     distances = calculus.ramps.place(calculus.argument(shard.targets, shard.scores(params())))[1]
     n, width = shard.shape[0], problem.shape[1]
-    crowded = shard.weights @ (distances < ROUGH_ERROR) > first_rows(n, width) / n
-    return bool(crowded.mean() <= MOST_CROWDED)
+    unsettled = shard.weights @ (distances < ROUGH_ERROR) > first_rows(n, width) / n
+    return bool(unsettled.mean() <= MOST_UNSETTLED)
 
 
 @dataclass
