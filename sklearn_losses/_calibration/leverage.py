@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
-from scipy.linalg.lapack import dpotrf, dtrtri
 
 from .._data.matrix import row_blocks
 from .._data.samples import Samples
+from .._linear.design import GRAM_CELLS
+from .._linear.inverse_hessian import inverse_root
+from .._linear.problem import EPSILON
 from .._linear.training import LinearTask
 from .._task.task import Task
 from .._typing import Array
@@ -23,8 +25,8 @@ from .scored_rows import Scores, ScoreShard
 # H is factored if that takes no more arithmetic than this many gradients, as a fit might, and its
 # side is within a limit that keeps it to a few megabytes.
 MOST_GRADIENTS, MOST_SIDE = 256, 1000
-RIDGE = 1e-10  # of H's diagonal: it keeps H definite where columns are collinear
-CELLS = 2**16  # of X, that are copied at a time, and stay in the cache
+# With more rows that have curvature for each column, `mean_field.py` gives as low a log loss.
+MOST_ROWS_PER_COLUMN = 4
 
 
 class LinearFit(NamedTuple):
@@ -61,35 +63,32 @@ class Coordinates(NamedTuple):
         matrix = shard.samples.matrix
         if 2 * len(self.columns) < matrix.shape[1]:
             return matrix.dense_cells(rows, self.columns) - self.centre
-        cells = matrix.dense_cells(rows, slice(None))  # whole rows are far quicker to gather
-        if len(self.columns) < matrix.shape[1]:
-            cells = cells.take(self.columns, axis=1)
-        return cells - self.centre
+        # Whole rows are far quicker to gather.
+        return matrix.dense_cells(rows, slice(None)).take(self.columns, axis=1) - self.centre
 
     def blocks(self, shard: ScoreShard, rows: Array) -> Iterator[tuple[Array, Array, Array]]:
         """A few of these rows at a time, their coordinates, and the squared length of the rest."""
-        for block in (
-            row_blocks(len(rows), len(self.columns), CELLS, least=256) if len(rows) else ()
-        ):
+        if not len(rows):
+            return
+        for block in row_blocks(len(rows), len(self.columns), GRAM_CELLS, least=256):
             cells = self.cells(shard, rows[block])
             inside, outside = cells, np.zeros(len(cells))
             if self.basis is not None:
                 inside = cells @ self.basis
                 cells -= inside @ self.basis.T
                 outside = np.vecdot(cells, cells)
-            yield (
-                rows[block],
-                np.column_stack([inside, np.full(len(cells), self.constant)]),
-                outside,
-            )
+            constant = np.full(len(cells), self.constant)
+            yield rows[block], np.column_stack([inside, constant]), outside
 
 
 def set_exact_leverages(scores: Scores, task: Task, fit: LinearFit) -> bool:
-    """Set the shards' `leverages` from their `curvature`; False if that costs too much or fails."""
+    """Set the shards' `leverages` from their `curvature`; False if that is needless or costly."""
     moments, in_memory = task.columns.typical, isinstance(task.data, Samples)
     centre = moments.mean * fit.fit_intercept
     free = ((moments.variance > 0) | (moments.mean != centre)) & ((fit.weights != 0) | (not fit.l1))
     n_curved, sloping_share = scores.sum(_count_rows)
+    if n_curved.sum() > MOST_ROWS_PER_COLUMN * free.sum():
+        return False
     # H is l2 * I outside the span of the rows that have curvature, so few of them make it small.
     in_span = (n_curved < free.sum(axis=1) / 2) & (in_memory and fit.l2 > 0)
     sides = np.where(in_span, n_curved, free.sum(axis=1))
@@ -104,12 +103,7 @@ def set_exact_leverages(scores: Scores, task: Task, fit: LinearFit) -> bool:
             cells = coordinates.cells(scores.local, _curved(scores.local, output))
             coordinates = coordinates._replace(basis=qr(cells.T, mode="economic")[0])
         hessian = scores.sum(_hessian, output, coordinates)
-        penalty = np.append(np.full(len(hessian) - 1, fit.l2), 0)
-        hessian += np.diag(penalty + RIDGE * (hessian.diagonal() + RIDGE))
-        factor, failed = dpotrf(hessian)
-        if failed:
-            return False
-        root = dtrtri(factor)[0]  # inv(H) = root @ root.T
+        root, _ = inverse_root(hessian, np.append(np.full(len(hessian) - 1, fit.l2), 0))
         scores.sum(_add_leverages, output, coordinates, root, fit.l2)
     return True
 
@@ -146,7 +140,7 @@ def _add_leverages(
 ) -> int:
     state, forms = shard.state, np.zeros(shard.samples.shape[0])
     for rows, cells, outside in coordinates.blocks(shard, np.flatnonzero(_sloping(shard, output))):
-        whitened = cells @ root
+        whitened = cells @ root.T
         forms[rows] = np.vecdot(whitened, whitened) + outside / (l2 or 1)
     # Sherman and Morrison's formula takes the left-out copy's curvature out of H.
     left_out, weights = (
@@ -154,5 +148,5 @@ def _add_leverages(
         for each in (state.left_out, state.rows.weights)
     )
     own = state.curvature[output] * state.copies[output] * left_out / np.where(weights, weights, 1)
-    state.leverages = (*state.leverages[:output], forms / np.maximum(1 - own * forms, RIDGE))
+    state.leverages = (*state.leverages[:output], forms / np.maximum(1 - own * forms, EPSILON))
     return 0

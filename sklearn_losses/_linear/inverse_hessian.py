@@ -13,15 +13,8 @@ from .._threads import blas_threads_for
 from .._typing import Array
 from .design import GRAM_CELLS
 from .newton_system import cholesky
-from .penalty import Penalty
 from .problem import EPSILON, Problem
 from .shard import HessianRequest, LinearShard
-
-
-def free_weights(penalty: Penalty, params: Array) -> Array:
-    """Those at no kink and no bound."""
-    lowest, highest = (penalty.nearest_subgradient(params, end) for end in (-np.inf, np.inf))
-    return lowest == highest
 
 
 class Block(NamedTuple):
@@ -37,11 +30,13 @@ class Block(NamedTuple):
 
 
 class InverseHessian:
-    """For rows with this `curvature`, which need not be the loss's own second derivative."""
+    """For rows with this `curvature`, which need not be the loss's own second derivative. A weight
+    is free unless its `penalty_curvature` is infinite."""
 
     def __init__(
-        self, problem: Problem, shard: LinearShard, curvature: Curvature, free: Array
+        self, problem: Problem, shard: LinearShard, curvature: Curvature, penalty_curvature: Array
     ) -> None:
+        free = np.isfinite(penalty_curvature)
         self.design, self.blocks = shard.features.design, []
         for outputs in np.arange(problem.n_outputs).reshape(problem.n_blocks, -1):
             columns = np.append(np.flatnonzero(free[outputs, :-1].any(axis=0)), free.shape[1] - 1)
@@ -51,7 +46,7 @@ class InverseHessian:
             place = np.ix_(outputs, columns)
             if problem.calculus.shift_invariant:
                 hessian = _with_shifts_held(hessian, free[place])
-            root, rounding = _root(hessian, problem.stiffness[place].ravel(), free[place].ravel())
+            root, rounding = _free_root(hessian, penalty_curvature[place].ravel())
             self.blocks.append(Block(outputs, columns, root, rounding))
 
     def _chosen(self, columns: Array) -> Array | None:
@@ -95,18 +90,25 @@ class InverseHessian:
 
 
 def _with_shifts_held(hessian: Array, free: Array) -> Array:
-    """Adding one number to a column's weight for every class changes no loss. No row pulls that
-    way either, so curvature can be added there, which keeps H well conditioned."""
+    """Adding one number to a column's weight for every class changes no loss. No gradient has a
+    part that way, so curvature can be added there, which keeps H well conditioned."""
     k = len(free)
     typical = hessian.diagonal().reshape(k, -1).mean(axis=0)
     return hessian + np.tile(np.diag(typical * free.all(axis=0) / k), (k, k))
 
 
-def _root(hessian: Array, stiffness: Array, free: Array) -> tuple[Array, Array]:
-    """For the loss's Hessian plus the penalty's: the inverse of its Cholesky factor, and the
-    backward error of that factor on the diagonal (Higham, 2002, section 10.1)."""
-    rounding = (len(hessian) + 16) * EPSILON * (hessian.diagonal() + stiffness)
-    kept = (slice(None),) * 2 if free.all() else np.ix_(free, free)
-    root = np.zeros(hessian.shape)
-    root[kept] = np.tril(dtrtri(cholesky(hessian[kept], (stiffness + rounding)[free]), 1)[0])
-    return root, 2 * rounding
+def _free_root(hessian: Array, penalty_curvature: Array) -> tuple[Array, Array]:
+    """`inverse_root` in the free weights, and zeros for the others."""
+    if (free := np.isfinite(penalty_curvature)).all():
+        return inverse_root(hessian, penalty_curvature)
+    root, rounding, kept = np.zeros(hessian.shape), np.zeros(len(hessian)), np.ix_(free, free)
+    if free.any():
+        root[kept], rounding[free] = inverse_root(hessian[kept], penalty_curvature[free])
+    return root, rounding
+
+
+def inverse_root(hessian: Array, penalty_curvature: Array) -> tuple[Array, Array]:
+    """For H, the loss's Hessian plus the penalty's diagonal: the inverse of its Cholesky factor,
+    and the backward error of that factor on the diagonal (Higham, 2002, section 10.1)."""
+    rounding = (len(hessian) + 16) * EPSILON * (hessian.diagonal() + penalty_curvature)
+    return np.tril(dtrtri(cholesky(hessian, penalty_curvature + rounding), 1)[0]), 2 * rounding

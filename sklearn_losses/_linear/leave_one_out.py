@@ -18,7 +18,7 @@ from scipy.linalg import qr, solve_triangular
 from .._calculus.base import Curvature
 from .._typing import Array
 from .design import ALL
-from .inverse_hessian import Block, InverseHessian, free_weights
+from .inverse_hessian import Block, InverseHessian
 from .newton_system import MAX_ENTRIES, MAX_SIDE, TINY, affordable
 from .objective import Objective
 from .problem import EPSILON, Problem
@@ -54,7 +54,7 @@ def mean_weight(weights: Array) -> float:
 def require_size(problem: Problem, n_free: int | None = None) -> None:
     """Refuse a problem whose Hessian, in so many columns, is too large. Under L1 those are not
     known before the fit."""
-    if n_free is None and (problem.penalty.l1 is not None):
+    if n_free is None and problem.penalty.steepness.any():
         return
     n_rows, n_columns = problem.data.shape
     n_free = n_free or 1 + (n_rows if in_row_space(problem) else n_columns)
@@ -90,28 +90,28 @@ class NewtonSteps:
         self.slopes = duals if kinked else shard.state.slopes
         width = _kink_width(shard, problem.n_blocks) if kinked else BEND_WIDTH
         self.curvature = _curvature(shard, self.scores, width)
-        free = free_weights(penalty, params)
+        self.penalty_curvature, free = penalty.curvature(params), penalty.is_free(params)
         for own in free.reshape(problem.n_blocks, -1, free.shape[1]):
             require_size(problem, int(own.any(axis=0).sum()))
-        self.inverse = InverseHessian(problem, shard, self.curvature, free)
+        self.inverse = InverseHessian(problem, shard, self.curvature, self.penalty_curvature)
 
-        # Two more forces act: what the solver left of the gradient, and, without a row that weighs
-        # more than the typical one, a penalty that is weaker still.
+        # Two more terms enter the step: what the solver left of the gradient, and, without a row
+        # that weighs more than the typical one, a penalty that is weaker still.
         gradient = shard.backward(self.slopes)
         self.penalty_slopes = penalty.nearest_subgradient(params, -gradient)
-        forces = np.array([-(gradient + self.penalty_slopes), self.penalty_slopes])
-        self.unfinished, self.weakening = map(shard.forward, self.inverse.times(forces))
+        terms = np.array([-(gradient + self.penalty_slopes), self.penalty_slopes])
+        self.unfinished, self.weakening = map(shard.forward, self.inverse.times(terms))
         self.excess = shard.weights[:, None] - mean_weight(shard.weights)
         self._take_steps(self.unfinished + self.excess * self.weakening)
 
     def _take_steps(self, shifts: Array) -> None:
-        """The formula at the top. `shifts` are what other forces would add with the row left in."""
+        """The formula at the top. `shifts` are what other terms would add with the row left in."""
         forms, shares = self.inverse.quadratic_forms()
         own, shape = self.shard.weights[:, None, None, None] * forms, forms.shape[:3]
         hat = own @ _row_hessians(self.curvature, shape)
         self.gains = _inverses(np.eye(shape[2]) - hat)
-        self.pushes = _by_blocks(own, self.slopes)
-        self.moves = _by_blocks(self.gains, self.pushes + shifts)
+        self.first_order = _by_blocks(own, self.slopes)
+        self.moves = _by_blocks(self.gains, self.first_order + shifts)
         # The gain is 1 / (1 - leverage), and magnifies rounding. It can hide in a move of zero too,
         # so the error is a share of at least the scores' unit.
         gain = np.abs(self.gains).max(axis=(2, 3))
@@ -143,9 +143,8 @@ class NewtonSteps:
         if n_rows * len(block.columns) > MAX_ENTRIES:
             return
         cells = shard.features.design.cells(ALL, block.columns)
-        l2, penalty_slopes = (
-            a[j, block.columns] for a in (self.problem.stiffness, self.penalty_slopes)
-        )
+        l2 = np.nan_to_num(self.penalty_curvature[j, block.columns], posinf=0)
+        penalty_slopes = self.penalty_slopes[j, block.columns]
         roots = np.sqrt(np.append(shard.weights * self.curvature.diagonal[:, j], l2 + TINY))
         A = np.vstack([cells.T, np.eye(len(cells))]) * roots[:, None]
         lengths = np.linalg.norm(A, axis=0)
@@ -153,11 +152,11 @@ class NewtonSteps:
         if not R.diagonal().all():
             return
         # A slope with no curvature, such as L1's, has no place in b. It adds inv(R') slope to Q' b.
-        forces, curved = (
+        slopes, curved = (
             np.append(shard.weights * self.slopes[:, j], penalty_slopes),
             roots > TINY**0.25,
         )
-        b, straight = np.where(curved, forces / roots, 0), forces * ~curved
+        b, straight = np.where(curved, slopes / roots, 0), slopes * ~curved
         straight = (cells @ straight[:n_rows] + straight[n_rows:]) / lengths
         straight = solve_triangular(R, straight, "T", check_finite=False)
 
@@ -175,7 +174,21 @@ class NewtonSteps:
     @property
     def smooth(self) -> bool:
         """Whether `second_steps` can measure the errors."""
-        return self.problem.penalty.smooth and not self.problem.calculus.kinked
+        return self.problem.penalty.quadratic and not self.problem.calculus.kinked
+
+    def common_moves(self) -> Array:
+        """The part of each row's move that the other rows make too, on average.
+
+        An intercept keeps the slopes' sum at zero, so it is w * slope / sum(w * curvature), with
+        the sum over the other rows. It is given as zero for a loss with a kink or coupled outputs.
+        """
+        calculus, weights = self.problem.calculus, self.shard.weights[:, None]
+        common = np.zeros(self.moves.shape)
+        if calculus.kinked or calculus.coupled or not self.problem.model.constant:
+            return common
+        own = weights * self.curvature.diagonal
+        others = own.sum(axis=0) - own
+        return np.divide(weights * self.slopes, others, out=common, where=others > own)
 
     def guessed_errors(self) -> Array:
         """A cautious guess at each move's error.
@@ -200,11 +213,11 @@ class NewtonSteps:
         the error of the first (Deuflhard, 2004, section 2.1), for two passes over X a row."""
         shard, design, k = self.shard, self.inverse.design, self.scores.shape[1]
         count, cells = len(rows), design.cells(rows).T[:, None, :]
-        # With the row left in, this force gives the same first step as leaving it out does.
+        # With the row left in, this gradient gives the same first step as leaving it out does.
         diagonal, coupling = self.curvature
         curvature = Curvature(diagonal[rows], None if coupling is None else coupling[rows])
-        forces = shard.weights[rows, None] * (self.slopes[rows] + curvature.times(self.moves[rows]))
-        steps = self.inverse.times(forces[:, :, None] * cells)
+        slopes = shard.weights[rows, None] * (self.slopes[rows] + curvature.times(self.moves[rows]))
+        steps = self.inverse.times(slopes[:, :, None] * cells)
         changes = design.forward(steps.reshape(count * k, -1))
         # What the quadratic model leaves out of each other row's slopes.
         remainders = np.empty(changes.shape, order="F")
@@ -223,7 +236,7 @@ class NewtonSteps:
         class_weight="balanced"; and a guess at its error. The total weight then stays the same."""
         shard, weights = self.shard, self.shard.weights[:, None]
         growth = weights / (np.bincount(classes, shard.weights)[classes, None] - weights)
-        by_classmates = -self.pushes
+        by_classmates = -self.first_order
         for label in np.unique(classes):
             gradient = shard.backward(self.slopes * (own := classes == label)[:, None])
             by_classmates[own] += shard.forward(self.inverse.times(gradient[None])[0])[own]

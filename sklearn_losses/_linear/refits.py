@@ -54,8 +54,11 @@ def most_refits(problem: Problem) -> int:
     return max(int(MOST_CELLS / (n_rows * width * problem.data.density)), FEWEST_REFITS)
 
 
-def held_out_moves(run: Run, method: Method, needs: Needs, balanced: Array | None) -> Array | None:
-    """From each row's scores to its held-out scores; None if those would take too many refits.
+def held_out_moves(
+    run: Run, method: Method, needs: Needs, balanced: Array | None
+) -> tuple[Array, Array] | None:
+    """From each row's scores to its held-out scores, and the `common_moves` among those; None if
+    they would take too many refits.
 
     `run` has solved its problem under the penalty that `mean_weight` describes. `balanced` has each
     row's class, if the classes' total weights are to stay the same without a row.
@@ -67,11 +70,15 @@ def held_out_moves(run: Run, method: Method, needs: Needs, balanced: Array | Non
         errors[:] = np.inf
     elif steps.smooth and not steps.problem.calculus.quadratic:
         _measure(steps, moves, errors, needs)
+    common = steps.common_moves()
     if balanced is not None:
+        common[:] = 0  # the rest of the row's class takes its place
         added, added_errors = steps.rebalancing(balanced)
         moves, errors = moves + added, errors + added_errors
+    if steps.problem.calculus.kinked:  # scores are then off by about the gap, and not by its root
+        method = method._replace(finishes=False)
     scores_without = partial(_scores_without, method, balanced)
-    return moves if _refit(steps, moves, errors, needs, scores_without) else None
+    return (moves, common) if _refit(steps, moves, errors, needs, scores_without) else None
 
 
 def _measure(steps: NewtonSteps, moves: Array, errors: Array, needs: Needs) -> None:

@@ -32,7 +32,10 @@ def check_arguments(search: Any, model: Any, X: Any, y: Any) -> None:
             "a number or 'raise'",
         ),
         "return_train_score": (isinstance(search.return_train_score, flag), "True or False"),
-        "verbose": (isinstance(search.verbose, Integral | flag) and search.verbose >= 0, "0 or 1"),
+        "verbose": (
+            isinstance(search.verbose, Integral | flag) and int(search.verbose) >= 0,
+            "0 or 1",
+        ),
     }
     for name, (valid, expected) in rules.items():
         if not valid:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -118,8 +118,7 @@ class Fold:
         tail = tail_of(self.estimator)
         model, prefix, _ = find_model(tail)
         if tail is model:
-            model = copy(model)  # `clone` and `set_params` would take as long as a small fit
-            vars(model).update(settings)
+            model = clone(model).set_params(**settings)
             yield from fit_alphas(model, self.X, self.y, self.params, alphas, self.calibrated)
             return
         for alpha in alphas:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing, get_tags
 
 from .._data.samples import Samples
@@ -25,7 +25,7 @@ from .._warn import warn
 from .candidates import Candidate
 from .folds import Fold, Outcome, Side, Split, Trial
 from .held_out import HeldOut, KnownRows
-from .paths import fit_alphas, is_linear, unfitted_copy
+from .paths import fit_alphas, is_linear
 from .recalibration import Labels, recalibrated
 from .wrappers import Params, find_model, tail_of
 
@@ -87,8 +87,7 @@ class WholeFold(Fold):
         if "auto" in alphas:  # to find a range
             yield from super().fit(settings, alphas)
             return
-        reader = unfitted_copy(tail_of(self.estimator), alphas[0])
-        vars(reader).update(settings)
+        reader = clone(tail_of(self.estimator)).set_params(**settings, alpha=alphas[0])
         reader._check_parameters()
         if reader.tol is not None and reader.tol > TOL:  # the steps start from an optimum
             reader.tol = None
@@ -112,25 +111,26 @@ class WholeFold(Fold):
                 model.alpha = model.alpha_ = alpha
                 held_out = HeldOut(model, known, np.zeros((len(task.data.weights), task.n_outputs)))
                 with np.errstate(all="ignore"), resources_for(linear_task):
-                    held_out.trusted = self._leave_out(held_out, reader, task, solved)
+                    held_out.trusted = self._leave_out(held_out, task, solved)
                 yield held_out
 
-    def _leave_out(self, held_out: HeldOut, reader: Any, task: Task, solved: Solved) -> bool:
+    def _leave_out(self, held_out: HeldOut, task: Task, solved: Solved) -> bool:
         """Enter the moves and the probabilities. Return whether they are within their limits."""
         assert isinstance(task.data, Samples)
         model, weights = held_out.model, task.data.weights
         scores = model.raw_predict(self.X, offset=self.params.get("offset")).astype(float)
-        fit_without = partial(self._fit_without, unfitted_copy(reader, model.alpha))
+        fit_without = partial(self._fit_without, clone(model))
         most = most_refits(solved.runs[0].problem)
         # A parameter that follows y's scale, such as Huber's delta, changes by about the share of
         # the weight that leaves. The steps hold it fixed, so a row with a large share gets a fit.
         heavy = (weights > LOSS_SHARE) & _follows_scale(model)
         if np.count_nonzero(heavy) > most:
             return False
+        common = np.zeros(scores.shape)
         if weights[~heavy].any():
-            if (moves := self._moves(model, task, solved, scores)) is None:
+            if (found := self._moves(model, task, solved, scores)) is None:
                 return False
-            held_out.moves = moves
+            held_out.moves, common = found
         for row in np.flatnonzero(heavy).tolist():
             held_out.moves[row] = fit_without(row)[1] - scores[row]
         # What is only the rounding of a constant model's refits must not rank the rows.
@@ -140,22 +140,22 @@ class WholeFold(Fold):
         if not self._needs_calibration(model):
             return True
         labels, moved = _labels(model, task), scores + held_out.moves
-        held_out.probabilities = recalibrated(model, moved, labels, fit_without, most)
+        held_out.probabilities = recalibrated(model, moved, common, labels, fit_without, most)
         return held_out.probabilities is not None
 
     def _moves(self, model: Any, task: Task, solved: Solved, scores: Array) -> Array | None:
-        """In the units of y; None if they cannot be brought within their limits."""
+        """`held_out_moves` for all the outputs, stacked, in the units of y."""
         units, balanced = np.broadcast_to(task.units.target_scale, task.n_outputs), None
         if getattr(model, "class_weight", None) == "balanced":
             truth = _labels(model, task).truth
             balanced = truth.argmax(axis=1) if np.isin(truth, (0, 1)).all() else None
-        moves, first = np.empty(scores.shape), 0
+        moves, first = np.empty((2, *scores.shape)), 0
         for run in solved.runs:
             outputs = slice(first, first := first + run.problem.n_outputs)
             needs = self._needs(model, task, scores, outputs, units[outputs])
             if (own := held_out_moves(run, solved.method, needs, balanced)) is None:
                 return None
-            moves[:, outputs] = own * units[outputs]
+            moves[..., outputs] = np.array(own) * units[outputs]
         return moves
 
     def _needs_calibration(self, model: Any) -> bool:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from copy import copy, deepcopy
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from .._estimators.path import fit_path, has_path
 from .._estimators.progress import has_callbacks
@@ -36,13 +36,6 @@ def runs_to_optimum(model: Any) -> bool:
     )
 
 
-def unfitted_copy(model: Any, alpha: Any) -> Any:
-    """`clone` and `set_params` would take as long as a small fit."""
-    model = copy(model)
-    model.alpha, model.random_state = alpha, deepcopy(model.random_state)
-    return model
-
-
 def fit_alphas(
     model: Any, X: Any, y: Any, params: Params, alphas: Sequence[Any], calibrated: bool
 ) -> Iterator[Any]:
@@ -54,7 +47,7 @@ def fit_alphas(
     shared = [alpha for alpha in alphas if alpha != "auto" and alpha > 0]
     watched = model.verbose or has_callbacks(model) or "X_val" in params
     if shared and runs_to_optimum(model) and not watched:
-        reader = unfitted_copy(model, shared[0])
+        reader = clone(model).set_params(alpha=shared[0])
         with np.errstate(all="ignore"):
             task, targets, _ = reader._read_task(X, y, **params)
         if has_path(task):
@@ -63,4 +56,4 @@ def fit_alphas(
                 yield fitted
             alphas = alphas[len(shared) :]
     for alpha in alphas:
-        yield unfitted_copy(model, alpha).fit(X, y, **params)
+        yield clone(model).set_params(alpha=alpha).fit(X, y, **params)

@@ -18,7 +18,7 @@ from .folds import Fold, for_one_use
 from .paths import is_linear
 from .wrappers import reach_model
 
-# A penalty this many times the pull of the data leaves a tenth of the weights at most, and under
+# A penalty this many times the loss's curvature leaves a tenth of the weights at most, and under
 # L1 nothing: the model is all but constant.
 CONSTANT_PENALTY = 10.0
 # On standardised columns, few scores still move below this multiple of "auto" (C=1000), and fits

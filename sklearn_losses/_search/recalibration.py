@@ -48,16 +48,22 @@ class Labels(NamedTuple):
 def recalibrated(
     model: Any,
     scores: Array,
+    common: Array,
     labels: Labels,
     fit_without: Callable[[int], tuple[Any, Array]],
     most: int,
 ) -> Array | None:
     """The probabilities, from the held-out `scores` of `model`'s rows; None if they would take more
     than `most` refits. `fit_without` gives the model of all the rows but one, and that row's scores
-    under it."""
+    under it.
+
+    Leaving a row out also adds its row of `common` to all the scores, which a new calibration takes
+    off again. Under a strong penalty, that is most of the row's move.
+    """
+    scores = scores - common
     probabilities = model._predictor().response(scores)
     guessed, weights = labels.log_losses(probabilities)[:, 0], labels.weights
-    influence = _influence(scores, probabilities, labels)
+    steps, influence = _influence(scores, probabilities, labels)
     # Without the only row of a class, a model has other classes, and nothing to say of that one.
     alone = np.count_nonzero(labels.truth * weights[:, None], axis=0) == 1
     served = (weights > 0) & (labels.multilabel | ~labels.truth[:, alone].any(axis=1))
@@ -73,18 +79,23 @@ def recalibrated(
         for row in rows:
             own, own_scores = fit_without(row)
             probabilities[row] = own._predictor().response(own_scores[None])[0]
-            changes = labels.log_losses(own._predictor().response(scores))[:, 0] - guessed
-            drifts.append(weights[waiting] @ changes[waiting])
+            others = labels.log_losses(own._predictor().response(scores + common[row]))
+            drifts.append(weights[waiting] @ (others[:, 0] - guessed)[waiting])
         losses, done = labels.log_losses(probabilities)[:, 0], done + len(rows)
         ratio = weights[rows] @ np.abs(losses - guessed)[rows] / influence[rows].sum()
         drift = abs(np.mean(drifts)) + np.std(drifts) / np.sqrt(len(drifts))
         doubt = max(ratio, 1) * influence[waiting].sum() + drift
+    moved = scores + steps / model.score_multiplier_
+    probabilities[waiting] = model._predictor().response(moved)[waiting]
     return probabilities
 
 
-def _influence(scores: Array, probabilities: Array, labels: Labels) -> Array:
-    """What each row adds to the mean log loss when it is left out of a logistic regression of the
-    labels on each score: (w * error)^2 * z' inv(H) z, for z = (1, score) (Pregibon, 1981)."""
+def _influence(scores: Array, probabilities: Array, labels: Labels) -> tuple[Array, Array]:
+    """Leave each row out of a logistic regression of the labels on each score (Pregibon, 1981).
+
+    With z = (1, score), returns the step in its log-odds, w * error * z' inv(H) z; and what that
+    adds to the mean log loss, which is w * error times the step.
+    """
     chances, truth = (array[:, -scores.shape[1] :] for array in (probabilities, labels.truth))
     weights = labels.weights[:, None]
     curvature = weights * chances * (1 - chances)
@@ -93,5 +104,5 @@ def _influence(scores: Array, probabilities: Array, labels: Labels) -> Array:
     forms = 1 / total + squares / ((curvature * squares).sum(axis=0) + 1e-300)
     # A row that is well predicted still moves the other rows' scores, and so the regression.
     errors = np.abs(chances - truth)
-    pulls = np.maximum(errors, np.sqrt(labels.weights @ errors**2))
-    return (weights**2 * errors * pulls * forms).sum(axis=1)
+    typical = np.maximum(errors, np.sqrt(labels.weights @ errors**2))
+    return weights * (chances - truth) * forms, (weights**2 * errors * typical * forms).sum(axis=1)

@@ -161,3 +161,12 @@ def test_the_order_of_the_rows_changes_no_comparison():
         for rows in (np.arange(80), np.argsort(y))
     )
     np.testing.assert_allclose(first, second, rtol=1e-6)
+
+
+def test_a_nearly_constant_model_is_calibrated_without_refitting_every_row(monkeypatch):
+    """Leaving a row out then moves the intercept most of all, and calibration takes that off."""
+    X, y = make_classification(200, 5, weights=[0.7], class_sep=0.7, random_state=0)
+    model = LinearLossClassifier("huber", alpha=100)
+    expected = log_loss(y, refitted(model, X, y, "predict_proba"))
+    monkeypatch.setattr(refits, "MOST_CELLS", 120 * X.size)
+    assert -score(model, X, y, "neg_log_loss") == pytest.approx(expected, rel=0.01)
