@@ -39,6 +39,12 @@ class Frame(NamedTuple):
     height: float = 1.0
 
 
+def height_for(rise: float) -> float:
+    """What a classifier's loss is divided by, if it changes this much over ordinary scores. Every
+    tolerance assumes a loss of order 1, and one that is so already is left as it is."""
+    return rise if 0 < rise < 0.1 or 10 < rise < np.inf else 1.0
+
+
 def on_grid(value: Value, targets: Array, scores: Array) -> Array:
     """The loss of each target at each score, along the last axis."""
     shape = np.broadcast(targets[:, None], scores).shape

@@ -13,7 +13,7 @@ import numpy as np
 from .._typing import Array
 from ..losses import PointwiseLoss
 from .base import Curvature
-from .frame import Frame, on_grid
+from .frame import Frame, height_for, on_grid
 from .pointwise import PointwiseCalculus, checked_value, require_pointwise, trial_pairs
 from .ramps import Ramps
 from .shape import Curve
@@ -30,7 +30,7 @@ def calculus_of_labels(loss: PointwiseLoss, cut_at_zero: bool = True) -> Pointwi
         _require_both_signs(loss)
     sides = on_grid(checked_value(loss), LABELS, np.array([-0.5, 0.5]))
     rise = float(np.abs(sides[:, 1] - sides[:, 0]).mean())
-    frame = Frame(height=rise if 0 < rise < 0.1 or 10 < rise < np.inf else 1.0)
+    frame = Frame(height=height_for(rise))
     calculus = PointwiseCalculus(loss, frame, 0.0, signs=True).examined(LABELS)
     if calculus.convex and calculus.kinked:
         negative, positive = (_ramps_of_class(calculus, sign) for sign in (-1.0, 1.0))

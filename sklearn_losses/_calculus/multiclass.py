@@ -13,7 +13,6 @@ and else from its prox or by a bundle method.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from ..losses.multiclass import softmax
 from .base import Curvature, ExactCalculus
 from .bundle import Tangent, find_tangent
 from .checks import guarded, require_match, require_separate_rows
+from .frame import height_for
 from .shape import shape_of_scores
 
 SLOPE_NOISE = 1e-7  # within this, a numerical slope counts as the one that was sought
@@ -46,7 +46,7 @@ class MulticlassCalculus(ExactCalculus):
 
         targets, scores = self._trial_rows(7)
         values = self._check_formulas(targets, scores)
-        self._divide_by(self._rise())
+        self._divide_by(height_for(self._rise()))
         values = values / self.height
         self._check_derivative(targets, scores, values)
         self.shift_invariant = np.abs(self._value(targets, scores + 1) - values).max() < 1e-9
@@ -89,12 +89,9 @@ class MulticlassCalculus(ExactCalculus):
     def _find_link(self, targets: Array, scores: Array, values: Array) -> None:
         """A link gives the conjugate, so a claim to one is checked: it could forge a proof."""
         self.softmax_link, self.max_link = self.loss.log_likelihood, False
-        self._t_is_the_target = False
         if self.softmax_link:
             t, slopes = self.link_terms(targets), self.value_and_slope(targets, scores)[1]
             self.softmax_link = bool(np.abs(softmax(scores)[0] - t - slopes).max() < SLOPE_NOISE)
-            if self.softmax_link and self.loss.soft_labels:
-                self._t_is_the_target = np.abs(t - targets).max() < 1e-15
         if self._pieces:
             t, offsets = self._t_and_offsets(targets)
             rebuilt = (scores + offsets).max(axis=1) - np.vecdot(t, scores)
@@ -107,40 +104,28 @@ class MulticlassCalculus(ExactCalculus):
         true = np.eye(count, self.n_classes)
         return float(np.abs(self._value(targets, -true) - self._value(targets, true)).mean())
 
-    def _divide_by(self, rise: float) -> None:
-        """Bring the formulas to order 1, unless they are, as every tolerance assumes."""
-        if not (0 < rise < 0.1 or 10 < rise < np.inf):
+    def _divide_by(self, height: float) -> None:
+        if height == 1:
             return
-        self.height, both, prox = rise, self._both, self.prox
+        self.height, both, prox = height, self._both, self.prox
 
-        def divided(formula: Callable[..., Array] | None, divisor: float = rise) -> Any:
+        def divided(formula: Callable[..., Array] | None, divisor: float = height) -> Any:
             return formula and (lambda y, scores: formula(y, scores) / divisor)
 
         formulas = self._value, self._derivative, self._curvature, self._pieces
         self._value, self._derivative, self._curvature, self._pieces = map(divided, formulas)
-        self._coupling = divided(self._coupling, rise**0.5)
-        self._both = both and (lambda y, scores: tuple(part / rise for part in both(y, scores)))
-        self.prox = prox and (lambda y, scores, step: prox(y, scores, step / rise))
+        self._coupling = divided(self._coupling, height**0.5)
+        self._both = both and (lambda y, scores: tuple(part / height for part in both(y, scores)))
+        self.prox = prox and (lambda y, scores, step: prox(y, scores, step / height))
 
     # The links.
-
-    def link_terms(self, targets: Array) -> Array:
-        """For a softmax link, t. For a maximum link, t and the offsets, side by side."""
-        if self._t_is_the_target:
-            return targets
-        if targets.ndim > 1 or len(targets) <= self.n_classes:
-            return self._link_terms(targets)
-        return self._terms_by_label.take(targets.astype(np.intp, copy=False), axis=1).T
 
     def _t_and_offsets(self, targets: Array) -> tuple[Array, Array]:
         terms = self.link_terms(targets)
         return terms[:, : self.n_classes], terms[:, self.n_classes :]
 
-    @cached_property
-    def _terms_by_label(self) -> Array:
-        return self._link_terms(np.arange(self.n_classes)).T.copy()
-
-    def _link_terms(self, targets: Array) -> Array:
+    def link_terms(self, targets: Array) -> Array:
+        """For a softmax link, t. For a maximum link, t and the offsets, side by side."""
         zeros = np.zeros((len(targets), self.n_classes), order="F")
         if self.softmax_link:
             return 1 / self.n_classes - self.value_and_slope(targets, zeros)[1]

@@ -8,7 +8,7 @@ from .._typing import Array
 from .tangents import Evaluate
 
 ACCURACY = 1e-7  # about that of a numerical slope beside a kink
-FIRST_TRIALS, MOST_TRIALS = 2, 60  # after the first, a wide bracket is also halved
+MOST_TRIALS = 60  # enough to halve any bracket down to that
 
 
 def proximal_points(evaluate: Evaluate, starts: Array, steps: Array) -> Array:
@@ -43,7 +43,9 @@ def proximal_points(evaluate: Evaluate, starts: Array, steps: Array) -> Array:
         near, far = near[:, going], far[:, going]
         distances = (_secant if trial % 2 else _tangents_minimum)(near, far, steps)
         inside = (near[0] <= distances) & (distances <= far[0])  # not after an overflow
-        if trial % 2 and trial > FIRST_TRIALS:  # both creep along a steep wall, as of exp
+        if (
+            trial % 2 and trial > 1
+        ):  # both are slow on a steep loss, like exp: bisect a wide bracket
             inside &= (far[0] - near[0]) < 1
         middle = np.sinh((np.arcsinh(near[0]) + np.arcsinh(far[0])) / 2)
         distances = np.where(inside, distances, np.fmax(middle, near[0]))
