@@ -7,11 +7,11 @@ from .._typing import Array
 
 
 @kernel
-def add_weight_within(
-    values: Array, columns: Array, starts: Array, weights: Array, limits: Array, sums: Array
+def add_capped_squares(
+    values: Array, columns: Array, starts: Array, weights: Array, caps: Array, sums: Array
 ) -> None:
-    """Add to each column's sum the weights of the rows in which 0 < |entry| < its limit."""
+    """Add to each column's sum the weighted min(entry^2 / its cap, 1)."""
     for i in range(len(weights)):
         for entry in range(starts[i], starts[i + 1]):
-            if 0 < abs(values[entry]) < limits[columns[entry]]:
-                sums[columns[entry]] += weights[i]
+            column, square = columns[entry], float(values[entry]) ** 2
+            sums[column] += weights[i] * min(square / caps[column], 1.0)

@@ -25,8 +25,8 @@ INFLATION = 10.0
 # for those that do. Half of 32 fall outside MOST_BULK with a chance of 4e-13.
 DRAWS, LEAST_DIFFERING = 128, 32
 
-# For each column, the share of the weight that differs from the median by less than its limit.
-ShareWithin = Callable[[Array], Array]
+# For each column, the weighted mean of min(d^2 / its cap, 1), where d is a cell less the median.
+CappedSquares = Callable[[Array], Array]
 
 
 def suspects(matrix: Matrix, weights: Array, moments: Moments) -> Array:
@@ -47,33 +47,33 @@ def _screen_dense(matrix: Dense, weights: Array, variance: Array, varied: Array)
     medians, rare, found = map(np.concatenate, zip(*parts))
     if not (rare := rare & varied).any():
         return found & varied
-    blocks, total = [], weights.sum()  # the column, distance and share of each cell that differs
+    blocks, total = [], weights.sum()  # the column, deviation and share of each cell that differs
     for some in row_blocks(n, d, 2**19):
         X = matrix.X[some]
         i, j = np.divmod(np.flatnonzero(np.not_equal(X, medians) & rare), d)
-        blocks.append((j.astype(np.int32), np.abs(X[i, j] - medians[j]), weights[some][i] / total))
+        blocks.append((j.astype(np.int32), X[i, j] - medians[j], weights[some][i] / total))
 
-    def share_within(limits: Array) -> Array:
-        sums = (np.bincount(j, shares * (far < limits[j]), d) for j, far, shares in blocks)
-        return sum(sums, np.zeros(d))
+    def capped_squares(caps: Array) -> Array:
+        terms = ((j, shares * np.minimum(far**2 / caps[j], 1)) for j, far, shares in blocks)
+        return sum((np.bincount(*term, minlength=d) for term in terms), np.zeros(d))
 
-    return (found | _from_all_cells(share_within, variance)[0]) & varied
+    return (found | _from_all_cells(capped_squares, variance)[0]) & varied
 
 
 def _screen_sparse(matrix: Sparse, weights: Array, variance: Array, varied: Array) -> Array:
-    found, shares = _from_all_cells(partial(_share_near_zero, matrix, weights), variance)
+    found, shares = _from_all_cells(partial(_capped_entries, matrix, weights), variance)
     if len(full := np.flatnonzero(varied & (shares >= 0.5))):  # their median need not be 0
         _, rare, narrow = _from_sample(matrix.dense_cells(_drawn(weights), full), variance[full])
         found[full] = rare | narrow
     return found & varied
 
 
-def _share_near_zero(matrix: Sparse, weights: Array, limits: Array) -> Array:
+def _capped_entries(matrix: Sparse, weights: Array, caps: Array) -> Array:
     from .kernels import csr_parts
-    from .wild_kernels import add_weight_within
+    from .wild_kernels import add_capped_squares
 
-    sums = np.zeros(len(limits))
-    add_weight_within(*csr_parts(matrix.X), weights / weights.sum(), limits, sums)
+    sums = np.zeros(len(caps))
+    add_capped_squares(*csr_parts(matrix.X), weights / weights.sum(), caps, sums)
     return sums
 
 
@@ -99,15 +99,16 @@ def _from_sample(cells: Array, variance: Array) -> tuple[Array, Array, Array]:
     return medians, rare, ~rare & (np.vecdot(tame, tame) < DRAWS / INFLATION * variance)
 
 
-def _from_all_cells(share_within: ShareWithin, variance: Array) -> tuple[Array, Array]:
+def _from_all_cells(capped_squares: CappedSquares, variance: Array) -> tuple[Array, Array]:
     """Whether wild cells can have inflated each column's variance v, and the share q < 1/2 of the
     weight that differs from its median.
 
-    If they have, the tame cells' weighted squared distances sum to under v / (INFLATION^2 (1 - q)).
-    By Markov's inequality, under (LEAST_BULK - 1/2) q of them lie beyond the limit below, which
-    leaves over half of q within it.
+    If they have, the tame cells' weighted d^2 sum to under t = v / (INFLATION^2 (1 - q)), and the
+    wild ones weigh under (1 - LEAST_BULK) q. So for any cap c, the capped squares have a mean under
+    t / c + (1 - LEAST_BULK) q. The cap below makes those two terms equal.
     """
-    shares = share_within(np.full(len(variance), np.inf))
-    spread = np.maximum(shares * (1 - shares), np.finfo(float).eps)
-    limits = np.sqrt(variance / (spread * (LEAST_BULK - 0.5))) / INFLATION
-    return 2 * share_within(limits) > shares, shares
+    tiny = np.finfo(float).tiny
+    shares = capped_squares(np.full(len(variance), tiny))
+    most_wild = (1 - LEAST_BULK) * shares
+    caps = variance / (INFLATION**2 * np.maximum((1 - shares) * most_wild, np.finfo(float).eps))
+    return capped_squares(caps + tiny) < 2 * most_wild, shares
