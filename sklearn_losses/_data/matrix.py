@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import all_true, clip
+from .._arrays import clip
 from .._threads import bands, in_threads, threads_for
 from .._typing import Array
 from .moments import Moments
-from .products import STREAMED, blas_takes, combined_columns, combined_rows, copied_blocks
+from .products import STREAMED, blas_takes, copied_blocks
 
 BLOCK = 2**16  # elements that stay in a core's cache
 SPARSE_ENTRY = 20.0  # the work of reading an entry
@@ -94,27 +94,6 @@ class Dense:
         return sp.csc_array((lines.ravel(), rows, starts), (n, len(chosen))), 0 * centre
 
     def moments(self, weights: Array) -> Moments:
-        plain = self.stored > BLOCK // 2 and self.direct and self.dtype == float
-        if not (plain and all_true(weights == weights[0])):
-            return self._careful_moments(weights)
-        X, total = self.X, weights.sum()
-        squares = sum(in_threads(self._column_squares, self.bands()), np.zeros(1))
-        sums = combined_rows(weights[None], X)[0]
-        moments = Moments.from_sums(total, 0.0, sums, total / len(X) * squares)
-        # The mean square less the squared mean has no digits left where an offset is large.
-        if len(lost := np.flatnonzero(~(moments.variance > 1e-3 * moments.mean**2))):
-            careful = Dense(X[:, lost] if 4 * len(lost) < X.shape[1] else X)._careful_moments(
-                weights
-            )
-            if len(careful.mean) > len(lost):
-                return careful
-            moments.mean[lost], moments.variance[lost] = careful.mean, careful.variance
-        return moments
-
-    def _column_squares(self, rows: slice) -> Array:
-        return np.einsum("ij,ij->j", self.X[rows], self.X[rows])
-
-    def _careful_moments(self, weights: Array) -> Moments:
         # Deviations from one row keep their digits beside a large offset, and are exactly zero
         # in a constant column.
         origin = self.X[weights.argmax()].astype(float)
@@ -137,16 +116,7 @@ class Dense:
 
     def squared_norms(self, centre: Array, factor: Array) -> Array:
         """Each row's squared length after (x - centre) * factor."""
-        shift, norms, factor = centre * factor, np.zeros(self.shape[0]), factor**2
-        if self.direct and self.dtype == float and shift @ shift < 1e6:  # few digits cancel
-
-            def squares(rows: slice) -> Array:
-                return np.einsum("ij,ij,j->i", self.X[rows], self.X[rows], factor)
-
-            norms = np.concatenate(in_threads(squares, self.bands()))
-            if shift.any():
-                norms += shift @ shift - 2 * combined_columns(centre[None] * factor, self.X)[0]
-            return clip(norms, low=0)
+        norms, factor = np.zeros(self.shape[0]), factor**2
 
         def add(band: slice) -> None:
             for rows, block in self._deviations(band, centre):

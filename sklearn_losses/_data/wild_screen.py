@@ -54,7 +54,7 @@ def _screen_dense(matrix: Dense, weights: Array, variance: Array, varied: Array)
         blocks.append((j.astype(np.int32), X[i, j] - medians[j], weights[some][i] / total))
 
     def capped_squares(caps: Array) -> Array:
-        terms = ((j, shares * np.minimum(far**2 / caps[j], 1)) for j, far, shares in blocks)
+        terms = ((j, np.minimum(far**2, caps[j]) / caps[j] * shares) for j, far, shares in blocks)
         return sum((np.bincount(*term, minlength=d) for term in terms), np.zeros(d))
 
     return (found | _from_all_cells(capped_squares, variance)[0]) & varied

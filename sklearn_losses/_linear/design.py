@@ -45,6 +45,8 @@ def class_pairs_work(n_classes: int, side: int) -> float:
 class Design(ABC):
     """`constant` is the value of the last column: 0 without an intercept."""
 
+    cells_are_copies = True  # so that a caller may write into them
+
     def __init__(self, matrix: Matrix, scaler: Scaler, constant: float) -> None:
         self.matrix, self.scaler, self.constant = matrix, scaler, constant
         self.n_rows, self.width = matrix.shape[0], matrix.shape[1] + 1
@@ -70,10 +72,6 @@ class Design(ABC):
         block[-1] = self.constant
         return block
 
-    def _scaled_cells(self, rows: Rows, roots: Array, columns: Array | None) -> Array:
-        """`cells` times each column of `roots` in turn, one below another."""
-        return times_each(self.cells(rows, columns), roots, overwrite=not isinstance(rows, slice))
-
     def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
         """The sum over `rows` of v v', where v is the row times each of its `roots` in turn."""
         side = roots.shape[1] * (self.width if columns is None else len(columns))
@@ -84,7 +82,7 @@ class Design(ABC):
             for start in range(band.start, band.stop, step):
                 cut = slice(start, min(start + step, band.stop))
                 own = cut if isinstance(rows, slice) else rows[cut]
-                scaled = self._scaled_cells(own, roots[cut], columns)
+                scaled = _times_each(self.cells(own, columns), roots[cut], self.cells_are_copies)
                 total += np.dot(scaled, scaled.T)
             return total
 
@@ -96,8 +94,6 @@ class Design(ABC):
 
     def grams(self, weights: Array, columns: Array | None = None) -> Array:
         """X' diag(w) X for each column w of `weights`. Rows that weigh zero cost nothing."""
-        if weights.shape[1] > 1 and _same_columns(weights):  # as they are at zero scores
-            return self.grams(weights[:, :1], columns).repeat(weights.shape[1], axis=0)
         side, weighs = self.width if columns is None else len(columns), weights.T > 0
         found = np.empty((len(weighs), side, side))
 
@@ -127,12 +123,9 @@ class Design(ABC):
         return sum(parts, np.zeros(1))
 
 
-def times_each(cells: Array, roots: Array, overwrite: bool) -> Array:
-    if roots.shape[1] > 1:
-        shares, cells = np.ascontiguousarray(roots.T), np.ascontiguousarray(cells)
-        return (shares[:, None, :] * cells).reshape(-1, len(roots))
-    return np.multiply(cells, roots[:, 0], out=cells if overwrite else None)
-
-
-def _same_columns(array: Array) -> bool:
-    return bool((array[:64] == array[:64, :1]).all() and (array == array[:, :1]).all())
+def _times_each(cells: Array, roots: Array, overwrite: bool) -> Array:
+    """The `cells` times each column of `roots` in turn, one below another."""
+    if roots.shape[1] == 1:
+        return np.multiply(cells, roots[:, 0], out=cells if overwrite else None)
+    shares, cells = np.ascontiguousarray(roots.T), np.ascontiguousarray(cells)
+    return (shares[:, None, :] * cells).reshape(-1, len(roots))

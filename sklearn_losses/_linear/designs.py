@@ -7,13 +7,11 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import all_true
 from .._data.matrix import Matrix, Sparse
 from .._data.moments import Scaler
-from .._data.products import blas_takes, combined_columns, combined_rows
-from .._threads import bands, in_threads
+from .._data.products import combined_columns, combined_rows
 from .._typing import Array
-from .design import ALL, GRAM_CELLS, LARGE_SIDE, Design, Rows, times_each
+from .design import ALL, GRAM_CELLS, Design, Rows
 
 STORED_CELLS = 2**19  # up to here, a standardised copy costs less than standardising on the way
 FAR_CENTRE = 3.0  # in scales. Taking a further one off a product would lose digits
@@ -22,6 +20,8 @@ SPARSE_GRAM = 0.15  # the share of stored cells below which a loop over them bea
 
 class StoredDesign(Design):
     """A small dense matrix, standardised once."""
+
+    cells_are_copies = False
 
     def __init__(self, matrix: Matrix, scaler: Scaler, constant: float) -> None:
         super().__init__(matrix, scaler, constant)
@@ -78,44 +78,6 @@ class ImplicitDesign(Design):
         np.multiply(products, self.scaler.factor, out=gradient[:, :-1])
         return gradient
 
-    def _scaled_cells(self, rows: Rows, roots: Array, columns: Array | None) -> Array:
-        """With the columns' factors left out, for `gram` to apply to its far smaller result."""
-        chosen = ALL if columns is None else columns[:-1]
-        raw = self.matrix.dense_cells(rows, chosen)
-        cells = np.empty((len(raw), raw.shape[1] + 1), order="C" if raw.shape[1] > 32 else "F")
-        cells[:, :-1], cells[:, -1] = raw, 1
-        if self.constant:  # else there is no centre either
-            cells -= np.append(self.scaler.centre[chosen], 0)
-        return times_each(cells.T, roots, overwrite=True)
-
-    def gram(self, rows: Rows, roots: Array, columns: Array | None = None) -> Array:
-        factor = np.append(self.scaler.factor, self.constant)[ALL if columns is None else columns]
-        if isinstance(rows, slice) and columns is None and self._needs_no_copy(roots):
-            gram = self._unweighted_gram() * roots[0, 0] ** 2
-        else:
-            factor, gram = np.tile(factor, roots.shape[1]), super().gram(rows, roots, columns)
-        gram *= factor
-        gram *= factor[:, None]
-        return gram
-
-    def _needs_no_copy(self, roots: Array) -> bool:
-        """As under the squared error, or at zero scores."""
-        X, scaler = self.matrix.X, self.scaler
-        ready = isinstance(X, np.ndarray) and X.dtype == float and blas_takes(X)
-        near = np.abs(scaler.centre * scaler.factor).max() < FAR_CENTRE
-        even = roots.shape[1] == 1 and all_true(roots == roots[0, 0])
-        return ready and near and even and self.width <= LARGE_SIDE
-
-    def _unweighted_gram(self) -> Array:
-        X, centre, gram = self.matrix.X, self.scaler.centre, np.empty((self.width,) * 2)
-        cuts = bands(len(X), X.size * self.width / 2, bytes_each=2 * gram.nbytes)
-        gram[:-1, :-1] = np.add.reduce(in_threads(lambda rows: X[rows].T @ X[rows], cuts))
-        sums = combined_rows(np.ones((1, len(X))), X)[0]
-        cross = np.outer(sums - len(X) / 2 * centre, centre)
-        gram[:-1, :-1] -= cross + cross.T
-        gram[-1] = gram[:, -1] = np.append(sums - len(X) * centre, len(X))
-        return gram
-
 
 class SparseDesign(ImplicitDesign):
     """A CSR matrix, which stays sparse.
@@ -171,14 +133,12 @@ class SparseDesign(ImplicitDesign):
 
     def diagonals(self, weights: Array) -> Array:
         """The diagonal of each of `grams`."""
-        centre, squares = self.scaler.centre, self._squares.transposed_dot(weights)
+        centre, factor = self.scaler.centre, self.scaler.factor
+        # The sum of w (x - c)^2 is that of w x^2, less 2 c times that of w x, plus c^2 that of w.
+        squares = self._squares.transposed_dot(weights)
         if self.constant:
             squares -= 2 * centre * self.matrix.transposed_dot(weights)
-        return np.abs(self._standardised(squares * self.scaler.factor, weights, self._lift))
-
-    @property
-    def _lift(self) -> Array:
-        return -(self.scaler.centre**2) * self.scaler.factor
+        return np.abs(self._standardised(squares * factor, weights, -(centre**2) * factor))
 
     def magnitudes(self, sizes: Array) -> Array:
         X = self.matrix.X

@@ -24,7 +24,9 @@ from .designs import SparseDesign, make_design
 from .model import LinearModel
 from .sampling import RowSampler
 
-CACHED_SCORES = 2**16  # a loss is evaluated on this many scores at a time, which stay in the cache
+# A loss is evaluated on this many scores at a time. Its temporaries then stay in the cache, and are
+# small enough for the allocator to reuse, with no page faults.
+CACHED_SCORES = 2**14
 UNSEEN = 0.01  # of the mean curvature, for a sparse column whose rows happen to have none just now
 
 
@@ -81,7 +83,6 @@ class LinearShard:
         self.targets, self.weights, self.offset = samples.targets, samples.weights, samples.offset
         self.shape = len(self.weights), n_outputs
         self.blocks = row_blocks(*self.shape, CACHED_SCORES, least=256)
-        self.even = all_true(self.weights == self.weights[:1]) and len(self.weights) > 0
         self.ignored = None if all_true(self.weights > 0) else np.flatnonzero(self.weights == 0)
         self.state = RowState(nothing := np.empty((0, n_outputs)), nothing)
 
@@ -98,10 +99,7 @@ class LinearShard:
         return self.forward(params) if self.offset is None else self.forward(params) + self.offset
 
     def backward(self, slopes: Array) -> Array:
-        design = self.features.design
-        if self.even and len(slopes) > design.width:  # the gradient is the smaller array
-            return design.backward(slopes) * self.weights[0]
-        return design.backward(slopes * self.weights[:, None])
+        return self.features.design.backward(slopes * self.weights[:, None])
 
     def total(self, terms: Callable[[slice], Array]) -> Array:
         """The weighted sum over the rows of `terms(rows)`."""
@@ -159,16 +157,10 @@ class LinearShard:
         state.probed = None  # to free its memory first
         changes = state.changes
         assert changes is not None
-        if set(steps.tolist()) == {1}:
-            probed = state.scores + changes
-        else:
-            probed = steps * changes
-            probed += state.scores
+        probed = steps * changes
+        probed += state.scores
         state.probed, losses = probed, self._take_slopes_at(probed)
-        if self.even:
-            rates = np.vecdot(state.slopes.T, changes.T) * self.weights[0]
-        else:
-            rates = self.total(lambda rows: state.slopes[rows] * changes[rows])
+        rates = self.total(lambda rows: state.slopes[rows] * changes[rows])
         return losses, self.calculus.by_block(rates)
 
     def advance(self) -> Array:

@@ -37,20 +37,11 @@ class Work:
         return cls(max(n_rows, FEW_ROWS), *problem.shape, problem.data.density)
 
     @property
-    def _two_passes(self) -> float:
-        """For each row."""
-        return 2 * self.width * self.density * (STREAMED + self.n_outputs)
-
-    @property
-    def probes_are_cheap(self) -> bool:
-        """Beside the passes over X that an iteration takes."""
-        return self._two_passes > 2 * self.n_outputs * SCORED
-
-    @property
     def iteration(self) -> float:
         """Two passes over X, a line search, and the recursion of L-BFGS."""
+        two_passes = 2 * self.width * self.density * (STREAMED + self.n_outputs)  # for each row
         per_output = self.n_rows * SCORED + 40 * STREAMED * self.width
-        return CALLS + self.n_rows * self._two_passes + self.n_outputs * per_output
+        return CALLS + self.n_rows * two_passes + self.n_outputs * per_output
 
     def _per_row(self, count: int, side: int) -> float:
         if self.density < 4 * SPARSE_GRAM and side == self.width:

@@ -16,8 +16,7 @@ from ..base import DescentSolver
 from .preconditioner import Preconditioner, hessian_request
 from .renewal import Renewal
 
-# Wolfe's curvature constant: where an iteration costs only a few probes, and where it costs more.
-LOOSE_SEARCH, CLOSE_SEARCH = 0.5, 0.2
+WOLFE_CURVATURE = 0.2  # c2 of the Wolfe conditions. A probe takes no pass over X, so search closely
 FEWEST_CONJUGATE_STEPS = 50
 
 
@@ -28,8 +27,6 @@ class LBFGS(DescentSolver):
             n_rows = objective.shards.sum(LinearShard.distinct_rows)
         self.work = Work.of(problem, n_rows)
         self.renewal, self.history = Renewal(problem, self.work), History()
-        close = self.work.probes_are_cheap or self.renewal.abrupt
-        self.curvature_constant = CLOSE_SEARCH if close else LOOSE_SEARCH
         super().__init__(objective)
 
     def restart(self) -> None:
@@ -53,7 +50,7 @@ class LBFGS(DescentSolver):
             self._renew_preconditioner()
         direction = self._direction() if self.direction is None else self.direction
         gradient, before = objective.gradient, objective.values
-        steps = objective.search(direction, self.curvature_constant)
+        steps = objective.search(direction, WOLFE_CURVATURE)
         objective.adapt_damping(steps)
         self.renewal.count_iteration(steps)
         self.history.remember(
