@@ -16,7 +16,7 @@ from ._estimators.regressor import Regressor
 from ._estimators.supervised import SupervisedEstimator, Targets
 from ._input.columns import read_bounds, read_factors
 from ._input.labels import ClassWeights
-from ._linear.model import exactly_within
+from ._linear.precision import exactly_within
 from ._linear.training import LinearTask, train_linear
 from ._linear.used_columns import UsedColumns
 from ._optimize.result import Status

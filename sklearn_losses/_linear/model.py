@@ -25,18 +25,3 @@ class LinearModel:
     def load(self, layers: Layers) -> Array:
         weights, intercept = self.scaler.from_raw(*layers[0])
         return np.concatenate([weights, intercept[:, None] / (self.constant or np.inf)], axis=1)
-
-
-def rounded_inwards(lower: Array, upper: Array, dtype: np.dtype) -> tuple[Array, Array]:
-    """The least and the greatest numbers of this type that are within the bounds."""
-    low, high = lower.astype(dtype), upper.astype(dtype)
-    low = np.where(low < lower, np.nextafter(low, np.inf), low)
-    return low, np.where(high > upper, np.nextafter(high, -np.inf), high)
-
-
-def exactly_within(weights: Array, lower: Array, upper: Array) -> Array:
-    """Weights that are within bounds but for rounding, with that rounding undone. One that a change
-    of units has moved just off its bound is put back on it."""
-    low, high = rounded_inwards(lower, upper, weights.dtype)
-    slack = 4 * np.finfo(float).eps * np.abs(weights)
-    return np.where(weights - slack <= low, low, np.where(weights + slack >= high, high, weights))

@@ -29,9 +29,7 @@ from .solvers.base import Solver
 # Rows times outputs, of all the problems that are solved side by side. With more, the arithmetic
 # outweighs the calls, and every block pays for the iterations of the slowest.
 MOST_SCORES = 2**13
-FEWEST_TOGETHER = 3  # two side by side gain less than warm starts do
 MOST_ITERATIONS = 50  # side by side. A problem that needs more is then solved alone
-SHORT_STRETCH = 0.5  # of log(alpha), over which the path is straight enough to need no check
 SLOW_ITERATIONS = 20  # of L-BFGS: about what a second-order solver costs from a warm start
 
 
@@ -88,8 +86,6 @@ def _start(problem: Problem, recent: list[Run]) -> Array:
     # Under L1, a weight that reaches zero stays there.
     ahead *= (ahead * last > 0) | (problem.penalty.steepness == 0)
     ahead = problem.penalty.within_bounds(ahead)
-    if levels[0] - levels[2] < SHORT_STRETCH:
-        return ahead
 
     def penalty(of: Problem, params: Array) -> Array:
         return of.by_block(of.penalty.value(params))
@@ -109,7 +105,7 @@ def _side_by_side(problems: Sequence[Problem], method: Method) -> Sequence[Run |
     weakest, unsolved = problems[-1], [None] * len(problems)
     (n_rows, n_columns), k = weakest.data.shape, weakest.n_outputs
     separable = weakest.penalty.quadratic and not weakest.calculus.coupled
-    if len(problems) < FEWEST_TOGETHER or not separable or n_columns > min(n_rows, 100):
+    if len(problems) == 1 or not separable or n_columns > min(n_rows, 100):
         return unsolved
     stage = method.plan(weakest)[0]
     if stage.name not in ("newton", "interior-point"):

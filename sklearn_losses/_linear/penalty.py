@@ -18,6 +18,7 @@ class Penalty(ABC):
     """A convex function g >= 0 of one output's weights, which is least where they are nearest zero.
 
     Weights x and slopes v have shape (outputs, columns). Each output is penalised on its own.
+    x is in the units of X, and of y over its scale; `_task/units.py` converts the strengths.
 
     Attributes
     ----------
@@ -31,7 +32,8 @@ class Penalty(ABC):
     quadratic = False
 
     def __init__(self, steepness: Array) -> None:
-        self.l2, self.steepness = np.zeros(steepness.shape), steepness
+        self.l2: Array = np.zeros(steepness.shape)
+        self.steepness = steepness
 
     @abstractmethod
     def value(self, x: Array) -> Array:
@@ -84,8 +86,8 @@ class Penalty(ABC):
     @property
     def bounded(self) -> Array:
         """Which columns have a bound."""
-        ends = np.full((2, self.l2.shape[-1]), [[-np.inf], [np.inf]])
-        return np.isfinite(self.within_bounds(ends)).any(axis=0)
+        far = np.full((1, len(self.steepness)), np.inf)
+        return (np.isfinite(self.within_bounds(-far)) | np.isfinite(self.within_bounds(far)))[0]
 
     def is_free(self, x: Array) -> Array:
         """Which weights are at no kink and no bound."""

@@ -16,15 +16,15 @@ from .._data.samples import Samples
 from .._optimize.epochs import Cycles, run_epochs
 from .._optimize.result import Result, Status
 from .._runtime import require_memory
-from .._task.layers import Layers
 from .._task.task import Monitor, Task, Trained, watching
 from .._threads import one_blas_thread
 from .._typing import Array
 from .aliases import without_aliases
 from .auto import plan
 from .elastic_net import ElasticNet, needs_elastic_net
-from .model import LinearModel, rounded_inwards
+from .model import LinearModel
 from .penalty import Penalty
+from .precision import through_float32, weights_dtype
 from .problem import Problem, standardising
 from .run import Run, run_all
 from .solvers.stochastic.sgd import ProximalSGD, Together, Visits
@@ -33,8 +33,6 @@ from .used_columns import UsedColumns, WideningMonitor
 TOL, SGD_TOL = 1e-4, 5e-3
 MAX_ITER = 10_000
 SGD_VISITS = 2**17  # in the first cycle, within 2 to 50 epochs
-# Rounding a model to float32 may move a typical score by this much. Beyond it, float64 is kept.
-FLOAT32_ERROR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -174,9 +172,9 @@ def trained_by(task: LinearTask, parts: list[Part], runs: list[Run]) -> Trained:
     worst = next((run for run in runs if run.status is not Status.CONVERGED), runs[0])
     assert worst.status is not None
     result = Result(params, worst.status, curve)
-    dtype, gaps = _dtype(task, model, params), [run.gap for run in runs]
+    dtype, gaps = weights_dtype(task, model, params, task.bounds), [run.gap for run in runs]
     if dtype == np.float32:
-        rounded = model.load(_through_float32(task, model.export(result.params)))
+        rounded = model.load(through_float32(task, model.export(params), task.bounds))
         raised = [run.gap + _rise(run, rounded[part.outputs]) for run, part in zip(runs, parts)]
         if all((gap <= run.allowed)[run.proved].all() for gap, run in zip(raised, runs)):
             gaps = raised
@@ -194,26 +192,6 @@ def trained_by(task: LinearTask, parts: list[Part], runs: list[Run]) -> Trained:
 def _rise(run: Run, params: Array) -> Array:
     """How much higher each block's objective is at these parameters than at the run's."""
     return np.maximum(run.problem.value(params) - run.objective, 0)
-
-
-def _through_float32(task: LinearTask, layers: Layers) -> Layers:
-    ((weights, intercept),) = task.units.restored(layers)
-    weights, intercept = weights.astype(np.float32), intercept.astype(np.float32)
-    if task.bounds:
-        weights = np.clip(weights, *rounded_inwards(*task.bounds, weights.dtype))
-    return task.units.standardised([(weights.astype(float), intercept.astype(float))])
-
-
-def _dtype(task: LinearTask, model: LinearModel, params: Array) -> np.dtype:
-    """X's own, unless it is float32 and scores are small differences of large terms, as beside a
-    column of dates."""
-    if task.data.dtype != np.float32:
-        return task.data.dtype
-    if task.bounds and np.greater(*rounded_inwards(*task.bounds, task.data.dtype)).any():
-        return np.dtype(float)  # no float32 lies between some column's bounds
-    moments = task.columns.typical
-    terms = np.abs(model.export(params)[0][0]) @ (np.abs(moments.mean) + np.sqrt(moments.variance))
-    return np.dtype(np.float32 if terms.max() * np.finfo(np.float32).eps < FLOAT32_ERROR else float)
 
 
 def _stochastic(task: LinearTask, parts: list[Part], monitor: Monitor | None) -> Trained:
@@ -239,5 +217,5 @@ def _stochastic(task: LinearTask, parts: list[Part], monitor: Monitor | None) ->
         monitor.begin("sgd", max_iter)
     result = run_epochs(together, Cycles(first, 2), tol, max_iter, watching(monitor, model))
     params = np.concatenate([stepper.final_solution(tol) for stepper in steppers])
-    dtype = _dtype(task, model, params)
+    dtype = weights_dtype(task, model, params, task.bounds)
     return Trained.of(replace(result, params=params), model, dtype, "sgd")

@@ -87,10 +87,6 @@ class DescentSolver(Solver):
     def excess(self) -> Array:
         return self.decrement
 
-    def _corrected_gap(self, inflation: float) -> Array:
-        """About the gap of the slopes that the next step predicts."""
-        return inflation * self.decrement
-
     def _progressing(self, error: Array) -> bool:
         """Whether some block's value, or the `error` in its gradient, has of late reached a new
         low. Once values are equal to rounding, that error can still fall, and with it the gap."""

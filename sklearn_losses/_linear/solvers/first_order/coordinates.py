@@ -27,7 +27,7 @@ PASSES_PER_STEP = 10  # about what a step costs, in iterations of L-BFGS
 class CoordinateDescent(ProximalSolver):
     @staticmethod
     def refusal(problem: Problem) -> str | None:
-        return needs_elastic_net(problem.penalty) if problem.penalised else "it needs alpha > 0"
+        return needs_elastic_net(problem.raw_penalty) if problem.penalised else "it needs alpha > 0"
 
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)

@@ -64,7 +64,7 @@ class LBFGS(DescentSolver):
         if self.preconditioner.form.diagonal:  # a diagonal foresees little of what is left
             self.decrement = np.maximum(self.decrement, 10 * (before - self.values))
         plain = objective.plain_gap() + self.decrement
-        self.expected_gap = np.minimum(self._corrected_gap(self._inflation), plain)
+        self.expected_gap = np.minimum(self._inflation * self.decrement, plain)
         return self._progressing(self.decrement) or self.renewal.take_best_form()
 
     @property

@@ -149,7 +149,7 @@ class InteriorPoint(Solver):
         # A block that is well within its goal waits for the others.
         steps *= self.expected_gap > np.maximum(goal / 100, EPSILON * np.abs(self.values) + 1e-30)
         self._advance(direction, steps, least)
-        return (self._progressing() and np.count_nonzero(steps) > 0) or self._give_up()
+        return (self._progressing() and any(steps.tolist())) or self._give_up()
 
     def _corrector_ratios(self, affine: Direction, step: Array) -> list[Array]:
         """Each product's target, sigma * mu - step * ds * dm, over that product. The predictor's
@@ -215,7 +215,7 @@ class InteriorPoint(Solver):
         scores = self.shard.forward(params)[self.kept].T
         changes = [scores] * len(self.row_terms)
         changes += [params[:, columns] for columns, _ in self.weight_terms]
-        moves = [term.move(*own) for term, *own in zip(self.terms, shifts, changes, ratios)]
+        moves = list(map(Term.move, self.terms, shifts, changes, ratios))
         return Direction(params, scores, moves)
 
     def _to_boundary(self, direction: Direction) -> Array:

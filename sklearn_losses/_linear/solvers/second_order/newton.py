@@ -9,7 +9,7 @@ from ...._typing import Array
 from ...certificate import Certificate, Tolerance
 from ...elastic_net import needs_elastic_net
 from ...newton_system import NewtonSystem, affordable, places_of
-from ...objective import Objective
+from ...objective import SHORT_STEP, Objective
 from ...problem import Problem
 from ...shard import HessianRequest, LinearShard
 from ...work import Work
@@ -23,7 +23,6 @@ SAMPLE_FACTOR = 3  # with no memory of earlier steps to make up for it, a sample
 # A sample costs more steps, and a pass to choose it. So a Hessian takes every row while that costs
 # fewer iterations of L-BFGS than this. For a quadratic loss, one such step is all that it takes.
 WHOLE, WHOLE_IF_QUADRATIC = 1.5, 10.0
-SHORT_STEP = 0.3  # shorter than this, and the Hessian's sample has missed rows that matter
 
 
 class ProximalSolver(DescentSolver):
@@ -54,7 +53,7 @@ class Newton(ProximalSolver):
     @staticmethod
     def refusal(problem: Problem) -> str | None:
         if affordable(problem.n_blocks, problem.block_size):
-            return needs_elastic_net(problem.penalty)
+            return needs_elastic_net(problem.raw_penalty)
         return "its Hessian would be too large for so many weights"
 
     def __init__(self, objective: Objective) -> None:
@@ -95,8 +94,10 @@ class Newton(ProximalSolver):
             step = self.system.solve(violation, violation / (diagonal + 1e-100))
             self.decrement = problem.dot(violation, step) / 2
         n_rows = self.work.n_rows
-        self.expected_gap = self._corrected_gap(n_rows / (self.sample_size or n_rows))
+        # Corrected slopes give a gap of about the decrement, and a sample's rows bear all of it.
+        self.expected_gap = self.decrement * (n_rows / (self.sample_size or n_rows))
         progressing = self._progressing(self.decrement)
+        # After a short step, the Hessian's sample has missed rows that matter.
         if self.sample_size and (steps.max() < SHORT_STEP or not progressing):
             self.sample_size = self._within_rows(2 * self.sample_size)
             return True
