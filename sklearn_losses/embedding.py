@@ -27,9 +27,9 @@ from ._input.comparisons import (
     class_comparisons,
     pair_comparisons,
     read_rows,
+    read_validation,
     split_comparisons,
     triplet_comparisons,
-    validation_comparisons,
 )
 from ._input.datasets import checked_moments
 from ._network.input_scale import clipped
@@ -226,13 +226,7 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
                 "batch_size must be at least 4, so that a batch can hold similar and "
                 f"dissimilar rows; got {self.batch_size}."
             )
-        validation = None
-        if X_val is not None:
-            rows = read_rows(self, X_val, reset=False)
-            checked_moments(rows, self._names)
-            validation = rows, validation_comparisons(rows, y_val, classes, self.loss)
-        elif y_val is not None:
-            raise ValueError("y_val needs X_val.")
+        validation = read_validation(self, X_val, y_val, classes)
         progress = Progress(self, X, y, X_val=X_val, y_val=y_val)
         self._warn_if_short(self._learn(samples, labels, loss, progress, classes, validation))
         return self
@@ -259,8 +253,6 @@ class MetricEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LossEsti
         """
         samples, loss = self._begin(X, labelled=False)
         comparisons = pair_comparisons(samples, pairs, similar)
-        if lacking := comparisons.lacking():
-            raise ValueError(f"similar marks no {lacking} pair; training needs both kinds.")
         self._warn_if_short(self._learn(samples, comparisons, loss, Progress(self, X, None)))
         return self
 

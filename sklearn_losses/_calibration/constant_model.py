@@ -22,13 +22,12 @@ def warn_if_constant(
     task: LinearTask, trained: Trained, loss: Loss, classes: Array, offset: bool
 ) -> None:
     """`offset` says whether the fit had one. Constant scores then prove nothing about a kink."""
-    optimum = f"The optimum of loss {loss!r} on these data is the constant model"
     if _held_by_bounds(task, trained):
         favoured = "the class or label of its own row of coef_"
         if task.n_outputs == 1:
             favoured = f"class {classes.tolist()[1]!r}, which is classes_[1]"
-        warn(
-            f"{optimum}: the bounds hold every weight at 0. A positive weight favours {favoured}. "
+        cause = (
+            f": the bounds hold every weight at 0. A positive weight favours {favoured}. "
             "If the signs were meant the other way round, swap lower_bounds and upper_bounds and "
             "negate them."
         )
@@ -39,7 +38,10 @@ def warn_if_constant(
                 "Where a class is rare, pass class_weight='balanced', or use a smooth loss "
                 "such as 'logistic' or 'squared_hinge'. Otherwise, lower alpha"
             )
-        warn(f"{optimum}, which predicts the same for every row. {remedy}.")
+        cause = f", which predicts the same for every row. {remedy}."
+    else:
+        return
+    warn(f"The optimum of loss {loss!r} on these data is the constant model{cause}")
 
 
 def _held_by_bounds(task: LinearTask, trained: Trained) -> bool:

@@ -16,6 +16,7 @@ import numpy as np
 from .._data.moments import Moments
 from .._data.samples import Samples
 from .._input.labels import ClassWeights
+from .._linear.newton_system import TINY
 from .._task.task import Task
 from .._typing import Array
 from .leverage import LinearFit
@@ -26,7 +27,6 @@ from .scored_rows import Scores, ScoreShard, positives
 CLUSTERING = 1.2
 RARE = 0.05  # in text, most columns have an entry in less than this share of the rows
 LEVERAGE_TOL, MOST_ROUNDS = 0.02, 50
-TINY = 1e-100  # keeps a divisor from zero
 
 
 def set_rough_leverages(

@@ -1,7 +1,9 @@
 """A logistic regression of the labels on the scores, with a multiplier and an offset for each.
 
 That is Platt's (1999) method or, under a softmax where the classes exclude each other, "vector
-scaling" (Guo et al., 2017). Here are its start, its derivatives and its Newton steps.
+scaling" (Guo et al., 2017). Here are its start, its derivatives and its Newton steps. They
+are not the linear model's own, because each output has a column of its own, and a stream goes on
+from one step to the next.
 """
 
 from __future__ import annotations

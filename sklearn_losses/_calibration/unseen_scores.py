@@ -17,10 +17,11 @@ import numpy as np
 
 from .._calculus.base import Calculus
 from .._input.labels import ClassWeights
+from .._linear.newton_system import TINY
 from .._task.task import Task
 from .._typing import Array
 from .leverage import LinearFit, set_exact_leverages
-from .mean_field import TINY, set_rough_leverages
+from .mean_field import set_rough_leverages
 from .scored_rows import ScoredRows, Scores, ScoreShard, Sums, summed
 
 # Curvature is the change in slope over a window, which gives a kink a finite one. The window is how

@@ -87,10 +87,11 @@ def distances(left: Array, right: Array) -> tuple[Array, BackToBoth]:
     kernels.products_to_distances(matrix, np.vecdot(left, left), np.vecdot(right, right), noise)
 
     def back(slopes: Array) -> tuple[Array, Array]:
-        pulls = np.empty_like(matrix)
+        ratios = np.empty_like(matrix)
         by_row, by_column = (np.zeros(size, matrix.dtype) for size in matrix.shape)
-        kernels.divide_and_sum(np.ascontiguousarray(slopes), matrix, pulls, by_row, by_column)
-        return by_row[:, None] * left - pulls @ right, by_column[:, None] * right - pulls.T @ left
+        kernels.divide_and_sum(np.ascontiguousarray(slopes), matrix, ratios, by_row, by_column)
+        by_left = by_row[:, None] * left - ratios @ right
+        return by_left, by_column[:, None] * right - ratios.T @ left
 
     return matrix, back
 

@@ -13,6 +13,7 @@ from .._data.matrix import as_matrix
 from .._data.samples import Samples
 from .._embedding.comparisons import Comparisons, Labels, Pairs, ProxyLabels, Triplets
 from .._typing import Array
+from .datasets import checked_moments
 from .features import is_dask, read_features
 from .labels import factorise
 from .targets import read_targets
@@ -81,8 +82,16 @@ def class_comparisons(samples: Samples, y: Any, proxies: bool) -> tuple[Labels, 
     return ProxyLabels(labels.rows, labels.codes, len(classes)), Classes(classes, numbers)
 
 
-def validation_comparisons(samples: Samples, y: Any, proxies: Classes | None, loss: Any) -> Labels:
-    """The same for y_val, against the training classes' vectors if there are such."""
+def read_validation(
+    estimator: Any, X: Any, y: Any, proxies: Classes | None
+) -> tuple[Samples, Labels] | None:
+    """The rows of X_val and their comparisons, against the classes' vectors if there are such."""
+    if X is None:
+        if y is not None:
+            raise ValueError("y_val needs X_val.")
+        return None
+    samples = read_rows(estimator, X, reset=False)
+    checked_moments(samples, estimator._names)
     classes, codes = read_labels(y, samples.shape[0], "y_val")
     labels = _label_comparisons(samples, codes)[0]
     if proxies:
@@ -90,13 +99,13 @@ def validation_comparisons(samples: Samples, y: Any, proxies: Classes | None, lo
         if unknown := [label for label in classes.tolist() if label not in known]:
             raise ValueError(
                 f"y_val holds the label {unknown[0]!r}, which is not in y, so "
-                f"loss={loss!r} has no vector for it. Use a loss that compares rows."
+                f"loss={estimator.loss!r} has no vector for it. Use a loss that compares rows."
             )
         numbers = np.array([known[label] for label in classes.tolist()])
         labels = ProxyLabels(labels.rows, numbers[codes[labels.rows]], len(known))
     if lacking := labels.lacking():
         raise ValueError(f"y_val gives no {lacking} pair of rows; it needs both kinds.")
-    return labels
+    return samples, labels
 
 
 def split_comparisons(
@@ -155,7 +164,10 @@ def pair_comparisons(samples: Samples, pairs: Any, similar: Any) -> Pairs:
             f"got values such as {sorted(found, key=str)[:5]}."
         )
     pairs = np.take_along_axis(pairs, np.argsort(ranks[pairs], axis=1), axis=1)
-    return Pairs(_in_order(pairs[flags == 1], ranks), _in_order(pairs[flags != 1], ranks))
+    comparisons = Pairs(_in_order(pairs[flags == 1], ranks), _in_order(pairs[flags != 1], ranks))
+    if lacking := comparisons.lacking():
+        raise ValueError(f"similar marks no {lacking} pair; training needs both kinds.")
+    return comparisons
 
 
 def triplet_comparisons(samples: Samples, triplets: Any) -> Triplets:
