@@ -73,9 +73,9 @@ class Objective:
 
         def probe(steps: Array) -> Iterable[tuple[float, float]]:
             nonlocal losses
-            losses, falls = self.shards.sum(
-                LinearShard.probe, steps, unsent.pop() if unsent else None
-            )
+            # The shards keep X @ direction from the first probe.
+            new = unsent.pop() if unsent else None
+            losses, falls = self.shards.sum(LinearShard.probe, steps, new)
             if self.penalty.smoothing is None:
                 found = zip(losses.tolist(), falls.tolist(), steps.tolist(), parabolas)
                 return [

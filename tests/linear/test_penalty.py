@@ -82,6 +82,16 @@ def test_the_nearest_subgradient_lies_between_the_one_sided_slopes(l2, l1, bound
 
 @seeded
 @each_penalty
+def test_the_curvature_is_the_second_difference_or_infinite(l2, l1, bounds, x, slope):
+    penalty, formula = make(l2, l1, bounds)
+    x, h = penalty.within_bounds(cell(x)), 1e-4
+    second = ((formula(x - h) - 2 * formula(x) + formula(x + h)) / h**2).item()
+    expected = np.inf if second > 100 else second
+    assert penalty.curvature(x).item() == pytest.approx(expected, abs=1e-5)
+
+
+@seeded
+@each_penalty
 def test_the_smoothed_penalty_is_the_augmented_lagrangian(l2, l1, bounds, x, slope):
     smooth = SmoothPenalty(make(l2, l1, bounds)[0], cell(0.7), slope)
     terms = make(0, l1, bounds)[1](GRID) + slope * (x - GRID) + (x - GRID) ** 2 / (2 * 0.7)

@@ -67,9 +67,9 @@ class CoordinateDescent(ProximalSolver):
         chosen = self.objective.x[:, :-1] != 0
         for own, violation in zip(chosen, violations):
             new, room = np.flatnonzero((violation > 0) & ~own), max(int(own.sum()), FIRST_COLUMNS)
-            own[new[np.argpartition(-violation[new], room)[:room]] if len(new) > room else new] = (
-                True
-            )
+            if len(new) > room:
+                new = new[np.argpartition(-violation[new], room)[:room]]
+            own[new] = True
         return chosen
 
     def _model_minimum(self) -> Array:

@@ -35,9 +35,8 @@ class RowSpace(Solver):
         self.dominant = dominant = problem.dominant_columns(samples.shape[0], DOMINANCE)
         l2 = problem.penalty.l2
         # Scaled like this, the other columns all have a penalty of 1, or else none.
-        self.scales = np.divide(
-            1, np.sqrt(l2[:-1]), 1.0 * (not l2.any()) + 0 * l2[:-1], where=l2[:-1] > 0
-        )
+        held, otherwise = l2[:-1] > 0, np.full(len(l2) - 1, 0.0 if l2.any() else 1.0)
+        self.scales = np.divide(1, np.sqrt(l2[:-1]), out=otherwise, where=held)
         self.scales[dominant[:-1]] = 0
         basis = self._factor(self.design.row_gram(self.scales), samples.weights > 0)
 
