@@ -24,6 +24,7 @@ INFLATION = 10.0
 # Rows that are drawn at random, and how many of their cells must differ from the median to speak
 # for those that do. Half of 32 fall outside MOST_BULK with a chance of 4e-13.
 DRAWS, LEAST_DIFFERING = 128, 32
+_UNIFORM = np.sort(np.random.default_rng(0).random(DRAWS))
 
 # For each column, the weighted mean of min(d^2 / its cap, 1), where d is a cell less the median.
 CappedSquares = Callable[[Array], Array]
@@ -80,7 +81,7 @@ def _capped_entries(matrix: Sparse, weights: Array, caps: Array) -> Array:
 def _drawn(weights: Array) -> Array:
     """Rows at random, in proportion to their weights. Evenly spaced ones could all be alike."""
     running = weights.cumsum()
-    return running.searchsorted(running[-1] * np.random.default_rng(0).random(DRAWS))
+    return running.searchsorted(running[-1] * _UNIFORM)
 
 
 def _from_sample(cells: Array, variance: Array) -> tuple[Array, Array, Array]:
