@@ -98,12 +98,6 @@ def sparse_transposed_dot(
     """out += X.T @ slopes.T. Slopes of zero cost nothing."""
     own, flat = np.zeros(len(slopes)), out.reshape(out.size)
     for i in range(low, high):
-        if len(own) == 1:
-            slope = slopes[0, i]
-            if slope != 0:
-                for entry in range(starts[i], starts[i + 1]):
-                    flat[columns[entry]] += values[entry] * slope
-            continue
         count = 0
         for k in range(len(own)):
             own[k] = slopes[k, i]
