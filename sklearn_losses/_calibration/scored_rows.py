@@ -18,7 +18,7 @@ from .._input.labels import ClassWeights
 from .._task.predictor import Predictor
 from .._typing import Array
 
-CACHED_SCORES = 2**15  # sums are taken over this many scores at a time, which stay in the cache
+BLOCK_SCORES = 2**15  # sums are taken over this many scores at a time, to bound their memory
 
 Sums = tuple[Array, ...]
 
@@ -95,10 +95,10 @@ def summed(scores: Scores, function: Callable[..., Sums], *args: Any) -> Sums:
 
 def _over_blocks(shard: ScoreShard, function: Callable[..., Sums], *args: Any) -> Sums:
     rows = shard.state.rows
-    if rows.scores.size <= CACHED_SCORES:
+    if rows.scores.size <= BLOCK_SCORES:
         return function(rows, *args)
     n_outputs, n_rows = rows.scores.shape
-    blocks = row_blocks(n_rows, n_outputs, CACHED_SCORES, least=256)
+    blocks = row_blocks(n_rows, n_outputs, BLOCK_SCORES, least=256)
     parts = (function(ScoredRows(*(a[..., block] for a in rows)), *args) for block in blocks)
     totals = next(parts)
     for part in parts:

@@ -77,21 +77,19 @@ def _products(left: Array, right: Array) -> tuple[Array, BackToBoth]:
 
 def distances(left: Array, right: Array) -> tuple[Array, BackToBoth]:
     """Euclidean distances from one product. Those lost in its rounding are 0, and have no slope."""
-    from . import geometry_kernels as kernels
-
-    same, origin = left is right, right[0]  # a far origin would cost digits
-    left = np.subtract(left, origin, order="C")
-    right = left if same else np.subtract(right, origin, order="C")
-    matrix = left @ right.T.copy()
-    noise = np.array([4 * np.finfo(matrix.dtype).eps, 0], matrix.dtype)
-    kernels.products_to_distances(matrix, np.vecdot(left, left), np.vecdot(right, right), noise)
+    origin = right[0]  # a far origin would cost digits
+    left, right = (np.subtract(side, origin, order="C") for side in (left, right))
+    lengths = np.vecdot(left, left)[:, None] + np.vecdot(right, right)
+    squares = left @ (-2 * right.T)  # |a - b|^2 = |a|^2 + |b|^2 - 2 a . b
+    squares += lengths
+    squares[squares < 4 * np.finfo(squares.dtype).eps * lengths] = 0
+    matrix = np.sqrt(squares, out=squares)
 
     def back(slopes: Array) -> tuple[Array, Array]:
-        ratios = np.empty_like(matrix)
-        by_row, by_column = (np.zeros(size, matrix.dtype) for size in matrix.shape)
-        kernels.divide_and_sum(np.ascontiguousarray(slopes), matrix, ratios, by_row, by_column)
-        by_left = by_row[:, None] * left - ratios @ right
-        return by_left, by_column[:, None] * right - ratios.T @ left
+        """The gradient of |a - b| in a is (a - b) / |a - b|."""
+        ratios = np.divide(slopes, np.where(matrix > 0, matrix, np.inf), dtype=matrix.dtype)
+        by_left = ratios.sum(axis=1)[:, None] * left - ratios @ right
+        return by_left, ratios.sum(axis=0)[:, None] * right - ratios.T @ left
 
     return matrix, back
 
