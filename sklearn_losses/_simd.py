@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic
 
 from ._runtime import JIT_OPTIONS
 from ._typing import Array
 
-LANES = 16
-Vector = Any  # LANES float64 numbers in registers. It exists only in compiled code
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
-helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True)
+# A helper is inlined into kernels. It allocates nothing, so it goes without Numba's runtime, whose
+# atomic counts of references to its arrays would make a step on a short row up to twice as slow.
+helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True, _nrt=False)
 
 
 def _prefetch_code(_: Any, array: Any, offset: Any) -> Any:
@@ -38,20 +36,52 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, to:
     return builder.bitcast(builder.gep(data, [offset]), to.as_pointer())
 
 
+def _multiply_add(builder: Any, total: Any, scale: Any, address: Any) -> Any:
+    """total + scale * the vector at this address."""
+    vector, index = total.type, cgutils.int32_t
+    first = builder.insert_element(vector(None), scale, index(0))
+    scales = builder.shuffle_vector(first, first, ir.VectorType(index, vector.count)(None))
+    product = builder.fmul(scales, builder.load(address, align=8), flags=["contract"])
+    return builder.fadd(total, product, flags=["contract"])
+
+
 def _vector_code(_: Any, to: Any, at: Any, scale: Any, of: Any, start: Any, n: Any) -> Any:
     """`add_scaled` for a literal number of float64 elements, as one vector operation."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector, lane = ir.VectorType(ir.DoubleType(), n.literal_value), cgutils.int32_t
+        vector = ir.VectorType(ir.DoubleType(), n.literal_value)
         target = _address(context, builder, to, args[0], args[1], vector)
         source = _address(context, builder, of, args[3], args[4], vector)
-        first = builder.insert_element(vector(None), args[2], lane(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(lane, vector.count)(None))
-        change = builder.fmul(spread, builder.load(source, align=8), flags=["contract"])
-        total = builder.fadd(builder.load(target, align=8), change, flags=["contract"])
+        total = _multiply_add(builder, builder.load(target, align=8), args[2], source)
         builder.store(total, target, align=8)
 
     return numba.void(to, at, scale, of, start, n), generate
+
+
+def _product_code(_: Any, to: Any, values: Any, columns: Any, flat: Any, at: Any, n: Any) -> Any:
+    """`add_product` for a literal number of outputs from `at`, whose sums stay in a register."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def length(kind: Any, array: Any) -> Any:
+            return context.make_array(kind)(context, builder, array).nitems
+
+        def element(kind: Any, array: Any, index: Any, as_type: Any) -> Any:
+            stored = context.get_data_type(kind.dtype)
+            value = builder.load(_address(context, builder, kind, array, index, stored))
+            return context.cast(builder, value, kind.dtype, as_type)
+
+        vector = ir.VectorType(ir.DoubleType(), n.literal_value)
+        target = _address(context, builder, to, args[0], args[4], vector)
+        sums = cgutils.alloca_once_value(builder, builder.load(target, align=8))
+        with cgutils.for_range(builder, length(values, args[1])) as entry:
+            value = element(values, args[1], entry.index, numba.float64)
+            column = element(columns, args[2], entry.index, numba.intp)
+            start = builder.add(builder.mul(column, length(to, args[0])), args[4])
+            source = _address(context, builder, flat, args[3], start, vector)
+            builder.store(_multiply_add(builder, builder.load(sums), value, source), sums)
+        builder.store(builder.load(sums), target, align=8)
+
+    return numba.void(to, values, columns, flat, numba.intp, n), generate
 
 
 def _dot_code(_: Any, left: Any, at: Any, right: Any, n: Any) -> Any:
@@ -75,6 +105,7 @@ def _dot_code(_: Any, left: Any, at: Any, right: Any, n: Any) -> Any:
 prefetch: Any = intrinsic(_prefetch_code)
 _dot_of_eights: Any = intrinsic(_dot_code)
 _vector: Any = intrinsic(prefer_literal=True)(_vector_code)
+_product: Any = intrinsic(prefer_literal=True)(_product_code)
 
 
 @helper
@@ -100,106 +131,16 @@ def add_scaled(target: Array, at: int, scale: float, source: Array, start: int, 
         _vector(target, at + n - 1, scale, source, start + n - 1, 1)
 
 
-# Numba has no vector type, and does not vectorise loops this short. So here is one, for which a
-# number stands for itself in every lane.
-
-
-class _VectorType(numba.types.Type):
-    def __init__(self) -> None:
-        super().__init__("sklearn_losses.Vector")
-
-
-_VECTOR, _LLVM_VECTOR = _VectorType(), ir.VectorType(ir.DoubleType(), LANES)
-_FLAGS = ["contract", "reassoc"]
-register_model(_VectorType)(
-    lambda manager, kind: models.PrimitiveModel(manager, kind, _LLVM_VECTOR)
-)
-
-
-def _spread(builder: Any, value: Any) -> Any:
-    if value.type == _LLVM_VECTOR:
-        return value
-    first = builder.insert_element(_LLVM_VECTOR(None), value, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
-
-
-def _define_operator(function: Callable[..., Any], instruction: str) -> None:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return getattr(builder, instruction)(*(_spread(builder, a) for a in args), flags=_FLAGS)
-
-    def result_type(left: Any, right: Any) -> Any:
-        return _VECTOR if left == _VECTOR and right in (_VECTOR, numba.float64) else None
-
-    type_callable(function)(lambda _: result_type)
-    for right in _VECTOR, numba.float64:
-        lower_builtin(function, _VECTOR, right)(generate)
-
-
-_define_operator(operator.add, "fadd")
-_define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
-
-
-def _row_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.gep(builder.bitcast(data, _LLVM_VECTOR.as_pointer()), [args[1]])
-
-
-def _load_code(_: Any, array: Any, row: Any) -> Any:
-    """array[row], of a C-ordered array with LANES columns."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_row_address(context, builder, signature, args), align=8)
-
-    return _VECTOR(array, row), generate
-
-
-def _store_code(_: Any, array: Any, row: Any, vector: Any) -> Any:
-    """array[row] = vector."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _row_address(context, builder, signature, args), align=8)
-
-    return numba.void(array, row, vector), generate
-
-
-def _if_below_code(_: Any, value: Any, limit: Any, then: Any, otherwise: Any) -> Any:
-    """np.where(value < limit, then, otherwise)."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vectors = [_spread(builder, argument) for argument in args]
-        return builder.select(builder.fcmp_ordered("<", *vectors[:2]), *vectors[2:])
-
-    return _VECTOR(value, limit, then, otherwise), generate
-
-
-def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
-    """The function that folds a vector in half until one number is left."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = args[0]
-        while half := vector.type.count // 2:
-            places = ir.VectorType(cgutils.int32_t, half)
-            halves = (places(list(range(start, start + half))) for start in (0, half))
-            vector = combine(builder, *(builder.shuffle_vector(vector, vector, h) for h in halves))
-        return builder.extract_element(vector, cgutils.int32_t(0))
-
-    def code(_: Any, vector: Any) -> Any:
-        return numba.float64(vector), generate
-
-    return intrinsic(code)
-
-
-load: Any = intrinsic(_load_code)
-store: Any = intrinsic(_store_code)
-if_below: Any = intrinsic(_if_below_code)
-lane_sum = _reduction(lambda builder, a, b: builder.fadd(a, b))
-lane_max = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-
-
-@numba.njit(**JIT_OPTIONS, **_INNER)
-def vectors(count: int) -> Array:
-    """Zeros (count, LANES) that begin on a cache line: a load across two is slower."""
-    memory = np.zeros(count * LANES + 8)
-    first = 8 - np.intp(memory.ctypes.data) // 8 % 8
-    return memory[first : first + count * LANES].reshape(count, LANES)
+@helper
+def add_product(target: Array, values: Array, columns: Array, flat: Array) -> None:
+    """target += values @ matrix[columns], for a flat matrix of len(target) columns. With
+    `add_scaled`, each entry would wait for the last one's sums to pass through memory."""
+    n = len(target)
+    for k in range(0, n - 7, 8):
+        _product(target, values, columns, flat, k, 8)
+    if n & 4:
+        _product(target, values, columns, flat, n & -8, 4)
+    if n & 2:
+        _product(target, values, columns, flat, n & -4, 2)
+    if n & 1:
+        _product(target, values, columns, flat, n - 1, 1)

@@ -101,13 +101,14 @@ def test_models_of_every_format_predict_as_they_did_and_train_on(version):
     assert old["mlp_stream"].partial_fit(X, LABELS).n_iter_ == 2
 
 
-# The first score that release 0.1.0 gives, after one more batch, for the models that it saved.
+# The first score that release 0.1.0 gives, after more batches, for the models that it saved. A
+# linear model gets ten of one row each, since that release shuffled a batch in another way.
 @pytest.mark.parametrize(
     ("name", "y", "expected"),
     [
-        ("linear_classifier", LABELS, -2.334097411072425),
-        ("linear_regressor", TARGET, -0.7844183390018756),
-        ("linear_stream", TARGET, -0.7055689704220678),
+        ("linear_classifier", LABELS, -2.2405285897316314),
+        ("linear_regressor", TARGET, -0.7760890988745739),
+        ("linear_stream", TARGET, -0.6100035956843832),
         ("mlp_classifier", LABELS, -6.589280201001501),
         ("mlp_regressor", X**2, 0.4814382192921535),
         ("mlp_stream", LABELS, -0.09611836395141767),
@@ -116,4 +117,7 @@ def test_models_of_every_format_predict_as_they_did_and_train_on(version):
 def test_streams_of_format_1_go_on_as_they_would_have(name, y, expected):
     model = pickle.loads((ROOT / "tests" / "saved" / "format-1.pickle").read_bytes())[name]
     assert not name.startswith("linear") or model.dual_gap_ is None
-    assert model.partial_fit(X, y).raw_predict(X)[0, 0] == pytest.approx(expected, rel=1e-6)
+    batches = [slice(i, i + 1) for i in range(10)] if name.startswith("linear") else [slice(None)]
+    for rows in batches:
+        model.partial_fit(X[rows], y[rows])
+    assert model.raw_predict(X)[0, 0] == pytest.approx(expected, rel=1e-6)

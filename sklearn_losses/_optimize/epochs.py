@@ -6,8 +6,6 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
 from .._typing import Array
 from .result import Monitor, Result, Status
 
@@ -53,25 +51,3 @@ def run_epochs(
             return Result(stepper.solution(), Status.CONVERGED, curve)
         span *= cycles.growth
     return Result(stepper.solution(), Status.EXHAUSTED, curve)
-
-
-class Shuffler:
-    """Orders of the form (start + i * stride) mod n, which cost a fraction of a true shuffle.
-
-    The rows come in the order of their hashes, which is already random. The state is one integer.
-    """
-
-    def __init__(self, seed: int) -> None:
-        self.state = seed
-
-    def _draw(self, limit: int) -> int:
-        self.state = (self.state * 6364136223846793005 + 1442695040888963407) % 2**64  # Knuth's
-        return (self.state >> 20) % limit
-
-    def order(self, n: int) -> Array:
-        stride = n // 4 + self._draw(n // 2 + 1)
-        while math.gcd(stride, n) != 1:
-            stride += 1
-        start = self._draw(n)
-        order = np.arange(start, start + n * (stride or 1), stride or 1)
-        return order - order // n * n  # NumPy vectorises the quotient, but not the remainder

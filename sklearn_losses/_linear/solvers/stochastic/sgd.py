@@ -62,7 +62,7 @@ class ProximalSGD:
         else:
             self.rate *= STREAM_SHARE
         about = problem.samples, problem.calculus, problem.n_outputs, model, n
-        self.loop = RowLoop(*about, problem.penalty)
+        self.loop = RowLoop(*about, problem.elastic_net)
         self.blocks = self.loop.output_blocks(problem.penalty.within_bounds(start), visits.seed)
 
     def _params(self) -> Array:
@@ -81,7 +81,7 @@ class ProximalSGD:
 
     def _sweep(self, block: OutputBlock, first: float, last: float) -> Array:
         visits, n, loss = self.visits, len(self.visits.rows), np.zeros(1)
-        order = block.shuffler.order(n)
+        order = block.rng.permutation(n)
         for start in range(0, n, self.loop.piece):
             piece = order[start : start + self.loop.piece]
             rows, weights = visits.rows[piece], visits.weights[piece]
@@ -116,19 +116,19 @@ class ProximalSGD:
         if not len(wild):
             return False
         objective = Objective(problem, self._params())
-        shard, pulling = objective.shards.local, np.zeros(len(typical.variance), bool)
+        shard, decisive = objective.shards.local, np.zeros(len(typical.variance), bool)
         sizes = np.abs(shard.state.slopes) * shard.weights[:, None]
         usual = sizes.sum(axis=0)[:, None]  # what a column of unit scale would have
-        pulling[wild] = (shard.features.design.magnitudes(sizes)[:, wild] > 2 * usual).any(axis=0)
-        if not pulling.any():
+        decisive[wild] = (shard.features.design.magnitudes(sizes)[:, wild] > 2 * usual).any(axis=0)
+        if not decisive.any():
             return False
         mixed = (
-            np.where(pulling, *pair)
+            np.where(decisive, *pair)
             for pair in ((overall.mean, typical.mean), (overall.variance, typical.variance))
         )
         moments = ColumnMoments(overall, Moments(overall.weight, *mixed))
         model = standardising(moments, bool(problem.model.constant), problem.raw_penalty)
-        start = self._params() * np.append(~pulling, True)
+        start = self._params() * np.append(~decisive, True)
         self._begin(
             Problem.of(
                 problem.data,
@@ -147,13 +147,13 @@ class ProximalSGD:
         """The last steps' noise leaves small weights where L1 wants none. Those that a Newton step
         on their own column would take to zero are set to it, if that costs less than `tol`."""
         problem, params = self.given, self.solution()
-        if problem.penalty.l1 is None or self.visits.steps_before is not None:
+        if not problem.penalty.steepness.any() or self.visits.steps_before is not None:
             return params
         objective = Objective(problem, params)
         gradient = objective.gradient - objective.penalty_slopes
         curvature = objective.shards.sum(LinearShard.diagonals, 1.0, problem.mean_squares)
-        pruned = np.where(np.abs(curvature * params - gradient) < problem.penalty.l1, 0, params)
-        pruned = problem.penalty.within_bounds(pruned)
+        negligible = np.abs(curvature * params - gradient) < problem.penalty.steepness
+        pruned = problem.penalty.within_bounds(np.where(negligible, 0, params))
         self.problem = problem
         before, after = problem.value(params), problem.value(pruned)
         return np.where((after <= before + tol * np.abs(before))[:, None], pruned, params)

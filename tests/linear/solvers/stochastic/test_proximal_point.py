@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from sklearn_losses import LinearLossClassifier
 from sklearn_losses._data.matrix import as_matrix
 from sklearn_losses._data.moments import Scaler
-from sklearn_losses._linear.solvers.stochastic.swamping import tamed_in
+from sklearn_losses._linear.solvers.stochastic.proximal_point import column_factors
 from sklearn_losses._linear.stages import stage
 
-from ..problems import MULTICLASS, Case
+from ...problems import MULTICLASS, Case
 
 N, WORDS = 90, 300
 
@@ -38,10 +38,10 @@ def test_large_columns_take_few_epochs_and_move_no_optimum(loss, size, form):
 
 @settings(derandomize=True, deadline=None, max_examples=20, database=None)
 @given(seed=st.integers(0, 1000), digits=st.integers(2, 12), empty_rows=st.sampled_from([0, 20]))
-def test_a_tamed_column_is_a_small_part_of_a_row_but_not_nothing(seed, digits, empty_rows):
+def test_a_scaled_column_is_a_small_part_of_a_row_but_not_nothing(seed, digits, empty_rows):
     X = words_beside(10.0**digits, seed, empty_rows)[0]
     unscaled = Scaler(np.zeros(WORDS + 2), np.ones(WORDS + 2))
-    factors = tamed_in(as_matrix(sp.csr_array(X)), np.ones(N), unscaled, step=1e6)[0].factor
+    factors = column_factors(as_matrix(sp.csr_array(X)), np.ones(N), unscaled, step=1e6)[0]
     squares = ((X * factors) ** 2).mean(axis=0)
     assert 1e-3 < squares[-2] / squares[:-2].sum() < 0.2
 
@@ -49,7 +49,7 @@ def test_a_tamed_column_is_a_small_part_of_a_row_but_not_nothing(seed, digits, e
 def test_rows_that_are_short_for_the_penalty_are_left_as_they_are():
     X = words_beside(30)[0]
     unscaled = Scaler(np.zeros(WORDS + 2), np.ones(WORDS + 2))
-    assert (tamed_in(as_matrix(X), np.ones(N), unscaled, step=1e-5)[0].factor == 1).all()
+    assert (column_factors(as_matrix(X), np.ones(N), unscaled, step=1e-5)[0] == 1).all()
 
 
 def test_a_large_column_that_few_rows_have_takes_few_epochs():
@@ -60,3 +60,15 @@ def test_a_large_column_that_few_rows_have_takes_few_epochs():
     model = LinearLossClassifier("squared_hinge", solver="sdca", max_iter=60, random_state=0)
     model.fit(sp.hstack([words, rare], "csr"), y)
     assert model.dual_gap_ <= 1e-4 * model.loss_curve_[-1]
+
+
+@pytest.mark.parametrize("level", [1, -37.3, 1e6])
+@pytest.mark.parametrize("form", [sp.csr_array, np.asarray])
+def test_a_constant_column_in_place_of_an_intercept_takes_few_epochs(form, level):
+    X, ranks = words_beside(1)
+    X = np.column_stack([X[:, :WORDS] / 3, np.full(N, level)])
+    y, options = ranks > N / 4, {"loss": "squared_hinge", "fit_intercept": False}
+    model = LinearLossClassifier(solver="sdca", tol=1e-6, max_iter=30, random_state=0, **options)
+    newton = LinearLossClassifier(solver="newton", tol=1e-10, **options).fit(X, y)
+    scores = model.fit(form(X), y).decision_function(X)
+    assert scores == pytest.approx(newton.decision_function(X), abs=5e-3)

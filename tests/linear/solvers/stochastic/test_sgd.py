@@ -6,16 +6,13 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from sklearn.datasets import load_breast_cancer, load_wine, make_classification
 from sklearn.linear_model import Lasso
 from sklearn.model_selection import cross_val_score
 
 import sklearn_losses as sl
-from sklearn_losses._linear.solvers.stochastic.rows import RowLoop
 
-from ..reference import Problem
+from ....reference import Problem
 
 MAIN = ["hinge", "logistic", "squared_hinge", "huber"]
 
@@ -38,37 +35,6 @@ def test_sgd_ends_within_two_percent(loss, classes, C, form):
     X, y = table(classes)
     model = sl.LinearLossClassifier(loss, solver="sgd", alpha=1 / (C * 5000), random_state=0)
     assert above_optimum(model.fit(form(X), y), loss, X, y) <= 0.02
-
-
-@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "huber", "logistic"])
-@settings(max_examples=10, derandomize=True, deadline=None, database=None)
-@given(
-    classes=st.integers(3, 16),
-    n=st.sampled_from([45, 300, 2100]),
-    order=st.sampled_from("CF"),
-    l1_ratio=st.sampled_from([0, 0.5]),
-    lowest=st.sampled_from([None, -0.02]),
-    intercept=st.booleans(),
-)
-def test_classes_in_lanes_step_as_they_do_one_by_one(
-    loss, classes, n, order, l1_ratio, lowest, intercept
-):
-    rng, y = np.random.default_rng(classes), np.arange(n) % classes
-    X = np.asarray(rng.normal(size=(classes, 7))[y] + rng.normal(1, 1, (n, 7)), order=order)
-    given = {"sample_weight": rng.uniform(0.5, 2, n), "offset": rng.normal(size=(n, classes))}
-    options = {"l1_ratio": l1_ratio, "lower_bounds": lowest, "fit_intercept": intercept}
-    model = sl.LinearLossClassifier(
-        loss, solver="sgd", max_iter=2, tol=0, random_state=0, **options
-    )
-
-    def results():
-        model.fit(X, y, **given).partial_fit(X, y, **given)
-        return np.concatenate([model.coef_.ravel(), model.intercept_, model.loss_curve_])
-
-    in_lanes = results()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(RowLoop, "_suits_lanes", lambda self: False)
-        np.testing.assert_allclose(in_lanes, results(), rtol=1e-8, atol=1e-9)
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber"])
