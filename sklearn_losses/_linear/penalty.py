@@ -93,10 +93,6 @@ class Penalty(ABC):
         """Which weights are at no kink and no bound."""
         return np.isfinite(self.curvature(x))
 
-    @property
-    def smooth(self) -> bool:
-        return self.quadratic
-
 
 class _OnParameters(Penalty):
     """g(factor * x), by the chain rule. It ignores the intercept and columns whose factor is 0."""
