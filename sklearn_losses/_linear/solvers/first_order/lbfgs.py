@@ -70,7 +70,7 @@ class LBFGS(DescentSolver):
     @property
     def _predicts_slopes(self) -> bool:
         """Whether the preconditioner gives a Newton step, and not one that ignores the coupling."""
-        return self.preconditioner.form.count == self.problem.n_blocks
+        return self.preconditioner.form.n_matrices == self.problem.n_blocks
 
     @property
     def _inflation(self) -> float:

@@ -21,7 +21,7 @@ MOST_DOMINANT = 64  # columns that are treated exactly beside a diagonal
 class Form(NamedTuple):
     """Which part of the Hessian a preconditioner holds, and from how many rows."""
 
-    count: int  # of matrices
+    n_matrices: int
     side: int
     sample_size: int | None  # None for every row
     columns: Array | None = None  # the dominant ones, beside a diagonal; None for all
@@ -32,7 +32,7 @@ class Form(NamedTuple):
 
     def cost(self, work: Work) -> float:
         """In iterations. The diagonal takes passes of its own over X."""
-        hessians = work.hessians(self.count, self.side, self.sample_size)
+        hessians = work.hessians(self.n_matrices, self.side, self.sample_size)
         return hessians / work.iteration + 4 * self.diagonal
 
 
@@ -66,5 +66,5 @@ class Preconditioner:
 
 
 def hessian_request(problem: Problem, form: Form, damping: Array | float) -> HessianRequest:
-    joint = form.count < problem.n_outputs
+    joint = form.n_matrices < problem.n_outputs
     return HessianRequest(joint, form.columns, form.sample_size, damping)
