@@ -13,10 +13,11 @@ from numba.extending import intrinsic
 from ._runtime import JIT_OPTIONS
 from ._typing import Array
 
-_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
-# A helper is inlined into kernels. It allocates nothing, so it goes without Numba's runtime, whose
-# atomic counts of references to its arrays would make a step on a short row up to twice as slow.
-helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True, _nrt=False)
+# A helper is inlined into kernels, and needs no wrapper. It allocates nothing, so it goes without
+# Numba's runtime, whose counts of references would make a step on a short row up to twice as slow.
+# Numba has no public option for these three, and raises an error on one that it does not know.
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True)
 
 
 def _prefetch_code(_: Any, array: Any, offset: Any) -> Any:

@@ -48,11 +48,14 @@ class BlockSweeps(Sweeps):
         self.params, self.duals = loop.flip(block.params), np.zeros((len(rows), block.count))
 
     def sweep(self, order: Array) -> Swept:
+        from .step_kernels import SOFTMAX
+
         loop, losses = self.loop, np.zeros(1)
+        relaxation = 1.0 if loop.loss.rule == SOFTMAX else loop.kernels.OVER_RELAXATION
         by_visit, by_output = np.zeros(len(order)), np.zeros(self.block.count)
         for cut in row_blocks(len(order), 1, loop.piece):
             rows, steps = self.rows[order[cut]], self.steps[order[cut]]
-            duals = loop.kernels.Duals(self.duals, order[cut], by_visit[cut], by_output)
+            duals = loop.kernels.Duals(self.duals, order[cut], relaxation, by_visit[cut], by_output)
             scores = loop.sweep(self.block, rows, steps, duals)
             if len(order) == len(self.rows):
                 losses = losses + loop.loss_met(self.block, rows, scores, steps)

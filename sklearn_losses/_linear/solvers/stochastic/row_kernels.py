@@ -14,7 +14,6 @@ from ...._runtime import kernel
 from ...._simd import add_product, add_scaled, dot, helper, prefetch
 from ...._typing import Array
 from .step_kernels import (
-    SOFTMAX,
     Prox,
     RowLoss,
     beyond_rounding,
@@ -69,6 +68,7 @@ class Duals(NamedTuple):
 
     slopes: Array  # (distinct rows, outputs)
     places: Array  # of each visit's row in `slopes`
+    relaxation: float  # OVER_RELAXATION, or 1 where a step is not exact
     by_visit: Array
     by_output: Array
 
@@ -87,9 +87,9 @@ def _visit(
         for k in range(0, n + 7, 8):
             prefetch(duals.slopes, later + k)
         old = duals.slopes[duals.places[i]]
-        if loss.rule != SOFTMAX:  # whose step is not exact
-            reach /= OVER_RELAXATION
-    row_step(loss, batch.targets[i], batch.scores[i], reach, old, change)
+        reach /= duals.relaxation
+    targets, scores = batch.targets[i], batch.scores[i]
+    row_step(loss.ramps, loss.table, loss.rule, loss.residual, targets, scores, reach, old, change)
     for k in range(n):
         change[k] = beyond_rounding(change[k], reach)
     if duals is not None:

@@ -31,20 +31,15 @@ TRUSTED_DISTANCE = 2.0  # the furthest that a parabola lets its row's score move
 
 
 def row_loss(calculus: ExactCalculus) -> RowLoss:
-    from .step_kernels import GIVEN, MARGIN, MAXIMUM, PARABOLA, RESIDUAL, SOFTMAX, RowLoss
+    from .step_kernels import GIVEN, MAXIMUM, PARABOLA, SOFTMAX, RowLoss
 
-    table, ramps = np.zeros((2, 2)), np.zeros((0, 5))
     if isinstance(calculus, ScalarCalculus):
-        rule = RESIDUAL if calculus.residual else MARGIN
         if calculus.ramps and calculus.ramps.parts:
-            ramps = np.array(calculus.ramps.parts, float)
-        else:
-            table = calculus.table.pairs
-    elif isinstance(calculus, MulticlassCalculus) and calculus.linked:
-        rule = SOFTMAX if calculus.softmax_link else MAXIMUM
-    else:
-        rule = PARABOLA if isinstance(calculus, PointwiseCalculus) else GIVEN
-    return RowLoss(rule, table, ramps)
+            return RowLoss(ramps=np.array(calculus.ramps.parts, float), residual=calculus.residual)
+        return RowLoss(table=calculus.table.pairs, residual=calculus.residual)
+    if isinstance(calculus, MulticlassCalculus) and calculus.linked:
+        return RowLoss(rule=SOFTMAX if calculus.softmax_link else MAXIMUM)
+    return RowLoss(rule=PARABOLA if isinstance(calculus, PointwiseCalculus) else GIVEN)
 
 
 def prox_of(penalty: ElasticNet) -> Prox:

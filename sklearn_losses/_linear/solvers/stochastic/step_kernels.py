@@ -6,8 +6,8 @@ so no rate can make it overshoot. A step of size `step` along a row x moves that
 
     slopes = loss'(scores - reach * slopes)
 
-which makes them those of the loss's Moreau envelope. The loss enters as data, so nothing here is
-compiled for each loss.
+which makes them those of the loss's Moreau envelope. The loss enters as data, so code is compiled
+for three kinds of loss, and not for each loss.
 """
 
 from __future__ import annotations
@@ -19,28 +19,27 @@ import numpy as np
 from ...._simd import helper
 from ...._typing import Array
 
-MARGIN, RESIDUAL, SOFTMAX, MAXIMUM, GIVEN, PARABOLA = range(6)
+SOFTMAX, MAXIMUM, GIVEN, PARABOLA = range(4)
 
 
 class RowLoss(NamedTuple):
-    """The `rule` says what a row's targets are.
+    """Two of the first three fields are None, and a kernel is compiled without their code.
+
+    With `ramps` or a `table`, the loss is of a margin, with signs for targets, or a `residual`.
+    Otherwise the `rule` says what a row's targets are:
 
     ========  ================================================================
-    MARGIN    signs
-    RESIDUAL  real values
     SOFTMAX   the t of slopes softmax(scores) - t
     MAXIMUM   the t, and then the m, of a loss max(scores + m) - t . scores
     GIVEN     the slopes themselves
     PARABOLA  the a, and then the b, of slopes a + b * scores
     ========  ================================================================
-
-    A loss of a margin or a residual is the sum of its `ramps`, which need no search. If it has
-    none, its slope is interpolated in `table`.
     """
 
-    rule: int
-    table: Array  # a row for each knot: the argument, and the slope there
-    ramps: Array  # a row for each `Ramp`
+    ramps: Array | None = None  # a row for each `Ramp`
+    table: Array | None = None  # a row for each knot: the argument, and the slope there
+    rule: int | None = None
+    residual: bool = False
 
 
 class Prox(NamedTuple):
@@ -116,35 +115,27 @@ def _table_slope(table: Array, argument: float, reach: float) -> float:
 
 
 @helper
-def _argument(rule: int, target: float, score: float) -> tuple[float, float]:
+def _argument(residual: bool, target: float, score: float) -> tuple[float, float]:
     """The margin or the residual, and its derivative in the score."""
-    return (target * score, target) if rule == MARGIN else (target - score, -1.0)
+    return (target - score, -1.0) if residual else (target * score, target)
+
+
+@helper
+def _slope(ramps: Array | None, table: Array | None, argument: float, reach: float) -> float:
+    slope = 0.0
+    if ramps is not None:
+        for j in range(len(ramps)):
+            slope += _ramp_slope(_ramp(ramps, j, reach), argument)
+    if table is not None:
+        slope = _table_slope(table, argument, reach)
+    return slope
 
 
 @helper
 def scalar_slope(loss: RowLoss, target: float, score: float, reach: float) -> float:
     """The slope in the score that a step follows, for a loss of a margin or a residual."""
-    argument, sign = _argument(loss.rule, target, score)
-    if len(loss.ramps) == 0:
-        return sign * _table_slope(loss.table, argument, reach)
-    slope = 0.0
-    for j in range(len(loss.ramps)):
-        slope += _ramp_slope(_ramp(loss.ramps, j, reach), argument)
-    return sign * slope
-
-
-@helper
-def _ramps_step(
-    loss: RowLoss, targets: Array, scores: Array, reach: float, old: Array, change: Array
-) -> None:
-    """`scalar_slope` with the loop over outputs innermost, where it is vectorised."""
-    for k in range(len(change)):
-        change[k] = -old[k]
-    for j in range(len(loss.ramps)):
-        ramp = _ramp(loss.ramps, j, reach)
-        for k in range(len(change)):
-            argument, sign = _argument(loss.rule, targets[k], scores[k] + reach * old[k])
-            change[k] += sign * _ramp_slope(ramp, argument)
+    argument, sign = _argument(loss.residual, target, score)
+    return sign * _slope(loss.ramps, loss.table, argument, reach)
 
 
 @helper
@@ -207,31 +198,47 @@ def _maximum_step(targets: Array, scores: Array, reach: float, old: Array, chang
 
 
 @helper
-def row_step(
-    loss: RowLoss, targets: Array, scores: Array, reach: float, old: Array, change: Array
+def _rule_step(
+    rule: int, targets: Array, scores: Array, reach: float, old: Array, change: Array
 ) -> None:
+    n = len(change)
+    if rule == SOFTMAX:
+        _softmax_step(targets, scores, reach, old, change)
+    elif rule == MAXIMUM:
+        _maximum_step(targets, scores, reach, old, change)
+    elif rule == GIVEN:
+        for k in range(n):
+            change[k] = targets[k]
+    else:
+        for k in range(n):
+            change[k] = (targets[k] + targets[n + k] * scores[k]) / (1 + reach * targets[n + k])
+
+
+@helper
+def row_step(
+    ramps: Array | None, table: Array | None, rule: int | None, residual: bool, targets: Array,
+    scores: Array, reach: float, old: Array, change: Array,
+) -> None:  # fmt: skip
     """Solve old + change = loss'(scores - reach * change) for one row's `change`.
 
+    A `RowLoss` comes field by field, as Numba drops the code for a None only if it is an argument.
     In dual ascent `old` holds the slopes that the row left last time. In SGD it is zero, and only
     SGD has the rules GIVEN and PARABOLA.
     """
-    n = len(change)
-    if loss.rule == SOFTMAX:
-        _softmax_step(targets, scores, reach, old, change)
-    elif loss.rule == MAXIMUM:
-        _maximum_step(targets, scores, reach, old, change)
-    elif loss.rule == GIVEN:
-        for k in range(n):
-            change[k] = targets[k]
-    elif loss.rule == PARABOLA:
-        for k in range(n):
-            change[k] = (targets[k] + targets[n + k] * scores[k]) / (1 + reach * targets[n + k])
-    elif len(loss.ramps):
-        _ramps_step(loss, targets, scores, reach, old, change)
-    else:
-        for k in range(n):
-            argument, sign = _argument(loss.rule, targets[k], scores[k] + reach * old[k])
-            change[k] = sign * _table_slope(loss.table, argument, reach) - old[k]
+    if ramps is not None:
+        for k in range(len(change)):
+            change[k] = -old[k]
+        for j in range(len(ramps)):
+            ramp = _ramp(ramps, j, reach)
+            for k in range(len(change)):  # innermost, where it is vectorised
+                argument, sign = _argument(residual, targets[k], scores[k] + reach * old[k])
+                change[k] += sign * _ramp_slope(ramp, argument)
+    if table is not None:
+        for k in range(len(change)):
+            argument, sign = _argument(residual, targets[k], scores[k] + reach * old[k])
+            change[k] = sign * _table_slope(table, argument, reach) - old[k]
+    if rule is not None:
+        _rule_step(rule, targets, scores, reach, old, change)
 
 
 @helper

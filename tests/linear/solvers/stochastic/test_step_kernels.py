@@ -16,7 +16,7 @@ from sklearn_losses._linear.solvers.stochastic.row_kernels import Batch, Centrin
 from sklearn_losses._linear.solvers.stochastic.rows import prox_of
 from sklearn_losses._linear.solvers.stochastic.step_kernels import RowLoss
 
-D, NO_TABLE, NO_RAMPS = 3, np.zeros((2, 2)), np.zeros((0, 5))
+D = 3
 HINGE, SQUARED_HINGE = [Ramp(1, 0, -1, 0, 0)], [Ramp(1, 0.5, -UNBOUNDED, 0, 0)]
 EPSILON_INSENSITIVE = [Ramp(-0.3, 0, -1, 0, 0), Ramp(0.3, 0, 0, 1, 0)]
 THREE_SLOPES = [Ramp(-1, 0.2, -1, 0, -0.5), Ramp(1, 0, -0.5, 0, 0)]
@@ -51,10 +51,10 @@ def slopes_of_a_step(sparse, loss, targets, scores, step):
 def test_ramps_follow_their_envelope(sparse, parts, seed, k, step):
     rng, ramps = np.random.default_rng(seed), Ramps(tuple(parts), 0.0)
     scores, values, signs = *rng.normal(0, 2, (2, k)), rng.choice([-1.0, 1.0], k)
-    margin = RowLoss(step_kernels.MARGIN, NO_TABLE, np.array(parts, float))
+    margin = RowLoss(ramps=np.array(parts, float))
     expected = signs * ramps.envelope(signs * scores, step)[1]
     assert slopes_of_a_step(sparse, margin, signs, scores, step) == pytest.approx(expected)
-    residual = margin._replace(rule=step_kernels.RESIDUAL)
+    residual = margin._replace(residual=True)
     expected = -ramps.envelope(values - scores, step)[1]
     assert slopes_of_a_step(sparse, residual, values, scores, step) == pytest.approx(expected)
 
@@ -64,7 +64,7 @@ def test_ramps_follow_their_envelope(sparse, parts, seed, k, step):
 @draws
 def test_a_table_gives_the_slope_where_the_step_ends(sparse, seed, k, step):
     knots, scores = np.linspace(-30, 30, 6001), np.random.default_rng(seed).normal(0, 2, k)
-    loss = RowLoss(step_kernels.MARGIN, np.column_stack([knots, -expit(-knots)]), NO_RAMPS)
+    loss = RowLoss(table=np.column_stack([knots, -expit(-knots)]))
     expected = [brentq(lambda s, m: s + expit(step * s - m), -1, 0, (m,)) for m in scores]
     found = slopes_of_a_step(sparse, loss, np.ones(k), scores, step)
     assert found == pytest.approx(expected, abs=1e-5)
@@ -79,7 +79,7 @@ def test_the_softmax_takes_a_damped_newton_step(sparse, seed, k, step):
     gradient = (p := softmax(scores)) - t
     curvature = gradient @ (np.diag(p) - np.outer(p, p)) @ gradient / (gradient @ gradient)
     expected = gradient / (1 + step * max(curvature, np.abs(gradient).max() / 2))
-    loss = RowLoss(step_kernels.SOFTMAX, NO_TABLE, NO_RAMPS)
+    loss = RowLoss(rule=step_kernels.SOFTMAX)
     assert slopes_of_a_step(sparse, loss, t, scores, step) == pytest.approx(expected)
 
 
@@ -88,7 +88,7 @@ def test_the_softmax_takes_a_damped_newton_step(sparse, seed, k, step):
 @draws
 def test_a_maximum_puts_its_slopes_on_the_classes_that_end_highest(sparse, seed, k, step):
     scores, t = np.random.default_rng(seed).normal(0, 2, k + 1), np.eye(k + 1)[0]
-    loss = RowLoss(step_kernels.MAXIMUM, NO_TABLE, NO_RAMPS)
+    loss = RowLoss(rule=step_kernels.MAXIMUM)
     slopes = slopes_of_a_step(sparse, loss, np.append(t, 1 - t), scores, step)
     shares, ends = slopes + t, scores - step * slopes + 1 - t
     assert shares.min() > -1e-12 and shares.sum() == pytest.approx(1)
@@ -103,7 +103,7 @@ def test_the_proximal_step_is_the_penaltys(sparse, bounded, seed, k, step):
     rng = np.random.default_rng(seed)
     bounds = tuple(np.sort(rng.normal(size=(2, D)), axis=0)) if bounded else None
     penalty = ElasticNet(*rng.random((2, D)) / step, bounds).on_parameters(np.ones(D))
-    params, flat = rng.normal(size=(k, D + 1)), RowLoss(step_kernels.GIVEN, NO_TABLE, NO_RAMPS)
+    params, flat = rng.normal(size=(k, D + 1)), RowLoss(rule=step_kernels.GIVEN)
     params = penalty.within_bounds(params)
     found = after_one_row(sparse, flat, np.zeros(k), np.zeros(k), step, params, penalty)
     assert found == pytest.approx(penalty.prox(params, step))
