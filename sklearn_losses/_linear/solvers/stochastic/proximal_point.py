@@ -50,8 +50,8 @@ class ProximalPoint(Sweeps):
 def proximal_model(problem: Problem, alpha: float, rows: Array, weights: Array) -> LinearModel:
     """The factor f of each column, which is 1 for most, and the intercept's as its constant.
 
-    `rows` are the distinct ones in a random order, and `weights` theirs. The factors are rounded to
-    powers of two, so that the order of the data does not show in them.
+    `rows` are the distinct ones in a random order, and `weights` theirs. The factors are rounded,
+    so that the order of the data does not show in them.
     """
     matrix, (overall, typical) = problem.samples.matrix, problem.moments
     intercept, varies = bool(problem.model.constant), typical.variance > 0
@@ -74,10 +74,10 @@ def proximal_model(problem: Problem, alpha: float, rows: Array, weights: Array) 
     logs = np.log2(lengths + 1e-2 * (typical.variance @ factor**2) + 1e-200)
     log_square = np.average(logs, weights=weights[:SAMPLE]) + math.log2(CONSTANT_SHARE)
     constant = math.sqrt(2.0 ** round(max(log_square, math.log2(50 * alpha))))
-    # X's own constant columns are scaled down to no more than that.
+    # X's own constant columns are scaled down to the same, as a number that float32 holds.
     still = np.flatnonzero(~varies)
     levels = np.abs(overall.mean[still] - centre[still]) * (overall.variance[still] == 0)
-    factor[still] = 0.5 ** np.ceil(np.log2(np.maximum(coarse(levels) / constant, 1)))
+    factor[still] = 1 / np.maximum(coarse(levels) / coarse(constant), 1)
     return LinearModel(Scaler(centre, factor), intercept * constant)
 
 
