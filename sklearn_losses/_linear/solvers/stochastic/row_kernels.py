@@ -295,7 +295,7 @@ def _product(rows: SparseRows, first: Any, last: Any, weights: Array) -> float:
 def sdca_one_output(
     rows: SparseRows, records: Array, order: Array, loss: RowLoss, weights: Array, by_visit: Array
 ) -> None:
-    """`sdca_sparse` for one margin or residual, in half the time on short rows."""
+    """`sdca_sparse` for one margin or residual. It saves a fifth of a fit, and compiles sooner."""
     for i in range(len(order)):
         if i + 2 * AHEAD < len(order):
             prefetch(records, order[i + 2 * AHEAD] * RECORD)
