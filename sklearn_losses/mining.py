@@ -13,7 +13,7 @@ from ._embedding.geometry import distances
 from ._estimators.parameters import seed_of
 from ._input.comparisons import read_labels
 from ._input.features import is_dask
-from ._runtime import require_memory
+from ._memory import require_memory
 from ._typing import Array
 from .losses.ranking import MINING, Triplet, label_masks
 

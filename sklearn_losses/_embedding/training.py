@@ -11,11 +11,11 @@ import numpy as np
 from .._calculus.ranking import RankingCalculus
 from .._data.moments import Moments
 from .._data.samples import Samples
+from .._memory import require_memory
 from .._network.descent import MinibatchDescent
 from .._network.input_scale import input_scaler, nonzero_weights
 from .._network.model import Network, Passes
 from .._network.training import NetworkSettings, build_network, run_descent, run_lbfgs
-from .._runtime import require_memory
 from .._task.evaluation import Validator
 from .._task.layers import Layers
 from .._task.predictor import Predictor

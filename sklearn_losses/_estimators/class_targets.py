@@ -8,7 +8,7 @@ from .._calculus.multiclass import MulticlassCalculus
 from .._calculus.scalar import ScalarCalculus
 from .._data.samples import Dataset, Samples
 from .._input.labels import ClassWeights, LabelCoding, Tally
-from .._runtime import TooLargeError, require_memory
+from .._memory import TooLargeError, require_memory
 from .._task.label_weights import LabelWeighted
 from .._task.units import Units
 from .._typing import Array

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from .._data.matrix import as_matrix
 from .._data.samples import Dataset, Samples
 from .._data.wild import ColumnMoments, column_moments
-from .._runtime import require_memory
+from .._memory import require_memory
 from .._typing import Array
 from .features import is_dask, read_features, require_finite
 from .offsets import read_offset

@@ -45,15 +45,6 @@ def cholesky(matrix: Array, added: Array | float = 0.0) -> Array:
     return np.eye(len(matrix))  # it holds NaN or infinity, which the objective will show
 
 
-def block_diagonal(blocks: Array, around: Array | None = None) -> Array:
-    """These matrices along the diagonal of one, which is otherwise zero or `around`."""
-    count, side = blocks.shape[:2]
-    whole = np.zeros((count * side,) * 2) if around is None else around
-    for i in range(count):
-        whole[i * side : (i + 1) * side, i * side : (i + 1) * side] = blocks[i]
-    return whole
-
-
 def solve_factored(factor: Array, rhs: Array) -> Array:
     return dtrsv(factor, dtrsv(factor, rhs, 1, 0, 1), 1, 0, 1, 1)  # lower, then its transpose
 

@@ -127,10 +127,6 @@ class Problem:
     def with_terms(self, calculus: ExactCalculus, raw_penalty: Penalty) -> Problem:
         return replace(self, calculus=calculus, raw_penalty=raw_penalty)
 
-    def with_width(self, width: int) -> Problem:
-        """A stand-in with this many weights for each output, to estimate costs. Not to solve."""
-        return replace(self, raw_penalty=ElasticNet(np.ones(width - 1)))
-
     @cached_property
     def shape(self) -> tuple[int, int]:
         """Of the parameters."""

@@ -13,9 +13,9 @@ import numpy as np
 from .._calculus.base import ExactCalculus, PerOutput
 from .._data.distinct import distinct_rows, even_visits
 from .._data.samples import Samples
+from .._memory import require_memory
 from .._optimize.epochs import Cycles, run_epochs
 from .._optimize.result import Result, Status
-from .._runtime import require_memory
 from .._task.task import Monitor, Task, Trained, watching
 from .._threads import one_blas_thread
 from .._typing import Array

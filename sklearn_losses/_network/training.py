@@ -12,9 +12,9 @@ import numpy as np
 from .._data.matrix import Dense
 from .._data.moments import Moments, Scaler, coarse
 from .._data.samples import Samples
+from .._memory import require_memory
 from .._optimize.epochs import Cycles, run_epochs
 from .._optimize.result import Status
-from .._runtime import require_memory
 from .._task.predictor import Predictor
 from .._task.stream import OLD_ROWS, Optimiser, Stream
 from .._task.task import Monitor, Task, Trained, WarmStart, watching

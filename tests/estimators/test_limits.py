@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
-from sklearn_losses import LinearLossClassifier, _runtime
+from sklearn_losses import LinearLossClassifier, _memory
 from tests.setups import run_python
 
 REQUESTS = {
@@ -91,8 +91,8 @@ def test_the_limits_of_our_control_groups_count(tmp_path, monkeypatch, groups, l
         (tmp_path / name).write_text(f"{text}\n")
     if groups:
         (tmp_path / "own").write_text(f"{groups}\n")
-    monkeypatch.setattr(_runtime, "OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(_runtime, "CGROUP_ROOT", tmp_path)
-    _runtime.require_memory(150e6, "Less", "")
+    monkeypatch.setattr(_memory, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(_memory, "CGROUP_ROOT", tmp_path)
+    _memory.require_memory(150e6, "Less", "")
     with pytest.raises(MemoryError, match=r"would need 0\.3 GB") if counts else nullcontext():
-        _runtime.require_memory(300e6, "More", "")
+        _memory.require_memory(300e6, "More", "")
