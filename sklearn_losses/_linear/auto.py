@@ -58,7 +58,8 @@ def _dual_ascent(facts: Facts) -> list[Stage]:
 
 def _cd_trial(facts: Facts) -> list[Stage]:
     """It finishes easy problems, and finds most of the columns of hard ones. On dense columns its
-    steps cost almost as much as an interior point's."""
+    steps cost almost as much as those of a second-order solver, which takes few of them on a loss
+    of straight or quadratic pieces, such as the hinge or the squared error."""
     brief = facts.problem.calculus.piecewise and not facts.sparse
     return [stage("cd", facts.problem, 6 if brief else 25)]
 
@@ -76,16 +77,19 @@ def _working_rows(facts: Facts) -> list[Stage]:
 
 
 LBFGS = Step("L-BFGS", lambda f: [stage("lbfgs", f.problem)])
-LBFGS_TRIAL = Step("L-BFGS", _lbfgs_trial)
-LBFGS_BY_DIAGONAL = Step("L-BFGS", lambda f: [stage("lbfgs", f.problem, TRIAL_ITERATIONS)])
+LBFGS_TRIAL = Step("a trial of L-BFGS", _lbfgs_trial)
+LBFGS_BY_DIAGONAL = Step(
+    "a trial of L-BFGS", lambda f: [stage("lbfgs", f.problem, TRIAL_ITERATIONS)]
+)
 CD = Step("coordinate descent", lambda f: [stage("cd", f.problem, 1000)])
-CD_TRIAL = Step("coordinate descent", _cd_trial)
+CD_TRIAL = Step("a trial of coordinate descent", _cd_trial)
 SDCA = Step("dual ascent", _dual_ascent)
 SECOND_ORDER = Step("second order", lambda f: f.second_order)
 WORKING_COLUMNS = Step("working columns", _working_columns)
 WORKING_ROWS = Step("working rows", _working_rows)
 
-# docs/solvers.md prints this table, and explains its words.
+# A later step runs only if those before it end with no proof, and one that cannot take the problem
+# is left out. docs/solvers.md prints this table, and explains its words.
 RULES = [
     Rule(
         "A Dask collection",

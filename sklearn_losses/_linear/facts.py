@@ -42,7 +42,8 @@ class Facts:
         problem, calculus = self.problem, self.problem.calculus
         self.n_rows, self.n_columns = problem.data.shape
         self.on_cluster = not isinstance(problem.data, Samples)
-        self.sparse = problem.data.density < 1  # so empty that its products cost less
+        # `density` is a product's cost over a dense one's, not the share of cells that are stored.
+        self.sparse = problem.data.density < 1
         self.kinked, self.goes_flat = calculus.kinked, calculus.goes_flat
         self.needs_descent = self.follows_start or not calculus.convex
 

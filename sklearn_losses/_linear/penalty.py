@@ -1,7 +1,10 @@
 """What the solvers and the duality gap ask of a penalty g on the weights.
 
-To add one, subclass `Penalty`, and name it in `training.parts_of`. L-BFGS fits any penalty, and the
-gap proves it. The other solvers are written for `ElasticNet`, and refuse the rest.
+To add one, subclass `Penalty`, and make it in `training.parts_of`. That has the two shares of
+alpha, each column's `penalty_factor` and the user's bounds; a further strength would be a field of
+`LinearTask`. L-BFGS fits any penalty, and the gap proves it. The other solvers are written for
+`ElasticNet`, and refuse the rest. Calibration (`LinearFit`) and a search's default alphas estimate
+from the elastic net's two shares, whatever the penalty.
 """
 
 from __future__ import annotations
@@ -19,13 +22,15 @@ class Penalty(ABC):
 
     Weights x and slopes v have shape (outputs, columns). Each output is penalised on its own.
     x is in the units of X, and of y over its scale; `_task/units.py` converts the strengths.
+    Every method is of the whole of g, with its L2 part and its bounds.
 
     Attributes
     ----------
     l2 : for each column, the multiple of x^2 / 2 that solvers may take out of g and treat exactly.
         It is zero unless a subclass sets it and overrides `without_l2`.
     steepness : for each column, a typical slope of the rest of g: for L1, its strength. It sets
-        the solvers' scales, and is zero for a column that the rest leaves alone.
+        the solvers' scales, so its order of magnitude is enough. It must be above zero wherever
+        the rest is not zero, even if that has no slope at the origin.
     quadratic : whether the L2 part is all of g.
     """
 
@@ -72,6 +77,9 @@ class Penalty(ABC):
         return x
 
     def without_l2(self) -> Penalty:
+        """The rest of g."""
+        if self.l2.any():
+            raise NotImplementedError(f"{type(self).__name__} sets l2, so it needs without_l2.")
         return self
 
     def on_parameters(self, factor: Array) -> Penalty:

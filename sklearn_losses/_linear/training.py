@@ -108,6 +108,8 @@ def parts_of(task: LinearTask, whole: Problem | None = None) -> list[Part]:
     l2, l1 = np.asarray(task.l2), np.asarray(task.l1)
     units = np.asarray(task.units.target_scale if task.bounds else 1.0)
     weakest = penalty(l2.min(), l1.min(), units.min())
+    if task.bounds and np.isfinite(task.bounds).any() and not weakest.bounded.any():
+        raise ValueError(f"{type(weakest).__name__} takes no lower_bounds or upper_bounds.")
     first = calculus.parts[0] if isinstance(calculus, PerOutput) else calculus
     assert isinstance(first, ExactCalculus)
     if whole is None:

@@ -82,3 +82,8 @@ def test_the_gap_bounds_the_excess_on_columns_of_several_scales(loss):
 def test_a_solver_that_needs_the_elastic_net_says_so(solver):
     with pytest.raises(ValueError, match=f"{solver!r} cannot fit this model"):
         LinearLossClassifier("hinge", l1_ratio=1, solver=solver).fit(*data_for("hinge"))
+
+
+def test_bounds_that_the_penalty_ignores_are_refused_and_not_imposed_after_the_proof():
+    with pytest.raises(ValueError, match="GroupLasso takes no lower_bounds"):
+        LinearLossClassifier(l1_ratio=1, lower_bounds=0).fit(*data_for("logistic"))

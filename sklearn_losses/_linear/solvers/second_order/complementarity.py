@@ -84,6 +84,9 @@ class Term(ABC):
 class RampTerm(Term):
     """max over low <= u <= high of  u * (z - position) - compliance * u^2 / 2.
 
+    The compliance is 1 over the term's second derivative, and 0 at a kink: the hinge of a positive
+    row has position 1, compliance 0, low -1 and high 0.
+
     The slacks are u - low and high - u. At the maximum,
 
         z - position - compliance * u + m[0] - m[1] = 0,

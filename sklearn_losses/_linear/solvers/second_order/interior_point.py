@@ -10,7 +10,8 @@ It needs eight to thirty iterations whatever the scales, each with the Hessian o
 3. Corrector: aim them at sigma * mu, with sigma = (mu_affine / mu)^3, less the predictor's ds * dm.
 4. Go a fraction of the way to the boundary, where some s or m would be 0.
 
-The one departure from the textbook is `_long_step`.
+There are two departures from the textbook: `_long_step`, and in `_corrector_ratios` the predictor's
+ds * dm counts only as far as the predictor can step.
 """
 
 from __future__ import annotations
@@ -155,7 +156,8 @@ class InteriorPoint(Solver):
         """Each product's target, sigma * mu - step * ds * dm, over that product. The predictor's
         error ds * dm counts only as far as the predictor can `step`."""
         errors = [step * move.slacks * move.multipliers for move in affine.moves]
-        # (s + step * ds) * (m + step * dm) = s * m * (1 - step + step * error)
+        # A move holds ds / s and dm / m, so an error is step * ds * dm / (s * m), and
+        # (s + step * ds) * (m + step * dm) = s * m * (1 - step + step * error).
         shares = (clip(1 - step + step * error, low=0) for error in errors)
         mu_affine = self._total([own * s for own, s in zip(self.products, shares)]) / self.count
         mu = self._total(self.products) / self.count

@@ -16,6 +16,7 @@ from ...._threads import in_threads
 from ...._typing import Array
 from ...certificate import Certificate, Tolerance
 from ...dual_search import certify
+from ...elastic_net import needs_elastic_net
 from ...problem import EPSILON, Problem
 from ..base import Solver
 from .dual_sweeps import Sweeps, sweeps_for
@@ -40,7 +41,7 @@ class DualAscent(Solver):
         ridge = problem.penalty.quadratic and 0 < l2.min() == l2.max()
         if calculus.convex and not unknown and ridge:
             return None
-        return (
+        return needs_elastic_net(problem.raw_penalty) or (
             "it needs alpha > 0, l1_ratio=0, one penalty_factor for all columns, no bounds, and a "
             "convex margin or residual loss, cross-entropy or the multi-class hinge"
         )
