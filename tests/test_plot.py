@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib import pyplot as plt
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_blobs
@@ -266,3 +267,24 @@ def test_residuals_follow_the_link_and_the_offset(ax, loss, per_row):
     edges = [bar.get_x() for bar in bars] + [np.inf]
     assert [bar.get_height() for bar in bars] == np.histogram(shown, edges)[0].tolist()
     assert len(ax.lines) == per_row
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_nothing_in_a_searchs_plot_hides_anything_else(layout):
+    def twin(residual):
+        return residual**2 / 2
+
+    def far_off(residual):
+        return (residual - 100) ** 2
+
+    tried = ["squared_error", twin, far_off]
+    search = LossSearchCV(LinearLossRegressor(), tried, [1e-3, 1e-2, 1e-1, 1e3, 1e6], cv=3)
+    ax = Figure(layout=layout).subplots()
+    plot.search_scores(search.fit(X, X[:, 0] + y), ax=ax)
+    ax.figure.draw_without_rendering()
+    box = ax.get_legend().get_window_extent()
+    assert ax.bbox.x1 <= box.x0 < box.x1 <= ax.figure.bbox.x1
+    first, second = (each for each in ax.collections if isinstance(each, PathCollection))
+    np.testing.assert_allclose(first.get_offsets(), second.get_offsets())
+    assert first.get_sizes() < second.get_sizes() and not len(second.get_facecolors())
+    assert ax.get_xlim()[0] < 1e-3 and 1e-1 < ax.get_xlim()[1] < 1e3

@@ -10,8 +10,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_losses import LinearLossClassifier, LossSearchCV, MLPLossClassifier, losses, plot
 
 
-def panels():
-    return plt.subplots(1, 2, figsize=(10, 4), layout="constrained")[1]
+def panels(width=10):
+    return plt.subplots(1, 2, figsize=(width, 4), layout="constrained")[1]
 
 
 def save(name):
@@ -21,7 +21,7 @@ def save(name):
 
 pipeline = make_pipeline(StandardScaler(), LinearLossClassifier())
 search = LossSearchCV(pipeline).fit(*load_breast_cancer(return_X_y=True))
-left, right = panels()
+left, right = panels(12)
 plot.loss_curves(limits=(-2, 3), ax=left).set_title("What each loss charges")
 plot.search_scores(search, ax=right).set_title("How each scores on the breast cancer data")
 save("search")

@@ -14,15 +14,19 @@ from ._style import COLOURS, DASHES, GREY, MARKERS, add_legend, axes, label_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 # A loss is kept in view if it gives up no more than this share of the winner's gain.
 CONTENDER_SHARE = 0.25
 # The view reaches at least this many standard errors below the winner.
 ERRORS_IN_VIEW = 6
+RING_WIDTH, RING_GROWTH = 11, 6  # in points
+RING_REACH = 0.02  # of an axis: rings that are nearer than this would hide one another
+SIDES = np.array([-1, 1])
 
 
 def search_scores(search: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw a search's mean score against alpha for each loss, with a large marker at its best.
+    """Draw a search's mean score against alpha for each loss, with an open marker at its best.
 
     A band reaches one standard error of the folds' scores to each side. The legend ranks the
     losses, and a dotted line marks the constant model. The view is of the scores near the
@@ -58,30 +62,57 @@ def search_scores(search: Any, *, ax: Axes | None = None) -> Axes:
         x, y, error = alphas[rows], sign * means[rows], errors[rows]
         (lines[best],) = ax.plot(x, y, color=colour, linestyle=dashes, marker=marker, ms=4, lw=2)
         ax.fill_between(x, y - error, y + error, color=colour, alpha=0.1, linewidth=0)
-        ax.scatter(alphas[best], sign * means[best], 90, colour, marker=marker, ec="k", zorder=3)
     entries = [(lines[best], losses[best], means[best]) for best in ranked]
 
     constant, winner = search.constant_score_, ranked[0]
     if np.isfinite(constant):
         line = ax.axhline(sign * constant, color=GREY, linestyle=":", lw=1.5)
         entries.append((line, "constant model", constant))
-    low = -np.inf
-    if view := _view(means[ranked], means[losses == losses[winner]], errors[winner], constant):
-        low = view[0]
-        ax.set_ylim(*sorted(sign * limit for limit in view))
     if not (alphas == 0).any():
         ax.set_xscale("log")
     elif (alphas > 0).any():
         ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min())
+    low = -np.inf
+    if view := _view(means[ranked], means[losses == losses[winner]], errors[winner], constant):
+        low = view[0]
+        ax.set_ylim(*sorted(sign * limit for limit in view))
+        _show_alphas(ax, np.asarray(alphas[means >= low], float))
+    shown = [best for best in ranked if means[best] >= low]
+    _ring(ax, [(alphas[best], sign * means[best]) for best in shown], [lines[b] for b in shown])
     label_axes(ax, "alpha (strength of the penalty)", f"cross-validated {label}")
     names = [
         f"{name}: failed"
         if np.isnan(score)
-        else f"{name}: {sign * score:#.4g}{' (out of view)' if score < low else ''}"
+        else f"{name}: {sign * score:#.4g}" + ("\n(out of view)" if score < low else "")
         for _, name, score in entries
     ]
-    add_legend(ax, [line for line, _, _ in entries], names)
+    _add_legend_beside(ax, [line for line, _, _ in entries], names)
     return ax
+
+
+def _show_alphas(ax: Axes, alphas: Array) -> None:
+    """Limit the axis to these, with its usual margin."""
+    if alphas.min() < alphas.max():
+        scale = ax.xaxis.get_transform()
+        ends = scale.transform([alphas.min(), alphas.max()])
+        ax.set_xlim(*scale.inverted().transform(ends + np.ptp(ends) * ax.margins()[0] * SIDES))
+
+
+def _ring(ax: Axes, points: list[tuple[float, float]], lines: list[Line2D]) -> None:
+    """An open marker around each line's point, larger than those that it would otherwise hide."""
+    places = (ax.transScale + ax.transLimits).transform(np.reshape(points, (-1, 2)))
+    for i, (point, line) in enumerate(zip(points, lines)):
+        n_near = np.count_nonzero(np.abs(places[:i] - places[i]).max(axis=1) < RING_REACH)
+        area, colour = (RING_WIDTH + RING_GROWTH * n_near) ** 2, line.get_color()
+        ax.scatter(*point, area, "none", marker=line.get_marker(), ec=colour, lw=2, zorder=3)
+
+
+def _add_legend_beside(ax: Axes, lines: list[Line2D], names: list[str]) -> None:
+    add_legend(ax, lines, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    figure, legend = ax.figure.figure, ax.get_legend()
+    if figure and legend and figure.get_layout_engine() is None:  # nothing else will make room
+        box, share = ax.get_position(), legend.get_window_extent().width / ax.bbox.width
+        ax.set_position((box.x0, box.y0, box.width * max(1 - share, 1 / 3), box.height))
 
 
 def _label_and_sign(search: Any) -> tuple[str, int]:
