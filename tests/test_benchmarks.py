@@ -34,7 +34,7 @@ def test_a_row_fills_the_header(module):
 def test_the_summary_caps_wins_and_leaves_out_races_with_no_peer(module):
     times = {"win": 1000, "loss": 0.1, "lead": 8, "alone": np.nan}
     rows = [module("timing").Row(work, 1, "peer", theirs) for work, theirs in times.items()]
-    assert module("everyday").summary(rows) == (
+    assert module("timing").summary(rows) == (
         "Geometric mean of 3 races, none counted above 10x: 2.00x. "  # (10 * 0.1 * 8) ** (1 / 3)
         "Slower than the peer in 1. Worst: 0.10x, loss."
     )

@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from networks import adam_models
+from other_races import lasso
 from probabilities import predictions
 from problems import LOSSES, Data, clusters, measurements, one_hot, table, text
 from sgd import epoch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import QuantileRegressor, Ridge, SGDClassifier, SGDRegressor
-from targets import lasso
 from timing import Row, best_time
 
 from sklearn_losses import LinearLossClassifier, LinearLossRegressor

@@ -15,14 +15,9 @@ from problems import Data, load
 from scipy.special import xlogy
 from sklearn.linear_model import GammaRegressor, PoissonRegressor
 from threadpoolctl import threadpool_limits
-from timing import Row, best_time
+from timing import Row
 
 from sklearn_losses import LinearLossRegressor
-
-BARE = {
-    "poisson": lambda y, score: np.exp(score) - y * score,
-    "gamma": lambda y, score: y * np.exp(-score) + score,
-}
 
 
 def generated(n: int, d: int) -> Data:
@@ -32,13 +27,14 @@ def generated(n: int, d: int) -> Data:
 
 
 def problems(folder: Path | None) -> Iterator[Data]:
+    rng = np.random.default_rng(0)
     for name, shape in ("visits", (20_000, 13)), ("california", (20_000, 8)):
-        yield (
-            load(folder, name)
-            if folder and (folder / f"{name}.npz").exists()
-            else generated(*shape)
-        )
-    yield generated(1_000_000, 10)
+        real = folder and (folder / f"{name}.npz").exists()
+        yield (data := load(folder, name) if real else generated(*shape))
+    # More rows like the last table's, with each cell moved by about 2%.
+    rows = rng.integers(len(data.y), size=1_000_000)
+    X = data.X[rows] * rng.normal(1, 0.02, (len(rows), data.X.shape[1]))
+    yield Data(f"{data.name}, resampled to", X, data.y[rows]).scaled()
 
 
 def objective(loss: str, data: Data, alpha: float, model: Any) -> float:
@@ -76,15 +72,10 @@ def peers(data: Data, loss: str, alpha: float, bounds: dict[str, Any]) -> dict[s
 def run(folder: Path | None) -> Iterator[Row]:
     for counts in problems(folder):
         n, d = counts.X.shape
-        for loss, bare in BARE.items():
+        for loss in "poisson", "gamma":
             data = replace(counts, y=counts.y + 1.0 * (loss == "gamma" and counts.y.min() == 0))
             alpha = (data.y.mean() if loss == "poisson" else 1) / n
             work, value = f"{data.name} {n:,} x {d}, {loss}", partial(objective, loss, data, alpha)
             for label, bounds in ("", {}), (", weights >= 0", {"lower_bounds": np.zeros(d)}):
                 ours = partial(fitter, data, LinearLossRegressor, loss=loss, alpha=alpha, **bounds)
                 yield race(work + label, ours, peers(data, loss, alpha, bounds), value)
-            own, built_in = (
-                best_time(partial(LinearLossRegressor(each).fit, data.X, data.y))[0]
-                for each in (bare, loss)
-            )
-            yield Row(f"{work} as a bare function", own, "the built-in loss", built_in)

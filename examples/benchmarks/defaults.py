@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-from problems import LOSSES, Data, bundled, load, objective, table
+from problems import LOSSES, Data, bundled, load, objective
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 from timing import Row, best_time
@@ -18,13 +15,8 @@ from sklearn_losses import LinearLossClassifier
 
 
 def problems(folder: Path | None) -> Iterator[Data]:
-    yield from (bundled(name).scaled() for name in ("iris", "breast_cancer"))
-    yield from (table(4000, 30), table(4000, 30, 5))
-    data = table(20_000, 50)
-    yield replace(data, name="column-major", X=np.asfortranarray(data.X))
-    adult = load(folder, "adult")
-    yield adult.scaled()
-    yield replace(adult, name=f"DataFrame of unscaled {adult.name}", X=pd.DataFrame(adult.X))
+    yield from (bundled(name).scaled() for name in ("iris", "breast_cancer", "digits"))
+    yield from (load(folder, name).scaled() for name in ("cells", "jobs", "lending", "adult"))
     yield load(folder, "news20").scaled()
 
 

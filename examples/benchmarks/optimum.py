@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from ladder import Entrant, Fit, race
-from problems import LOSSES, Data, bundled, load, objective, table, text
+from problems import LOSSES, Data, load, objective
 from threadpoolctl import threadpool_limits
 from timing import Row
 
@@ -103,14 +103,9 @@ def ours(data: Data, loss: str, **options: Any) -> Entrant:
 
 
 def problems(folder: Path | None) -> Iterator[Data]:
-    yield from (bundled(name).scaled() for name in ("iris", "breast_cancer", "digits"))
     adult, news = load(folder, "adult"), load(folder, "news20").scaled()
-    yield from (adult.scaled(), adult.raw(), news.halved(), news)
-    yield text(30_000, 100_000, 2).scaled()
-    yield table(1_000_000, 10)
-    yield table(20_000, 100, 50)
-    yield table(1000, 5000).scaled()
-    yield load(folder, "fashion", 10_000).scaled()
+    yield from (adult.scaled(), adult.raw(), news.halved())
+    yield load(folder, "orl_faces").scaled().halved()
 
 
 def run(folder: Path | None) -> Iterator[Row]:

@@ -1,8 +1,9 @@
 """The benchmarks' data, and the objective by which every solver is judged.
 
-A data folder may hold adult, california, visits, news20, yeast, bibtex and orl_faces as NAME.npz,
-with `y` and either `X` or the `data`, `indices`, `indptr` and `shape` of a CSR matrix; and
-Fashion-MNIST's train-images-idx3-ubyte.gz and train-labels-idx1-ubyte.gz.
+A data folder may hold adult, mortgages, cells, jobs, lending, california, visits, news20 and
+orl_faces as NAME.npz, with `y` and either `X` or the `data`, `indices`, `indptr` and
+`shape` of a CSR matrix; and Fashion-MNIST's train-images-idx3-ubyte.gz and
+train-labels-idx1-ubyte.gz.
 """
 
 from __future__ import annotations
@@ -20,6 +21,16 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 
 LOSSES = ("logistic", "squared_hinge", "hinge")
+# The rows, columns and classes of the tables that stand in for missing files.
+SHAPES = {
+    "adult": (50_000, 100),
+    "mortgages": (2400, 20),
+    "cells": (2000, 56),
+    "jobs": (4300, 26, 4),
+    "lending": (10_000, 119),
+    "orl_faces": (400, 10_000),
+    "fashion": (60_000, 784, 10),
+}
 
 
 @dataclass
@@ -95,13 +106,7 @@ def _stand_in(name: str) -> Data:
     if name == "california":
         X, y = datasets.make_regression(20_000, 8, noise=100, random_state=1)
         return Data("generated", X * 10.0 ** np.arange(-2, 6), 1000 * y)
-    if name in ("yeast", "bibtex"):
-        n, d, labels = (2400, 100, 14) if name == "yeast" else (7000, 1800, 150)
-        X, y = datasets.make_multilabel_classification(
-            n, d, n_classes=labels, sparse=name == "bibtex", random_state=1
-        )
-        return Data("generated", X, y)
-    data = table(*{"adult": (50_000, 100), "fashion": (60_000, 784, 10)}[name])
+    data = table(*SHAPES[name])
     return replace(data, X=data.X * 10.0 ** (np.arange(data.X.shape[1]) % 4))
 
 

@@ -15,21 +15,10 @@ import sys
 import warnings
 from pathlib import Path
 
-SUITES = [
-    "everyday",
-    "cliffs",
-    "optimum",
-    "defaults",
-    "sgd",
-    "networks",
-    "costs",
-    "targets",
-    "counts",
-    "probabilities",
-    "search",
-    "embedding",
-    "cluster",
-]
+from timing import summary
+
+RACES = ["everyday", "optimum", "defaults", "counts", "search"]  # whose rows have one mean
+SUITES = [*RACES, "cliffs", "sgd", "networks", "costs", "probabilities", "cluster"]
 HEADER = "| Work | Ours, ms | Peer | Peer, ms | Ratio | Note |\n" + "| --- " * 6 + "|"
 
 
@@ -55,8 +44,8 @@ def main() -> None:
     for row in suite.run(args.data):
         print(row, flush=True)
         rows.append(row)
-    if hasattr(suite, "summary"):
-        print(f"\n{suite.summary(rows)}")
+    if args.suites[0] in RACES:
+        print(f"\n{summary(rows)}")
 
 
 if __name__ == "__main__":

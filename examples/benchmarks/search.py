@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-from problems import Data, load
-from sklearn.datasets import load_breast_cancer, load_digits, make_classification
+from problems import Data, bundled, load
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.model_selection import GridSearchCV
@@ -29,24 +28,14 @@ MOST_GLUM_COLUMNS = 10_000  # it holds a dense Hessian of all the columns
 
 
 def problems(folder: Path | None) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    yield "generated", *make_classification(200, 10, n_informative=5, random_state=0)
-    yield "3 classes", *make_classification(200, 10, n_informative=5, n_classes=3, random_state=0)
-    yield "breast cancer", *load_breast_cancer(return_X_y=True)
-    yield "digits", *load_digits(return_X_y=True)
-    yield "generated", *make_classification(4000, 30, n_informative=15, random_state=0)
-    yield "5 classes", *make_classification(5000, 20, n_informative=10, n_classes=5, random_state=0)
-    yield "generated", *make_classification(50_000, 20, n_informative=10, random_state=0)
-    if folder is not None and (file := folder / "adult.npz").exists():
-        with np.load(file) as data:
-            yield "adult", data["X"][:10_000], data["y"][:10_000]  # LinearSVC is slow on more
-    else:
-        yield "generated", *make_classification(10_000, 50, n_informative=25, random_state=0)
+    tables = [bundled(name) for name in ("wine", "breast_cancer", "digits")]
+    tables += [load(folder, "jobs"), load(folder, "adult", 10_000)]  # LinearSVC is slow on more
+    yield from ((data.name, data.X, data.y) for data in tables)
 
 
 def compare(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
     pipeline = Pipeline([("scale", StandardScaler()), ("model", LinearLossClassifier())])
     alphas = list(1 / (CS * len(y) * (FOLDS - 1) / FOLDS))  # the same penalties on a fold
-    ours = {"model__loss": LOSSES, "model__alpha": alphas}
     peers = [LinearSVC(loss="hinge"), LinearSVC(), LogisticRegression()]
     theirs = {"model": peers, "model__C": CS}
     size, peer = f"{name} {X.shape[0]:,} x {X.shape[1]}", "LinearSVC and LogisticRegression"
@@ -60,18 +49,8 @@ def compare(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
         return f"best accuracy {first.best_score_:.4f} and {second.best_score_:.4f}"
 
     search = LossSearchCV(pipeline, LOSSES, alphas, cv=FOLDS)
-    grid, peer_grid = (
-        GridSearchCV(pipeline, ours, cv=FOLDS),
-        GridSearchCV(pipeline, theirs, cv=FOLDS),
-    )
-    seconds, grid_seconds = timed(search), timed(grid)
-    results = search.cv_results_
-    gap = max(
-        abs(score - results["mean_test_score"][results["params"].index(params)])
-        for params, score in zip(grid.cv_results_["params"], grid.cv_results_["mean_test_score"])
-    )
-    work = f"LossSearchCV, {size}"
-    yield Row(work, seconds, "GridSearchCV over ours", grid_seconds, f"scores within {gap:.4f}")
+    peer_grid = GridSearchCV(pipeline, theirs, cv=FOLDS)
+    work, seconds = f"LossSearchCV, {size}", timed(search)
     peer_seconds = timed(peer_grid)
     yield Row(work, seconds, peer, peer_seconds, note(search, peer_grid))
     loo = LossSearchCV(pipeline, LOSSES, alphas, cv="loo")
@@ -83,10 +62,6 @@ def compare(name: str, X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
     peer_seconds = timed(Pipeline([("scale", StandardScaler()), ("model", path)]))
     seconds = timed(search.set_params(losses=["logistic"]))
     yield Row(f"{work}, logistic alone", seconds, "LogisticRegressionCV", peer_seconds)
-    seconds = timed(loo.set_params(losses=["logistic"]))
-    yield Row(f'{work}, logistic, cv="loo"', seconds, "LogisticRegressionCV", peer_seconds)
-    seconds, peer_seconds = (timed(each.set_params(n_jobs=2)) for each in (grid, peer_grid))
-    yield Row(f"GridSearchCV(n_jobs=2), {size}", seconds, peer, peer_seconds, note(grid, peer_grid))
 
 
 Fits = list[tuple[np.ndarray, float]]  # the weights and the intercept at each alpha

@@ -7,7 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
+CAP = 10  # the most that a ratio counts for in the mean, so that one win cannot hide many losses
 
 
 @dataclass
@@ -42,3 +45,14 @@ def best_time(call: Callable[[], T], seconds: float = 1.0, most: int = 200) -> t
         result = call()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def summary(rows: list[Row]) -> str:
+    """The geometric mean and the worst of the races that had a peer."""
+    rows = [row for row in rows if not np.isnan(row.ratio)]
+    ratios, worst = np.array([row.ratio for row in rows]), min(rows, key=lambda row: row.ratio)
+    mean = np.minimum(ratios, CAP).prod() ** (1 / len(rows))
+    return (
+        f"Geometric mean of {len(rows)} races, none counted above {CAP}x: {mean:.2f}x. "
+        f"Slower than the peer in {(ratios < 1).sum()}. Worst: {worst.ratio:.2f}x, {worst.work}."
+    )

@@ -22,7 +22,6 @@ CONTENDER_SHARE = 0.25
 ERRORS_IN_VIEW = 6
 RING_WIDTH, RING_GROWTH = 11, 6  # in points
 RING_REACH = 0.02  # of an axis: rings that are nearer than this would hide one another
-SIDES = np.array([-1, 1])
 
 
 def search_scores(search: Any, *, ax: Axes | None = None) -> Axes:
@@ -94,8 +93,9 @@ def _show_alphas(ax: Axes, alphas: Array) -> None:
     """Limit the axis to these, with its usual margin."""
     if alphas.min() < alphas.max():
         scale = ax.xaxis.get_transform()
-        ends = scale.transform([alphas.min(), alphas.max()])
-        ax.set_xlim(*scale.inverted().transform(ends + np.ptp(ends) * ax.margins()[0] * SIDES))
+        low, high = scale.transform([alphas.min(), alphas.max()])
+        margin = ax.get_xmargin() * (high - low)
+        ax.set_xlim(*scale.inverted().transform([low - margin, high + margin]))
 
 
 def _ring(ax: Axes, points: list[tuple[float, float]], lines: list[Line2D]) -> None:
