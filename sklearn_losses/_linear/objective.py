@@ -16,6 +16,7 @@ from .newton_system import NewtonSystem
 from .penalty import SmoothPenalty
 from .problem import Problem
 from .shard import HessianRequest, LinearShard
+from .work import FACTORED
 
 FIRST_DAMPING = 0.03  # with a kink; a smooth loss starts with none
 # A step this short turns on the least damping. A loss that is curved everywhere needs it only where
@@ -36,12 +37,13 @@ class Objective:
     ----------
     x, gradient : of shape (outputs, width).
     losses, values : each block's loss, and that with the penalty.
+    factoring : the work of the Newton systems so far.
     """
 
     def __init__(self, problem: Problem, start: Array) -> None:
         self.problem, self.shards = problem, problem.shards()
         self.x = problem.penalty.within_bounds(problem.centred(start))
-        self.penalty, self.crawling = SmoothPenalty(problem.penalty), False
+        self.penalty, self.crawling, self.factoring = SmoothPenalty(problem.penalty), False, 0.0
         self.damping = np.full(problem.n_blocks, FIRST_DAMPING * problem.calculus.kinked)
         self._settle(*self.shards.sum(LinearShard.evaluate, self.x))
 
@@ -115,6 +117,7 @@ class Objective:
     def newton_system(self, request: HessianRequest, free: Array | None = None) -> NewtonSystem:
         hessians = self.hessians(request)
         stiffness = self.penalty.curvature(self.x, np.reshape(request.damping, (-1, 1)))
+        self.factoring += hessians.size * (hessians.shape[1] / 6 + FACTORED)
         return NewtonSystem.of(hessians, stiffness, request.columns, free)
 
     def kkt_violation(self) -> Array:

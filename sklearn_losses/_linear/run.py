@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from .duals import ROUNDING
 from .finishing import finished
 from .problem import EPSILON, Problem
 from .solvers.base import Solver
+from .work import SCORED, Work
 
 # After a gap that was too large, the next is computed once the solver's guess has fallen in
 # proportion, but by a factor within these limits.
@@ -33,6 +35,11 @@ FIRST_REVIEW, REVIEW_GROWTH = 40, 1.5
 # It has stalled if this many reviews find neither its gap nor its objective lower. An augmented
 # Lagrangian that has begun again with more smoothing can take three to get back to where it was.
 IDLE_REVIEWS = 4
+# A gap may say nothing until the solver is all but done. So a solver may spend this many passes
+# over X, or this much work (a few seconds' worth: see `work.py`) if that is more, on any gain at
+# all. From there, each doubling of its work must cut the gap by this factor. A method that gains
+# less is not converging linearly, and would need hundreds of times as long for three more digits.
+FREE_ITERATIONS, FREE_WORK, FALL_PER_DOUBLING = 1000, 6e10, 0.5
 
 Make = Callable[[Problem, Array], Solver]  # from the problem and the parameters to start from
 
@@ -88,9 +95,11 @@ class Run:
     def _gap_of(self, params: Array, objective: Array) -> Array:
         """A bound above the objective is wrong by that much, which then counts as the gap."""
         gap = np.maximum(np.abs(objective - self.bound), EPSILON * np.abs(objective))
-        if isinstance(self.tilts, float):
-            return gap
-        return gap + self.problem.dot(self.tilts, np.abs(params))
+        return gap + self._rounding(self.tilts, params)
+
+    def _rounding(self, tilts: Array | float, params: Array) -> Array | float:
+        """How much lower a bound with these tilts may be at these parameters."""
+        return 0.0 if isinstance(tilts, float) else self.problem.dot(tilts, np.abs(params))
 
     def params(self) -> Array:
         return self.best if self.solver is None else self.solver.params()
@@ -113,6 +122,8 @@ class Run:
         elif not progressing or (self.plan and self._taken >= self.stage.patience):
             self._judge(solver, stalled=not progressing)
             self._leave_stage()
+        elif self._taken > 1 and self._spent(solver) >= self.next_audit:
+            self._audit(solver)
         elif len(self.curve) >= self.next_review:
             self._review(solver)
         elif all_true(solver.expected_gap <= self.goal):
@@ -123,6 +134,8 @@ class Run:
         self.stage, self.name, self.begun = stage, stage.name, done
         self.next_review: float = done + FIRST_REVIEW
         self.reviews: list[tuple[Array, Array]] = []
+        self.next_audit = max(FREE_ITERATIONS * self.iteration_work, FREE_WORK) / 2
+        self.audited: Array | float = np.inf  # the gap at the last audit
         self.threshold = np.full(self.problem.n_blocks, np.inf)  # lowers `goal` after a failure
         self.goal = np.where(self.proved, np.inf, 0.0)
         self.solver = stage.make(self.problem, self.params())
@@ -132,6 +145,15 @@ class Run:
     def _taken(self) -> int:
         """The iterations of the present stage."""
         return len(self.curve) - self.begun
+
+    @cached_property
+    def iteration_work(self) -> float:
+        """On a hard problem, a line search takes about ten probes of the penalty at each weight."""
+        work = Work.of(self.problem, self.problem.data.shape[0])
+        return work.iteration + 10 * SCORED * work.n_outputs * work.width
+
+    def _spent(self, solver: Solver) -> float:
+        return self._taken * self.iteration_work + solver.inner_work
 
     def _overtaken(self) -> bool:
         """The next stage then goes on from the present parameters, which need not be judged."""
@@ -149,8 +171,10 @@ class Run:
         allowed = self.tolerance.allowed(counted)
         # A solution that proves itself is taken, even if an earlier one was lower by rounding.
         lower = ~self.proved & ((objective <= self.objective) | (gaps <= allowed))
-        higher = ~self.proved & ((objective - gaps > self.bound) | (not convex))
         self.best = params if all_true(lower) else np.where(lower[:, None], params, self.best)
+        new = objective - gaps - self._rounding(tilts, self.best)
+        old = self.bound - self._rounding(self.tilts, self.best)
+        higher = ~self.proved & ((new > old) | (not convex))
         self.objective = np.where(lower, objective, self.objective)
         self.allowed = np.where(lower, allowed, self.allowed)
         self.bound = np.where(higher, objective - gaps, self.bound)
@@ -191,11 +215,28 @@ class Run:
         self._judge(solver)
         self.next_review = max(REVIEW_GROWTH * len(self.curve), len(self.curve) + FIRST_REVIEW / 2)
         self.reviews.append((self.objective, self.gap))
-        if len(self.reviews) > IDLE_REVIEWS:
+        if self._only_rounding_is_left():
+            self._leave_stage()
+        elif len(self.reviews) > IDLE_REVIEWS:
             objective, gap = self.reviews[-1 - IDLE_REVIEWS]
             gained = (self.objective < objective - self.allowed / 10) | (self.gap < 0.99 * gap)
             if not (gained & ~self.proved).any():
                 self._leave_stage()
+
+    def _only_rounding_is_left(self) -> bool:
+        """Whether the objective has met its bound, so that iterations have nothing to gain, and
+        the bound's rounding is far more than `tol` allows."""
+        met = np.abs(self.objective - self.bound) <= self.allowed
+        return all_true(self.proved | (met & (self.gap > 10 * self.allowed)))
+
+    def _audit(self, solver: Solver) -> None:
+        self._judge(solver)
+        gained = self.gap <= FALL_PER_DOUBLING * self.audited
+        # A gap beyond the objective's own size says nothing, however fast it falls.
+        self.audited = np.minimum(self.gap, np.abs(self.objective))
+        self.next_audit = 2 * self._spent(solver)
+        if not all_true(gained | self.proved):
+            self._leave_stage()
 
     def _leave_stage(self) -> None:
         if self.status is None:

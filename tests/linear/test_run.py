@@ -1,13 +1,13 @@
 """The loop around the solvers, with solvers that follow a script. Only a gap ends it well."""
 
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from sklearn_losses._linear.certificate import Certificate
-from sklearn_losses._linear.run import Run, Stage, run_all
+from sklearn_losses._linear.run import FIRST_REVIEW, FREE_WORK, Run, Stage, run_all
 from sklearn_losses._linear.solvers.base import Solver
 from sklearn_losses._optimize.result import Status
 
@@ -169,3 +169,62 @@ def test_the_step_after_a_failed_proof_aims_lower():
     run, _ = prepare([Line(guess=1e-9)])
     run.step()
     assert run.status is None and run.goal < 1e-9
+
+
+def creeping(gaps, inner_work, outputs=1):
+    """A run whose solver gains a little for ever, at this much work for each iteration."""
+
+    class Dear(Scripted):
+        @property
+        def inner_work(self):
+            return inner_work * (len(gaps) - len(self.lines))
+
+    lines = [Line(1 - i / 1e4, gap) for i, gap in enumerate(gaps)]
+    problem = problem_of(outputs)
+    run = Run(problem, [Stage("dear", partial(Dear, lines))], np.zeros(problem.shape), TOL, 1000)
+    run.finish()
+    return run
+
+
+def test_a_solver_that_creeps_is_stopped_by_its_work_and_not_by_its_iterations():
+    gaps = 0.5 - np.arange(1000) / 5e3
+    assert creeping(gaps, 0).status is Status.EXHAUSTED
+    dear = creeping(gaps, FREE_WORK / 20)
+    assert dear.status is Status.STALLED and len(dear.curve) <= 21
+
+
+def test_a_dear_solver_that_converges_linearly_goes_on_to_its_proof():
+    assert creeping(0.5 * 0.9 ** np.arange(1000), FREE_WORK / 20).status is Status.CONVERGED
+
+
+def test_a_fall_of_a_gap_far_above_the_objective_is_no_gain():
+    assert len(creeping(1e30 * 0.9 ** np.arange(1000), FREE_WORK / 20).curve) <= 21
+
+
+def test_one_block_that_creeps_is_enough_since_the_fit_will_warn_anyway():
+    gaps = np.column_stack([np.full(1000, 0.5), 0.5 * 0.9 ** np.arange(1000)])
+    assert len(creeping(gaps, FREE_WORK / 20, outputs=2).curve) <= 21
+
+
+def tilted(*certificates):
+    """A run with a stage for each gap and tilt."""
+
+    class Tilted(Scripted):
+        def certify(self, params, tolerance):
+            tilts = np.full(self.shape, self.lines[0].guess / self.shape[1])
+            return Certificate(self.values, self.values, self.gap, tilts)
+
+    problem = problem_of(1)
+    plan = [Stage("tilted", partial(Tilted, [Line(1, *each)])) for each in certificates]
+    run = Run(problem, plan, np.zeros(problem.shape), TOL, 1000)
+    run.finish()
+    return run
+
+
+def test_a_fit_that_only_rounding_keeps_from_its_proof_ends_at_the_first_review():
+    run = tilted((0, 0.1))
+    assert (run.status, len(run.curve)) == (Status.STALLED, FIRST_REVIEW)
+
+
+def test_a_higher_bound_with_more_rounding_does_not_hide_a_proof():
+    assert tilted((0, 0.1), (TOL / 4, TOL / 4)).status is Status.CONVERGED

@@ -46,6 +46,11 @@ class Solver(ABC):
         """Suggest slopes for the rows, and return the duality gap that they give at `params`."""
 
     @property
+    def inner_work(self) -> float:
+        """That of the optional Hessians and inner sweeps so far, in the unit of `work.py`."""
+        return 0.0
+
+    @property
     def excess(self) -> Array:
         """A guess at how far the objective is above its optimum, which the gap may overrate."""
         return self.expected_gap
@@ -82,6 +87,10 @@ class DescentSolver(Solver):
 
     def params(self) -> Array:
         return self.objective.penalty.nearest_point(self.objective.x)
+
+    @property
+    def inner_work(self) -> float:
+        return self.objective.factoring
 
     @property
     def excess(self) -> Array:

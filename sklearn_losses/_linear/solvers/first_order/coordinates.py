@@ -43,6 +43,10 @@ class CoordinateDescent(ProximalSolver):
             self.expected_gap = np.minimum(self.expected_gap, self.decrement)
         return self._progressing(self.plain_gap)
 
+    @property
+    def inner_work(self) -> float:
+        return self.spent + super().inner_work
+
     def _certifying_columns(self) -> Array | None:
         """The columns that have a weight, once the work so far has paid for their Hessian."""
         columns = np.append(

@@ -119,6 +119,10 @@ class AugmentedLagrangian(Solver):
         return self.inner.params()
 
     @property
+    def inner_work(self) -> float:
+        return self.inner.inner_work
+
+    @property
     def excess(self) -> Array:
         return self.hidden + self.gain + self.inner.excess
 
