@@ -2,6 +2,7 @@
 
 from . import losses, plot
 from .embedding import MetricEmbedder
+from .inference import coef_covariance, coef_table
 from .linear import LinearLossClassifier, LinearLossRegressor
 from .mining import mine_triplets
 from .mlp import MLPLossClassifier, MLPLossRegressor
@@ -16,6 +17,8 @@ __all__ = [
     "MLPLossClassifier",
     "MLPLossRegressor",
     "MetricEmbedder",
+    "coef_covariance",
+    "coef_table",
     "losses",
     "mine_triplets",
     "plot",

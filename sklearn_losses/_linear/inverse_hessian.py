@@ -11,7 +11,7 @@ from .._calculus.base import Curvature
 from .._data.matrix import row_blocks
 from .._threads import blas_threads_for
 from .._typing import Array
-from .design import GRAM_CELLS
+from .design import GRAM_CELLS, Design
 from .newton_system import cholesky
 from .problem import EPSILON, Problem
 from .shard import HessianRequest, LinearShard
@@ -46,7 +46,7 @@ class InverseHessian:
             place = np.ix_(outputs, columns)
             if problem.calculus.shift_invariant:
                 hessian = _with_shifts_held(hessian, free[place])
-            root, rounding = _free_root(hessian, penalty_curvature[place].ravel())
+            root, rounding = free_root(hessian, penalty_curvature[place].ravel())
             self.blocks.append(Block(outputs, columns, root, rounding))
 
     def _chosen(self, columns: Array) -> Array | None:
@@ -72,21 +72,46 @@ class InverseHessian:
 
     def _forms_of(self, block: Block) -> tuple[Array, Array]:
         n_rows, k, root = self.design.n_rows, len(block.outputs), block.root
-        by_output = root.T.reshape(k, len(block.columns), len(root))
         # A change E in H changes q by v' E v, where v = inv(H) x. That is at most this share of q,
         # and far less for a row that has no part in the directions that H hardly holds.
         most = np.vecdot(root, root * block.rounding).sum()
         forms, shares = np.empty((n_rows, k, k)), np.full(n_rows, most)
         for rows in row_blocks(n_rows, k * len(root), GRAM_CELLS, least=256):
-            cells = self.design.cells(rows, self._chosen(block.columns))
-            with blas_threads_for(k * len(root) * cells.size):
-                whitened = (cells.T @ by_output).swapaxes(0, 1)
-                forms[rows] = whitened @ whitened.mT
+            with blas_threads_for(root.size * len(shares[rows])):
+                cells = whitened(self.design, block, rows)
+                forms[rows] = cells @ cells.mT
                 if most > EPSILON**0.5:
-                    changes = (whitened.reshape(-1, len(root)) @ root) ** 2 @ block.rounding
+                    changes = (cells.reshape(-1, len(root)) @ root) ** 2 @ block.rounding
                     sizes = np.trace(forms[rows], axis1=1, axis2=2) + 1e-300
                     shares[rows] = changes.reshape(-1, k).sum(axis=1) / sizes
         return forms, shares
+
+
+def whitened(design: Design, block: Block, rows: slice) -> Array:
+    """root x, for each of the rows x and each output: of shape (rows, k, side)."""
+    columns, root = block.columns, block.root
+    cells = design.cells(rows, None if len(columns) == design.width else columns)
+    return (cells.T @ root.T.reshape(len(block.outputs), len(columns), len(root))).swapaxes(0, 1)
+
+
+def row_hessians(curvature: Curvature, shape: tuple[int, ...]) -> Array:
+    """Of shape (rows, blocks, k, k), from the first three of those."""
+    diagonal, identity = curvature.diagonal.reshape(*shape, 1), np.eye(shape[2])
+    if curvature.coupling is None:
+        return diagonal * identity
+    coupling = curvature.coupling.reshape(*shape, 1)
+    return np.where(identity, diagonal, -coupling * coupling.mT)
+
+
+def gains(leverages: Array) -> Array:
+    """1 / (1 - leverage), for matrices. A leverage of 1 gives huge or infinite entries."""
+    identity = np.eye(leverages.shape[-1])
+    if len(identity) == 1:
+        return 1 / np.maximum(1 - leverages, 0)
+    try:
+        return np.linalg.inv(identity - leverages + EPSILON * identity)
+    except np.linalg.LinAlgError:
+        return np.full(leverages.shape, np.inf)
 
 
 def _with_shifts_held(hessian: Array, free: Array) -> Array:
@@ -97,7 +122,7 @@ def _with_shifts_held(hessian: Array, free: Array) -> Array:
     return hessian + np.tile(np.diag(typical * free.all(axis=0) / k), (k, k))
 
 
-def _free_root(hessian: Array, penalty_curvature: Array) -> tuple[Array, Array]:
+def free_root(hessian: Array, penalty_curvature: Array) -> tuple[Array, Array]:
     """`inverse_root` in the free weights, and zeros for the others."""
     if (free := np.isfinite(penalty_curvature)).all():
         return inverse_root(hessian, penalty_curvature)

@@ -18,7 +18,7 @@ from scipy.linalg import qr, solve_triangular
 from .._calculus.base import Curvature
 from .._typing import Array
 from .design import ALL
-from .inverse_hessian import Block, InverseHessian
+from .inverse_hessian import Block, InverseHessian, gains, row_hessians
 from .newton_system import MAX_ENTRIES, MAX_SIDE, TINY, affordable
 from .objective import Objective
 from .problem import EPSILON, Problem
@@ -108,8 +108,8 @@ class NewtonSteps:
         """The formula at the top. `shifts` are what other terms would add with the row left in."""
         forms, shares = self.inverse.quadratic_forms()
         own, shape = self.shard.weights[:, None, None, None] * forms, forms.shape[:3]
-        hat = own @ _row_hessians(self.curvature, shape)
-        self.gains = _inverses(np.eye(shape[2]) - hat)
+        hat = own @ row_hessians(self.curvature, shape)
+        self.gains = gains(hat)
         self.first_order = _by_blocks(own, self.slopes)
         self.moves = _by_blocks(self.gains, self.first_order + shifts)
         # The gain is 1 / (1 - leverage), and magnifies rounding. It can hide in a move of zero too,
@@ -277,22 +277,3 @@ def _kink_width(shard: LinearShard, n_blocks: int) -> Array:
         enough = count(WIDTHS[middle := (low + high) // 2]) >= wanted
         low, high = np.where(enough, low, middle), np.where(enough, middle, high)
     return WIDTHS[high]
-
-
-def _row_hessians(curvature: Curvature, shape: tuple[int, ...]) -> Array:
-    """Of shape (rows, blocks, k, k), from the first three of those."""
-    diagonal, identity = curvature.diagonal.reshape(*shape, 1), np.eye(shape[2])
-    if curvature.coupling is None:
-        return diagonal * identity
-    coupling = curvature.coupling.reshape(*shape, 1)
-    return np.where(identity, diagonal, -coupling * coupling.mT)
-
-
-def _inverses(matrices: Array) -> Array:
-    """Of each identity less a hat matrix. One that is singular gives huge or infinite entries."""
-    if matrices.shape[-1] == 1:
-        return 1 / np.maximum(matrices, 0)
-    try:
-        return np.linalg.inv(matrices + EPSILON * np.eye(matrices.shape[-1]))
-    except np.linalg.LinAlgError:
-        return np.full(matrices.shape, np.inf)

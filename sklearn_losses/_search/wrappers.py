@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import check_is_fitted
 
 Params = dict[str, Any]
 
@@ -52,6 +53,20 @@ def reach_model(fitted: Any, X: Any = None, y: Any = None) -> tuple[Any, Any, An
             y = columns.ravel() if columns.size == len(y) else columns
         return reach_model(fitted.regressor_, X, y)
     return fitted, X, y
+
+
+def final_model(estimator: Any, X: Any = None, y: Any = None) -> tuple[Any, Any, Any]:
+    """The model inside searches and pipelines, and X and y as they reach that model."""
+    check_is_fitted(estimator)
+    model, X, y = reach_model(estimator, X, y)
+    if hasattr(model, "best_estimator_"):
+        return final_model(model.best_estimator_, X, y)
+    if not hasattr(model, "raw_predict"):
+        raise ValueError(
+            "estimator must be a model of sklearn_losses, or a pipeline or refitted search that "
+            f"holds one; got {type(model).__name__}."
+        )
+    return model, X, y
 
 
 def with_target_transforms(estimator: Any, model: Any) -> Any:

@@ -65,7 +65,7 @@ def train_each_label(
     fits: list[Trained] = []
     for label in range(task.n_outputs):
         own = slice(label, label + 1)
-        data = task.data.map(_one_label, calculus, own)
+        data = task.data.map(one_label, calculus, own)
         begin = task.start and WarmStart([(weights[own], intercept[own])], task.units)
         fits.append(
             train(replace(task, data=data, calculus=calculus.plain, n_outputs=1, start=begin))
@@ -90,7 +90,7 @@ def train_each_label(
     )
 
 
-def _one_label(samples: Samples, calculus: LabelWeighted, own: slice) -> Samples:
+def one_label(samples: Samples, calculus: LabelWeighted, own: slice) -> Samples:
     samples = samples.with_outputs(own)
     factors = np.where(samples.targets > 0, calculus.present[own], calculus.absent[own])
     return samples.reweighted(factors[:, 0])

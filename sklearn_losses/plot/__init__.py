@@ -4,8 +4,16 @@ Each function draws on `ax`, or on a new figure, and returns the axes.
 """
 
 from ._boundary import decision_boundary
+from ._coefficients import coefficients
 from ._losses import loss_curves, margins
 from ._search import search_scores
 from ._training import training_curves
 
-__all__ = ["decision_boundary", "loss_curves", "margins", "search_scores", "training_curves"]
+__all__ = [
+    "coefficients",
+    "decision_boundary",
+    "loss_curves",
+    "margins",
+    "search_scores",
+    "training_curves",
+]

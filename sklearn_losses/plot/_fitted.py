@@ -1,28 +1,12 @@
-"""The model and targets that a plot is about."""
+"""The targets that a plot is about."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from .._search.wrappers import reach_model
 from .._typing import Array
-
-
-def final_model(estimator: Any, X: Any = None, y: Any = None) -> tuple[Any, Any, Any]:
-    """The model inside searches and pipelines, and X and y as they reach that model."""
-    check_is_fitted(estimator)
-    model, X, y = reach_model(estimator, X, y)
-    if hasattr(model, "best_estimator_"):
-        return final_model(model.best_estimator_, X, y)
-    if not hasattr(model, "raw_predict"):
-        raise ValueError(
-            "estimator must be a model of sklearn_losses, or a pipeline or refitted search that "
-            f"holds one; got {type(model).__name__}."
-        )
-    return model, X, y
 
 
 def read_targets(y: Any, n_rows: int) -> Array:

@@ -10,6 +10,7 @@ from scipy.special import logit
 from sklearn.base import is_classifier
 
 from .._search.candidates import CLASSIFIER_LOSSES, loss_names
+from .._search.wrappers import final_model
 from .._typing import Array
 from ..losses import (
     Loss,
@@ -23,7 +24,7 @@ from ..losses import (
 )
 from ..losses._names import takes_y_and_score
 from ..losses.base import is_general
-from ._fitted import class_indices, final_model, read_targets
+from ._fitted import class_indices, read_targets
 from ._style import COLOURS, DASHES, GREY, RED, add_legend, axes, label_axes
 
 if TYPE_CHECKING:

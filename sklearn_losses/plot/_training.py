@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._fitted import final_model
+from .._search.wrappers import final_model
 from ._style import COLOURS, DASHES, GREY, add_legend, axes, label_axes
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Standard errors of a fitted linear model's weights, under any loss."""

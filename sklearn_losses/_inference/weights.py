@@ -1,0 +1,83 @@
+"""Which weights a table reports, under which names, and how the solvers' parameters give them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from .._typing import Array
+from .fitted import Fit
+
+
+class Reported(NamedTuple):
+    """One block's rows of the table."""
+
+    outputs: list[Any]
+    columns: list[str]
+    coef: Array
+    from_params: Array  # their derivatives in the block's flattened parameters
+    relative_to: Any  # the output whose weights have been subtracted, or None
+
+
+def reported_by(fit: Fit, model: Any, outputs: list[Any], columns: list[str]) -> Reported:
+    """Where only the differences of the scores matter, they are those from the first."""
+    ((coef, intercept),) = model._layers()
+    ((by_param, intercept_by_param),) = fit.problem.model.export(np.eye(fit.params.shape[1]))
+    values, derivatives = coef[fit.outputs].astype(float), by_param.T
+    if model.fit_intercept:
+        values = np.column_stack([values, intercept[fit.outputs]])
+        derivatives = np.vstack([derivatives, intercept_by_param])
+        columns = [*columns, "(intercept)" if "intercept" in columns else "intercept"]
+    outputs, contrasts, first = [outputs[j] for j in fit.outputs], np.eye(len(values)), None
+    if fit.problem.calculus.shift_invariant:
+        (first, *outputs), contrasts = outputs, contrasts[1:] - contrasts[0]
+    return Reported(
+        outputs=[output for output in outputs for _ in columns],
+        columns=columns * len(outputs),
+        coef=(contrasts @ values).ravel(),
+        from_params=np.kron(contrasts * fit.unit, derivatives),
+        relative_to=first,
+    )
+
+
+def index_of(blocks: list[Reported]) -> pd.Index:
+    outputs = [output for block in blocks for output in block.outputs]
+    columns = [column for block in blocks for column in block.columns]
+    if len(set(outputs)) == 1:
+        return pd.Index(columns, name="column")
+    return pd.MultiIndex.from_arrays([outputs, columns], names=["output", "column"])
+
+
+def output_names(model: Any, y: Any) -> list[Any]:
+    count = len(model._layers()[0][0])
+    if hasattr(model, "classes_"):
+        return model.classes_.tolist()[-count:]
+    if model.loss_.levels is not None:
+        return model.loss_.levels.tolist()
+    names = list(getattr(y, "columns", ()))
+    return names if len(set(names)) == count else list(range(count))
+
+
+def column_names(estimator: Any, model: Any) -> list[str]:
+    """The model's own, or those that its pipeline gives, or scikit-learn's x0, x1 and so on."""
+    names = getattr(model, "feature_names_in_", None)
+    names = _names_from_steps(estimator, None) if names is None else names
+    if names is None or len(names) != model.n_features_in_:
+        return [f"x{j}" for j in range(model.n_features_in_)]
+    return [str(name) for name in names]
+
+
+def _names_from_steps(estimator: Any, names: Any) -> Any:
+    for wrapped in "best_estimator_", "regressor_":
+        if hasattr(estimator, wrapped):
+            return _names_from_steps(getattr(estimator, wrapped), names)
+    if not isinstance(estimator, Pipeline):
+        return names
+    try:
+        names = estimator[:-1].get_feature_names_out(names)
+    except (AttributeError, ValueError):  # a step does not name its outputs
+        return None
+    return _names_from_steps(estimator[-1], names)
