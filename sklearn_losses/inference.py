@@ -86,8 +86,10 @@ def coef_table(
     >>> from sklearn_losses import LinearLossRegressor
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
     >>> model = LinearLossRegressor(alpha=0).fit(X, y)
-    >>> coef_table(model, X, y, robust=False).loc["bmi", ["coef", "std_error"]].tolist()
-    [5.602..., 0.717...]
+    >>> coef_table(model, X, y, robust=False).loc[["bmi"], ["coef", "std_error"]].round(2)
+            coef  std_error
+    column...
+    bmi      5.6       0.72
     """
     if not (isinstance(confidence_level, Real) and 0 < float(confidence_level) < 1):
         raise ValueError(f"confidence_level must lie between 0 and 1; got {confidence_level!r}.")
