@@ -113,7 +113,7 @@ class LinearLossClassifier(Classifier, _Linear):
         The least and the greatest weight of each column, for every output, in the units of `coef_`.
         They hold exactly. `None`, like a column that a dict leaves out, has no bound.
     fit_intercept : bool, default=True
-        Whether to fit an intercept. It is never penalised.
+        Whether to fit an intercept. It is never penalised. An ordinal loss always has thresholds.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the weight of each class's rows. With several labels, "balanced" balances each.
     solver : {"auto", "lbfgs", "newton", "interior-point", "cd", "sdca", "sgd"}, default="auto"
@@ -147,10 +147,16 @@ class LinearLossClassifier(Classifier, _Linear):
     Attributes
     ----------
     coef_ : ndarray of shape (n_outputs, n_features)
-        In the units of X. Two classes have one output, except under a multi-class loss.
+        In the units of X. Two classes have one output, except under a multi-class loss. So
+        do ordered classes.
     intercept_ : ndarray of shape (n_outputs,)
     classes_ : ndarray of shape (n_classes,)
         The sorted labels, or the column numbers of a 2-D y, or a multi-label frame's column names.
+    class_order_ : ndarray of shape (n_classes,) or None
+        Under an ordinal loss, the classes from the lowest to the highest.
+    thresholds_ : ndarray of shape (n_classes - 1,) or None
+        Under an ordinal loss, the rising scores at which one class gives way to the next. They
+        take the place of the score's intercept, which is 0.
     multilabel_ : bool
         Whether y was a 0/1 matrix of labels.
     score_multiplier_ : float or ndarray of shape (n_outputs,)

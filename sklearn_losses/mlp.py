@@ -120,6 +120,11 @@ class MLPLossClassifier(Classifier, _MLP):
     activation_ : str
     classes_ : ndarray of shape (n_classes,)
         The sorted labels, or the column numbers of a 2-D y, or a multi-label frame's column names.
+    class_order_ : ndarray of shape (n_classes,) or None
+        Under an ordinal loss, the classes from the lowest to the highest.
+    thresholds_ : ndarray of shape (n_classes - 1,) or None
+        Under an ordinal loss, the rising scores at which one class gives way to the next. They
+        take the place of the score's intercept, which is 0.
     multilabel_ : bool
         Whether y was a 0/1 matrix of labels.
     score_multiplier_ : float or ndarray of shape (n_outputs,)

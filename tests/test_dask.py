@@ -20,6 +20,7 @@ from sklearn.model_selection import GridSearchCV
 import sklearn_losses as sl
 
 from .callbacks import After
+from .ordered import in_words, objective_and_optimum, ratings
 from .reference import Problem, excess
 
 da = pytest.importorskip("dask.array")
@@ -320,3 +321,23 @@ def test_a_list_of_levels_on_partitions(serial):
     assert excess(model, "expectile", X, y) <= 1e-4
     np.testing.assert_allclose(model.predict(rows).compute(), model.predict(X))
     assert model.score(rows, y) == pytest.approx(model.score(X, y))
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_ordered_classes_reach_their_optimum(client, loss):
+    X, ranks, _ = ratings(300)
+    X, ranks = X[np.argsort(ranks)], np.sort(ranks)  # no partition holds every class
+    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abcd")).assign(y=in_words(ranks)), 2)
+    model = sl.LinearLossClassifier(sl.losses.Ordinal(loss)).fit(frame[list("abcd")], frame["y"])
+    found, optimum = objective_and_optimum(model, loss, X, ranks)
+    assert found - optimum - 1e-7 <= model.dual_gap_ <= 1e-4 * found
+    local = clone(model).fit(rows := frame[list("abcd")].compute(), in_words(ranks))
+    chances = model.predict_proba(frame[list("abcd")]).compute()
+    assert np.abs(chances - local.predict_proba(rows)).mean() < 5e-3
+
+
+def test_a_network_of_ordered_classes_is_the_one_in_memory(serial):
+    X, ranks, _ = ratings(300)
+    model = sl.MLPLossClassifier("ordinal", hidden_layer_sizes=(4,), solver="lbfgs", random_state=0)
+    model.set_params(max_iter=8, tol=0).fit(da.from_array(X, (150, -1)), da.from_array(ranks, 150))
+    assert np.allclose(model.thresholds_, clone(model).fit(X, ranks).thresholds_, atol=1e-4)

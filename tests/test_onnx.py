@@ -18,6 +18,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import sklearn_losses as sl
+from tests.ordered import in_words, ratings
 from tests.setups import ESTIMATORS, each
 
 # Extras. skl2onnx also fails to import under a scikit-learn that is too new for it.
@@ -473,3 +474,16 @@ def test_what_cannot_be_exported_is_named():
             to_onnx(unfitted, X[:1])
     positions = run(dated, X, {"nocl": True, "zipmap": False})[0]
     assert_array_equal(dated.classes_[positions], dated.predict(X))
+
+
+@each(CLASSIFIERS)
+@pytest.mark.parametrize(("loss", "n_classes"), [("logistic", 4), ("hinge", 4), ("hinge", 2)])
+def test_ordered_classes(setup, loss, n_classes):
+    X, ranks, _ = ratings()
+    y, offset = in_words(ranks * n_classes // 4), np.linspace(-1, 1, len(X))[:, None]
+    model = setup.brief(loss=sl.losses.Ordinal(loss), max_iter=20).fit(X, y)
+    assert_classifies_alike(model, np.vstack([X, 1e3 * X]).astype("f4"))
+    decisions = run(model, X, options={"zipmap": False, "raw_scores": True})[1]
+    assert_close(decisions if n_classes > 2 else decisions[:, 1:], model.decision_function(X))
+    _, chances = run(model.fit(X, y, offset=offset), X, more_inputs={"offset": offset})
+    assert_allclose(chances, model.predict_proba(X, offset=offset), rtol=1e-6, atol=1e-12)

@@ -14,6 +14,7 @@ import numpy as np
 from .._data.samples import Samples
 from .._input.labels import ClassWeights
 from .._task.label_weights import LabelWeighted
+from .._task.ordering import without_thresholds
 from .._task.predictor import LEAST_MULTIPLIER, Calibration, Link, Predictor
 from .._task.task import Task
 from .._typing import Array
@@ -59,13 +60,13 @@ def calibrate(
     if isinstance(task.calculus, LabelWeighted):  # its factors go on the weights instead
         task = replace(task, calculus=task.calculus.plain)
     scores, exclusive = scored(task.data, predictor, factors), _exclusive(task, predictor)
-    n_rows, n_parameters = _n_rows(task), _n_parameters(predictor)
+    n_rows, n_parameters = _n_rows(task), _n_parameters(task, predictor)
     shares = platt.class_shares(scores)
     n_rarest = n_rows * min(shares.min(), 1 - shares.max())
     if fit is not None and n_rarest < ROWS_PER_PARAMETER * n_parameters:
         leave_each_row_out(scores, task, fit, factors)
 
-    multiplier, offset, separation = platt.discriminant_start(scores, shares)
+    multiplier, offset, separation = platt.discriminant_start(scores, shares, task.ordered)
     separation = np.minimum(separation, 2)  # from one side of the margin to the other
     most = _most_multiplier(n_rows, n_parameters, separation)
     regression = platt.Regression(scores, shares, exclusive, n_rows)
@@ -79,12 +80,15 @@ def calibrate(
         if coupled:
             step = platt.coupled_step(derivatives, bounds)
         else:
-            step = platt.separate_steps(derivatives.gradient, hessian)
+            step = platt.separate_steps(derivatives.gradient, hessian, task.ordered)
         multiplier, offset, change = platt.moved(multiplier, offset, step, hessian, bounds)
         # The parameters' own standard error is a mean square change of 2 / (rows * curvature).
-        if (change - 2 / n_rows / hessian[2]).max() < LAST_STEP**2:
+        # A rare ordered class lies between two close offsets, which need more digits than that.
+        error = np.sqrt(change) if task.ordered else change - 2 / n_rows / hessian[2]
+        if error.max() < LAST_STEP**2:
             break
-    slack = _slack(scores, multiplier, offset, exclusive, n_rows)
+    offset = _in_order(task, predictor, multiplier, offset)
+    slack = _slack(task, scores, multiplier, offset, exclusive, n_rows)
     return Estimate.of(multiplier, offset, hessian, slack)
 
 
@@ -117,11 +121,11 @@ def recalibrate(task: Task, predictor: Predictor, earlier: Predictor, before: Es
         hessian = np.array([0.1 / multiplier**2, zeros, zeros + 0.1])
     hessian = hessian + share * (batch.hessian - hessian)
     # Rows may come round again, and are then not new to the model.
-    most = np.maximum(multiplier, _most_multiplier(n_rows, _n_parameters(predictor), 2.0))
-    step = platt.separate_steps(share * batch.gradient, hessian)
+    most = np.maximum(multiplier, _most_multiplier(n_rows, _n_parameters(task, predictor), 2.0))
+    step = platt.separate_steps(share * batch.gradient, hessian, task.ordered)
     bounds = platt.step_bounds(multiplier, most)
     multiplier, offset, _ = platt.moved(multiplier, offset, step, hessian, bounds)
-    slack = _slack(scores, multiplier, offset, exclusive, n_rows)
+    slack = _slack(task, scores, multiplier, offset, exclusive, n_rows)
     slack = before.slack + share * (slack - before.slack)
 
     # The new model's scores are about growth * score + shift. The log-odds stay as they are.
@@ -129,15 +133,27 @@ def recalibrate(task: Task, predictor: Predictor, earlier: Predictor, before: Es
     hessian[0] = growth**2 * hessian[0] + 2 * growth * shift * hessian[1] + shift**2 * hessian[2]
     hessian[1] = growth * hessian[1] + shift * hessian[2]
     multiplier = (multiplier / growth).clip(LEAST_MULTIPLIER, platt.MOST_MULTIPLIER)
-    return Estimate.of(multiplier, offset - multiplier * shift, hessian, slack)
+    offset = _in_order(task, predictor, multiplier, offset - multiplier * shift)
+    return Estimate.of(multiplier, offset, hessian, slack)
+
+
+def _in_order(task: Task, predictor: Predictor, multiplier: Array, offset: Array) -> Array:
+    """Offsets under which the log-odds of passing each threshold fall. At the optimum they do."""
+    if not task.ordered:
+        return offset
+    levels = multiplier * predictor.layers[-1][1]
+    return np.sort(levels + offset)[::-1] - levels
 
 
 def _slack(
-    scores: Scores, multiplier: Array, offset: Array, exclusive: bool, n_rows: float
+    task: Task, scores: Scores, multiplier: Array, offset: Array, exclusive: bool, n_rows: float
 ) -> Array:
     """A fitted parameter seems to gain 1 / (2 * rows) by chance alone (Akaike, 1974). So that much
     of the cost is put down to the error in where the calibration crosses one half."""
-    log_loss, cost = summed(scores, _expected_losses, multiplier, offset, exclusive)
+    if task.ordered:
+        log_loss, cost = summed(scores, _expected_ordered_losses, Calibration(multiplier, offset))
+    else:
+        log_loss, cost = summed(scores, _expected_losses, multiplier, offset, exclusive)
     return AGREEMENT_COST * log_loss - (cost - 1 / (2 * n_rows))
 
 
@@ -158,6 +174,14 @@ def _expected_losses(rows: ScoredRows, multiplier: Array, offset: Array, exclusi
     return least, log_loss(held) - least
 
 
+def _expected_ordered_losses(rows: ScoredRows, calibration: Calibration) -> Sums:
+    ranks = np.arange(len(rows.scores) + 1)
+    agreeing = Predictor([], link=Link.CUMULATIVE, calibration=calibration, ranks=ranks)
+    held, free = (agreeing._replace(agrees=a).response(rows.scores.T).T for a in (True, False))
+    least, more = (-rows.total(free * np.log(p)).sum(keepdims=True) for p in (free, held))
+    return least, more - least
+
+
 def _drift(task: Task, predictor: Predictor, earlier: Predictor, n_rows: float) -> platt.Pair:
     """The factor by which a batch has spread a linear model's scores, and what it has then added.
 
@@ -169,7 +193,7 @@ def _drift(task: Task, predictor: Predictor, earlier: Predictor, n_rows: float) 
     if deeper:
         return growth, 0 * growth
     (old_weights, old_intercept), moments = earlier.layers[0], task.columns.typical
-    if n_rows >= ROWS_PER_PARAMETER * _n_parameters(predictor):
+    if n_rows >= ROWS_PER_PARAMETER * _n_parameters(task, predictor):
         new, old = (
             np.square(each, dtype=float) @ moments.variance for each in (weights, old_weights)
         )
@@ -199,6 +223,7 @@ def _most_multiplier(n_rows: float, n_parameters: float, separation: Array | flo
     return np.minimum(WIDEST_SEPARATION * trust / separation, platt.MOST_MULTIPLIER)
 
 
-def _n_parameters(predictor: Predictor) -> float:
-    """For each output."""
-    return sum(weights.size for weights, _ in predictor.layers) / len(predictor.layers[-1][1])
+def _n_parameters(task: Task, predictor: Predictor) -> float:
+    """For each score."""
+    layers = without_thresholds(predictor.layers)[0] if task.ordered else predictor.layers
+    return sum(weights.size for weights, _ in layers) / len(layers[-1][1])

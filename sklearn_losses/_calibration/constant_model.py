@@ -24,7 +24,9 @@ def warn_if_constant(
     """`offset` says whether the fit had one. Constant scores then prove nothing about a kink."""
     if _held_by_bounds(task, trained):
         favoured = "the class or label of its own row of coef_"
-        if task.n_outputs == 1:
+        if task.ordered:
+            favoured = "the classes that come later in class_order_"
+        elif task.n_outputs == 1:
             favoured = f"class {classes.tolist()[1]!r}, which is classes_[1]"
         cause = (
             f": the bounds hold every weight at 0. A positive weight favours {favoured}. "

@@ -47,6 +47,8 @@ class LinearFit(NamedTuple):
             return None
         factor = np.max(task.factors)
         l2, l1 = float(task.l2 * factor), float(task.l1 * factor)
+        if task.ordered:  # the thresholds share one row of weights, and stand for an intercept
+            return cls(weights[:1], l2, l1, True, duals)
         return cls(weights, l2, l1, task.fit_intercept, duals)
 
 

@@ -33,7 +33,7 @@ def set_rough_leverages(
     scores: Scores, task: Task, fit: LinearFit, factors: ClassWeights | None
 ) -> None:
     """Set the shards' `leverages` from their `curvature`."""
-    n_blocks = 1 if task.calculus.coupled else task.n_outputs
+    n_blocks = 1 if task.calculus.coupled or task.ordered else task.n_outputs
     moments, l2 = task.columns.typical, fit.l2
     if factors and not factors.by_label:
         moments = task.data.total(_moments_without, factors, task.n_outputs)

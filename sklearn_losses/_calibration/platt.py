@@ -34,9 +34,12 @@ def _positive_weights(rows: ScoredRows) -> Sums:
     return (rows.total(rows.positive),)
 
 
-def discriminant_start(scores: Scores, shares: Array) -> tuple[Array, Array, Array]:
+def discriminant_start(
+    scores: Scores, shares: Array, shared: bool = False
+) -> tuple[Array, Array, Array]:
     """The multipliers and offsets of linear discriminant analysis, and each output's separation:
-    how far the mean score of its positive rows lies above that of the others."""
+    how far the mean score of its positive rows lies above that of the others. If `shared`, all the
+    outputs get one multiplier and one separation."""
     limit = WILD * summed(scores, _root_sizes)[0][:, None] ** 2
     (mean,) = summed(scores, _clipped_mean, limit)
     covariance, variance = summed(scores, _clipped_moments, limit, mean)
@@ -45,6 +48,11 @@ def discriminant_start(scores: Scores, shares: Array) -> tuple[Array, Array, Arr
     separation = np.maximum(covariance / label_variance, 1e-12)
     # The variance within the classes, and a little for those that do not overlap.
     within = variance - label_variance * separation**2 + (separation / 4) ** 2
+    if shared:
+        separation, within = (
+            np.full(len(share), np.average(each, weights=label_variance))
+            for each in (separation, within)
+        )
     multiplier = (separation / within).clip(LEAST_MULTIPLIER, MOST_MULTIPLIER)
     midpoint = mean + (0.5 - share) * separation
     return multiplier, np.log(share / (1 - share)) - multiplier * midpoint, separation
@@ -130,11 +138,12 @@ def step_bounds(multiplier: Array, most: Array | float) -> Pair:
     return low - multiplier, high - multiplier
 
 
-def separate_steps(gradient: Array, hessian: Array) -> Pair:
-    """Newton's step for each output alone, in its multiplier and its offset."""
+def separate_steps(gradient: Array, hessian: Array, shared: bool = False) -> Pair:
+    """Newton's step for each output's offset and its multiplier, which may be `shared` by all."""
     centre = hessian[1] / hessian[2]
     spread = hessian[0] * (1 + DAMPING) - centre * hessian[1] + 1e-300
-    step = (centre * gradient[1] - gradient[0]) / spread
+    descent = centre * gradient[1] - gradient[0]
+    step = np.full(len(spread), descent.sum() / spread.sum()) if shared else descent / spread
     return step, -(gradient[1] / hessian[2] + centre * step)
 
 

@@ -56,15 +56,20 @@ def leave_each_row_out(
     """Replace the training `scores` by those that the rows would get if they were left out."""
     calculus = task.calculus
     mean, size = summed(scores, _means)
+    size = size.min(keepdims=True) if task.ordered else size  # about the middle threshold
     (spread,) = summed(scores, _mean_deviations, mean)
     n_weights = max(np.count_nonzero(fit.weights) / len(fit.weights), 1)
     share = max(0.5 / np.sqrt(n_weights), LEAST_WINDOW)
     window = share * (size.mean(keepdims=True) if calculus.coupled else size)[:, None] + 1e-12
     scores.sum(_set_curvature, calculus, window, factors, task.weight)
+    if task.ordered:
+        scores.sum(_join_thresholds)
     if not set_exact_leverages(scores, task, fit):
         set_rough_leverages(scores, task, fit, factors)
     moves = Moves(spread[:, None], LONGEST_MOVE * max(size.mean(), 1))
-    if calculus.kinked and fit.duals is None:
+    if task.ordered:
+        scores.sum(_move_past_thresholds, moves, calculus, fit.duals, window)
+    elif calculus.kinked and fit.duals is None:
         scores.sum(_move_by_quadrature, moves, _mean_moves_from_kinks(scores, calculus, fit))
     else:
         scores.sum(_move, moves, calculus, fit.duals)
@@ -124,6 +129,25 @@ def _move(shard: ScoreShard, moves: Moves, calculus: Calculus, duals: Array | No
     rows = shard.state.rows
     slopes = _slopes(calculus, rows, np.zeros((1, 1))) if duals is None else duals.T
     shard.state.rows = rows._replace(scores=rows.scores + moves.of(shard, slopes))
+    return 0
+
+
+def _join_thresholds(shard: ScoreShard) -> int:
+    """Ordered classes have one score, whose curvature is the sum of that at each threshold."""
+    state = shard.state
+    state.curvature, state.copies = state.curvature.sum(axis=0, keepdims=True), state.copies[:1]
+    state.slopes = tuple(np.abs(each).sum(axis=0, keepdims=True) for each in state.slopes)
+    return 0
+
+
+def _move_past_thresholds(
+    shard: ScoreShard, moves: Moves, calculus: Calculus, duals: Array | None, window: Array
+) -> int:
+    """So is its slope. Without dual variables, that is the mean of the window's two."""
+    rows = shard.state.rows
+    if duals is None:
+        duals = (_slopes(calculus, rows, window) + _slopes(calculus, rows, -window)).T / 2
+    shard.state.rows = rows._replace(scores=rows.scores + moves.of(shard, duals.sum(axis=1)))
     return 0
 
 

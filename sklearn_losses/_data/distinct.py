@@ -9,6 +9,7 @@ from .._typing import Array
 from .matrix import Dense
 from .moments import coarse
 from .samples import Samples
+from .stacked import Stacked
 
 
 def distinct_rows(samples: Samples) -> tuple[Array, Array]:
@@ -29,13 +30,17 @@ def grouped_rows(samples: Samples) -> tuple[Array, Array]:
     from . import kernels
 
     matrix, (n, d) = samples.matrix, samples.shape
-    hashes = np.zeros(n, np.uint64)
+    labels = samples.targets.reshape(n, -1)
+    labels = labels if samples.offset is None else np.hstack([labels, samples.offset])
+    if isinstance(matrix, Stacked):  # its copies are told apart as labels are
+        copies, matrix = np.arange(n) // matrix.base.shape[0], matrix.base
+        labels = np.column_stack([labels, copies])
+    hashes = np.zeros(matrix.shape[0], np.uint64)
     if isinstance(matrix, Dense):
         in_threads(lambda rows: kernels.hash_dense(matrix.X[rows], 0, hashes[rows]), matrix.bands())
     else:
         matrix.by_bands("hash_sparse", hashes)
-    labels = samples.targets.reshape(n, -1)
-    labels = labels if samples.offset is None else np.hstack([labels, samples.offset])
+    hashes = hashes if len(hashes) == n else np.resize(hashes, n)
     kernels.hash_dense(np.ascontiguousarray(labels, float), d, hashes)
     return runs_of_equal_keys(hashes, samples.weights)
 

@@ -271,4 +271,6 @@ Matrix = Dense | Sparse
 
 
 def as_matrix(X: Any) -> Matrix:
-    return Dense(X) if isinstance(X, np.ndarray) else Sparse(X)
+    if isinstance(X, np.ndarray):
+        return Dense(X)
+    return Sparse(X) if sp.issparse(X) else X  # a `Stacked` matrix is its own X

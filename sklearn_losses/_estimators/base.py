@@ -263,5 +263,5 @@ def _predict(
     if not math.isfinite(scores.sum()) and not np.isfinite(scores).all():
         refuse_values(X, names)
     if offset is not None:
-        scores += for_outputs(offset, scores.shape[1], competing=predictor.link is Link.SOFTMAX)
+        scores += for_outputs(offset, predictor.n_offsets, competing=predictor.link is Link.SOFTMAX)
     return scores if finish is None else finish(scores)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from .._calculus.base import Calculus
 from .._calculus.label import calculus_of_labels
 from .._calculus.multiclass import MulticlassCalculus
 from .._calculus.scalar import ScalarCalculus
 from .._data.samples import Dataset, Samples
+from .._input.class_order import ThresholdCoding, ranks_of
 from .._input.labels import ClassWeights, LabelCoding, Tally
 from .._memory import TooLargeError, require_memory
 from .._task.label_weights import LabelWeighted
 from .._task.units import Units
 from .._typing import Array
-from ..losses import Loss, MulticlassLoss
+from ..losses import Loss, MulticlassLoss, Ordinal
 from ..losses.base import is_general
 from .base import Attributes
 from .supervised import Targets
@@ -50,6 +53,10 @@ def coded_targets(
     factors: ClassWeights | None,
     attributes: Attributes,
 ) -> Targets:
+    """Those of an ordinal loss are for one threshold, until they are put `in_order`."""
+    if isinstance(loss, Ordinal):
+        targets = coded_targets(loss.two_class_loss, classes[:2], False, None, attributes)
+        return replace(targets, class_weights=factors, ordered=True)
     loss = loss if multilabel else loss.for_classes(len(classes))
     coding = LabelCoding(
         classes, multilabel, loss, factors.present if factors and not multilabel else None
@@ -73,4 +80,20 @@ def coded_targets(
         attributes,
         coding.strata,
         class_weights=factors,
+    )
+
+
+def in_order(targets: Targets, classes: Array, order: Array) -> Targets:
+    """The targets of an ordinal loss, with an output for each threshold."""
+    ranks, factors = ranks_of(classes, order), targets.class_weights
+    labels = LabelCoding(classes, False, targets.calculus.loss, factors and factors.present)
+    coding = ThresholdCoding(labels, ranks)
+    by_rank = factors and factors._replace(present=factors.present[ranks.argsort()], ordered=True)
+    return replace(
+        targets,
+        encode=coding.encode,
+        n_outputs=len(classes) - 1,
+        attributes=targets.attributes | {"class_order_": order},
+        strata=coding.strata,
+        class_weights=by_rank,
     )

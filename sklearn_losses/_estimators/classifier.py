@@ -15,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._calibration.calibrate import Estimate, calibrate, recalibrate
 from .._data.samples import Dataset, Samples
+from .._input.class_order import class_order, natural_order, ranks_of
 from .._input.datasets import target_layout
 from .._input.features import is_dask
 from .._input.labels import (
@@ -27,23 +28,36 @@ from .._input.labels import (
 )
 from .._input.targets import read_targets
 from .._task import evaluation
+from .._task.layers import Layers
+from .._task.ordering import class_scores, with_thresholds, without_thresholds
 from .._task.predictor import Calibration, Link, Predictor
 from .._task.stream import Stream
-from .._task.task import Task
+from .._task.task import Task, WarmStart
+from .._task.units import Units
 from .._threads import one_blas_thread
 from .._typing import Array
-from ..losses import MarginFunction, MarginLoss, MulticlassLoss, PointwiseLoss, ResidualLoss
+from ..losses import (
+    MarginFunction,
+    MarginLoss,
+    MulticlassLoss,
+    Ordinal,
+    PointwiseLoss,
+    ResidualLoss,
+)
 from ..losses._names import choices, resolve
 from .base import Attributes
-from .class_targets import classes_in, coded_targets, require_memory_for_scores
+from .class_targets import classes_in, coded_targets, in_order, require_memory_for_scores
 from .supervised import SupervisedEstimator, Targets, can_stream
 
-FAMILIES = (MarginLoss, MulticlassLoss, ResidualLoss, PointwiseLoss)
+FAMILIES = (MarginLoss, MulticlassLoss, ResidualLoss, PointwiseLoss, Ordinal)
+ONE_CLASS_EACH = (MulticlassLoss, Ordinal)  # the families that take no multi-label y
 
 
 class Classifier(ClassifierMixin, SupervisedEstimator):
     class_weight: Any
     classes_: Array
+    class_order_: Any  # these two are None unless the loss is ordinal
+    thresholds_: Any
     multilabel_: bool
     score_multiplier_: Array | float
     score_offset_: Array | float
@@ -54,7 +68,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         try:
-            separate = not isinstance(self._loss(), MulticlassLoss)
+            separate = not isinstance(self._loss(), ONE_CLASS_EACH)
         except (TypeError, ValueError):  # fit will say what is wrong
             separate = False
         tags.classifier_tags.multi_label = tags.target_tags.multi_output = separate
@@ -72,8 +86,8 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         """For a y of `ndim` dimensions. `totals`, if known, are in proportion to the classes'
         weights; for a matrix y they are shares of the whole."""
         loss = self._loss()
-        multilabel = ndim == 2 and not isinstance(loss, MulticlassLoss)
-        if ndim == 2 and not multilabel and not loss.soft_labels:
+        multilabel = ndim == 2 and not isinstance(loss, ONE_CLASS_EACH)
+        if ndim == 2 and not multilabel and not getattr(loss, "soft_labels", False):
             raise ValueError(
                 f"loss={self.loss!r} needs one class label for each row, but y is a matrix. For "
                 f"multi-label targets choose from {choices((MarginLoss,))}; for a distribution "
@@ -86,14 +100,18 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             )
         if resumed and multilabel and self.multilabel_ and len(classes) == len(self.classes_):
             classes = self.classes_  # they may be names
-        if resumed and (classes.tolist(), multilabel) != (self.classes_.tolist(), self.multilabel_):
+        kind = classes.tolist(), multilabel, isinstance(loss, Ordinal)
+        if resumed and kind != (self.classes_.tolist(), self.multilabel_, self._ordered):
             raise ValueError(
                 f"Training cannot go on from the fitted model: its classes are {self.classes_}, "
-                f"not {classes}, or its y was of another kind. Call fit with warm_start=False."
+                f"not {classes}, or its y was of another kind, or only one of the two losses is "
+                "ordinal. Call fit with warm_start=False."
             )
         attributes = {
             "loss_": loss,
             "classes_": classes,
+            "class_order_": self.class_order_ if resumed and self._ordered else None,
+            "thresholds_": None,
             "multilabel_": multilabel,
             **_calibration_attributes(self._estimate() if resumed else Estimate()),
             "_indicator_type": dtype.name if multilabel and dtype.kind in "biuf" else "int64",
@@ -108,7 +126,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
 
     def _targets(self, data: Dataset, resumed: bool) -> Targets:
         width, dtype = target_layout(data)
-        if width == (1,) and isinstance(self._loss(), MulticlassLoss):
+        if width == (1,) and isinstance(self._loss(), ONE_CLASS_EACH):
             column_or_1d([[0]], warn=True)  # scikit-learn's warning, where y has one output
         ndim = 1 + (width > (1,))
         classes, totals = classes_in(data, ndim)
@@ -117,7 +135,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         return self._class_targets(classes, totals, ndim, dtype, resumed)
 
     def _batch_targets(self, batch: Samples, stream: Stream, classes: Any) -> Targets:
-        y, resumed = flattened(batch.targets), hasattr(self, "classes_")
+        y, resumed, given = flattened(batch.targets), hasattr(self, "classes_"), classes
         if y.ndim == 2:
             classes = np.arange(y.shape[1])
         elif classes is not None:
@@ -128,17 +146,44 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         else:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         require_memory_for_scores(len(classes), len(y), "Use smaller batches.")
-        return self._class_targets(classes, None, y.ndim, y.dtype, resumed)
+        targets = self._class_targets(classes, None, y.ndim, y.dtype, resumed)
+        if targets.ordered:
+            known = targets.attributes["class_order_"]
+            targets.attributes["class_order_"] = class_order(classes, known, [given])
+        return targets
 
     def _fitted_targets(self) -> Targets:
-        return coded_targets(self.loss_, self.classes_, self.multilabel_, None, {})
+        targets = coded_targets(self.loss_, self.classes_, self.multilabel_, None, {})
+        return in_order(targets, self.classes_, self.class_order_) if self._ordered else targets
 
     def _named(self, targets: Targets, *ys: Any) -> Targets:
         attributes = targets.attributes
+        if targets.ordered:
+            classes = attributes["classes_"]
+            order = class_order(classes, attributes["class_order_"], ys)
+            return in_order(targets, classes, natural_order(classes) if order is None else order)
         if not attributes["multilabel_"]:
             return targets
         names = label_names(attributes["classes_"], *ys)
         return replace(targets, attributes=attributes | {"classes_": names})
+
+    @property
+    def _ordered(self) -> bool:
+        return isinstance(self.loss_, Ordinal)
+
+    def _describe(self, targets: Targets, alpha: Array | float, layers: Layers) -> Attributes:
+        if not targets.ordered:
+            return super()._describe(targets, alpha, layers)
+        layers, thresholds = without_thresholds(layers)
+        return super()._describe(targets, alpha, layers) | {"thresholds_": thresholds}
+
+    def _trained_layers(self) -> Layers:
+        """With an output for each threshold, if there are any."""
+        layers = self._layers()
+        return with_thresholds(layers, self.thresholds_) if self._ordered else layers
+
+    def _start(self, units: Units) -> WarmStart:
+        return replace(super()._start(units), fitted=self._trained_layers())
 
     def _read(
         self,
@@ -161,7 +206,9 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         if task.stream and task.start:
             estimate = recalibrate(task, predictor, self._predictor(), self._estimate())
             return _calibration_attributes(estimate)
-        predictor = predictor._replace(link=_link(targets.attributes["multilabel_"]))
+        predictor = predictor._replace(
+            link=_link(targets.attributes["multilabel_"], targets.ordered)
+        )
         with one_blas_thread():
             return _calibration_attributes(self._new_estimate(task, targets, predictor, duals))
 
@@ -178,8 +225,14 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
     def _predictor(self) -> Predictor:
         self._require_fitted()
         calibration, _, slack = self._estimate()
-        link = _link(self.multilabel_)
-        return Predictor(self._layers(), self.activation_, link, calibration, agrees=slack >= 0)
+        layers, link = self._trained_layers(), _link(self.multilabel_, self._ordered)
+        ranks = ranks_of(self.classes_, self.class_order_) if self._ordered else None
+        return Predictor(
+            layers, self.activation_, link, calibration, agrees=slack >= 0, ranks=ranks
+        )
+
+    def _raw_predictor(self) -> Predictor:
+        return self._predictor()._replace(layers=self._layers())
 
     @available_if(can_stream)
     def partial_fit(
@@ -195,6 +248,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             Its targets, as in `fit`.
         classes : array-like, default=None
             Every label that the stream will hold. Needed on the first call, unless y is a matrix.
+            For an ordinal loss, text needs an order: these or y must be ordered categories.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of k counts as k copies of the row.
         offset : array-like, default=None
@@ -220,12 +274,16 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         Returns
         -------
         scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            Higher for a likelier class.
+            Higher for a likelier class. Under an ordinal loss, higher for one nearer the median.
         """
-        return self._apply(self._predictor(), X, None if self.multilabel_ else _decisions, offset)
+        predictor = self._predictor()
+        finish = None if self.multilabel_ else partial(_decisions, predictor.ranks)
+        return self._apply(predictor, X, finish, offset)
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """Return the class with the highest score or, for a multi-label model, a 0/1 matrix.
+
+        Under an ordinal loss that is the median class, which need not be the likeliest.
 
         Parameters
         ----------
@@ -240,13 +298,13 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
             Entries of `classes_`, or for each label whether the row has it.
         """
         predictor = self._predictor()
-        return self._apply(predictor, X, self._labeller(self.classes_), offset)
+        return self._apply(predictor, X, self._labeller(predictor, self.classes_), offset)
 
-    def _labeller(self, classes: Array) -> Callable[[Array], Array]:
+    def _labeller(self, predictor: Predictor, classes: Array) -> Callable[[Array], Array]:
         """The function from scores to predictions."""
         if self.multilabel_:
             return partial(_indicators, self._indicator_type)
-        return partial(_highest_scoring, classes)
+        return partial(_highest_scoring, classes, predictor.ranks)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy: for a multi-label model, the share of rows with every label right.
@@ -267,7 +325,8 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         accuracy : float
             From 0 to 1.
         """
-        predictor, label = self._predictor(), self._labeller(plain_labels(self.classes_))
+        predictor = self._predictor()
+        label = self._labeller(predictor, plain_labels(self.classes_))
         if is_dask(X):
             data = self._read(X, y, sample_weight, offset=self._offset_or_refuse(offset))
             data = data.map(_with_plain_labels)
@@ -284,7 +343,8 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         They are the softmax of the scores, or for a multi-label model each score's sigmoid. Under
         a loss that is no log-likelihood, scores are first calibrated by `score_multiplier_` and
         `score_offset_`. The likeliest class is the one that `predict` gives, unless `fit` found
-        that this would cost 1% of the log loss or more, as under unequal costs.
+        that this would cost 1% of the log loss or more, as under unequal costs. Under an
+        ordinal loss they are the steps of a cumulative logit model, and `predict` is their median.
 
         Parameters
         ----------
@@ -324,7 +384,9 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         return np.log(self.predict_proba(X, offset=offset))
 
 
-def _link(multilabel: bool) -> Link:
+def _link(multilabel: bool, ordered: bool) -> Link:
+    if ordered:
+        return Link.CUMULATIVE
     return Link.SIGMOID if multilabel else Link.SOFTMAX
 
 
@@ -341,13 +403,15 @@ def _with_plain_labels(samples: Samples) -> Samples:
     return replace(samples, targets=plain_labels(samples.targets))
 
 
-def _decisions(scores: Array) -> Array:
+def _decisions(ranks: Array | None, scores: Array) -> Array:
+    scores = scores if ranks is None else class_scores(ranks, scores)
     if scores.shape[1] > 2:
         return scores
     return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
 
 
-def _highest_scoring(classes: Array, scores: Array) -> Array:
+def _highest_scoring(classes: Array, ranks: Array | None, scores: Array) -> Array:
+    scores = scores if ranks is None else class_scores(ranks, scores)
     return classes.take(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1))
 
 

@@ -97,6 +97,12 @@ def _keep_agreement(estimator: BaseEstimator, state: State) -> None:
         state["_agreement_slack"] = 0.0
 
 
+def _add_class_order(estimator: BaseEstimator, state: State) -> None:
+    """A classifier of format 2 has no ordered classes."""
+    if "score_multiplier_" in state:
+        state |= {"class_order_": None, "thresholds_": None}
+
+
 # For each format, the steps to the next. A step gets the blank estimator, which tells its class,
 # and changes the saved state in place. Every class's state passes through it, fitted or not.
 MIGRATIONS: dict[int, list[Callable[[BaseEstimator, State], None]]] = {
@@ -107,5 +113,5 @@ MIGRATIONS: dict[int, list[Callable[[BaseEstimator, State], None]]] = {
         _add_score_offset,
         _drop_class_numbers,
     ],
-    2: [_keep_agreement],
+    2: [_keep_agreement, _add_class_order],
 }

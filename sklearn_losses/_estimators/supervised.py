@@ -45,6 +45,7 @@ class Targets:
     vector: bool = False  # whether the one output has no axis of its own
     sample: TargetSample | None = None  # for a regressor's stream to keep
     class_weights: ClassWeights | None = None
+    ordered: bool = False  # as in `Task`
 
 
 def can_stream(estimator: Any) -> bool:
@@ -236,6 +237,7 @@ class SupervisedEstimator(LossEstimator):
             seed=seed,
             start=self._start(targets.units) if resumed else None,
             stream=None,
+            ordered=targets.ordered,
         )
         return task, targets, held_out
 
@@ -280,6 +282,7 @@ class SupervisedEstimator(LossEstimator):
             seed=before.seed + before.n_steps,
             start=self._start(targets.units) if resumed else None,
             stream=before,
+            ordered=targets.ordered,
         )
         progress = Progress(self, X, y, sample_weight, offsets=[(X, offset)])
         progress.verbose = 0
@@ -365,7 +368,10 @@ class SupervisedEstimator(LossEstimator):
         scores : ndarray of shape (n_samples, n_outputs)
             The last layer's outputs, plus the offset.
         """
-        return self._apply(self._predictor(), X, offset=offset)
+        return self._apply(self._raw_predictor(), X, offset=offset)
+
+    def _raw_predictor(self) -> Predictor:
+        return self._predictor()
 
     def loss_samples(self, X: Any, y: Any, *, offset: Any = None) -> Array:
         """Return each row's loss under `loss_`, with no weights and no penalty.

@@ -62,10 +62,22 @@ def _factorise_objects(y: Array) -> tuple[Array, Array]:
     return np.fromiter(labels, object), np.fromiter(map(index.__getitem__, items), np.intp, len(y))
 
 
+def declared_order(y: Any) -> list[Any] | None:
+    """The categories of an ordered pandas Categorical or a Polars Enum, alone or as a frame's only
+    column. None for any other y."""
+    dtype = getattr(y, "dtype", None)
+    if dtype is None and len(dtypes := list(getattr(y, "dtypes", ()))) == 1:
+        dtype = dtypes[0]
+    # pandas says whether its categories are ordered. Polars's are if they come as a Series.
+    categories = getattr(dtype, "categories", None)
+    ordered = getattr(dtype, "ordered", hasattr(categories, "to_list"))
+    return categories.to_list() if categories is not None and ordered else None
+
+
 def plain_labels(y: Any) -> Any:
     """Objects that are all numbers or all text, as a typed array. scikit-learn's splitters and
-    metrics refuse such numbers, and sort such text slowly."""
-    if (array := np.asarray(y)).dtype != object:
+    metrics refuse such numbers, and sort such text slowly. Ordered categories stay."""
+    if (array := np.asarray(y)).dtype != object or declared_order(y) is not None:
         return y
     types = set(map(type, array.flat))
     if all(issubclass(each, Real | np.bool_) for each in types) or types <= {str, np.str_}:
@@ -134,6 +146,7 @@ class ClassWeights(NamedTuple):
     present: Array
     absent: Array
     by_label: bool  # if so, a row has a weight for each label, and not one in all
+    ordered: bool = False  # if so, `present` is in the classes' order, and outputs are thresholds
 
     @classmethod
     def balancing_labels(cls, shares: Array) -> ClassWeights:
@@ -146,6 +159,8 @@ class ClassWeights(NamedTuple):
         """The factors of rows, from a 0/1 array of shape (outputs, rows)."""
         if self.by_label:
             return np.where(positive > 0, self.present[:, None], self.absent[:, None])
+        if self.ordered:
+            return self.present[np.count_nonzero(positive, axis=0)]
         if len(positive) == 1:
             return np.where(positive[0] > 0, self.present[1], self.present[0])
         return self.present @ positive
@@ -216,13 +231,16 @@ class LabelCoding:
             if self.factors is not None:
                 weights = weights * (targets @ self.factors)
             return Samples(samples.matrix, targets, weights, offset)
-        codes = self._codes(y, weights)
-        if self.factors is not None:
-            weights = weights * self.factors[codes]
+        codes, weights = self.codes_and_weights(y, weights)
         if isinstance(self.loss, MulticlassLoss) and not self.loss.soft_labels:
             return Samples(samples.matrix, codes, weights, offset)
         chosen = (np.arange(len(self.classes))[-self.n_outputs :, None] == codes).T
-        return Samples(samples.matrix, self._from_mask(chosen), weights, offset)
+        return Samples(samples.matrix, self.from_mask(chosen), weights, offset)
+
+    def codes_and_weights(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        """Each label's index into the classes, and its row's weight with that of its class."""
+        codes = self._codes(y, weights)
+        return codes, weights if self.factors is None else weights * self.factors[codes]
 
     def strata(self, targets: Array) -> Array:
         """Each row's class, or likeliest class, from its encoded targets. 0 with several labels."""
@@ -232,7 +250,7 @@ class LabelCoding:
             return targets
         return targets.argmax(axis=1) if targets.shape[1] > 1 else (targets[:, 0] > 0).astype(int)
 
-    def _from_mask(self, mask: Array) -> Array:
+    def from_mask(self, mask: Array) -> Array:
         # Small integers save memory on large data; floats save conversions on small data.
         targets = mask.astype(np.int8 if mask.size > 2**20 else float, order="F")
         return targets if isinstance(self.loss, MulticlassLoss) else 2 * targets - 1
@@ -269,7 +287,7 @@ class LabelCoding:
                     "in each row use loss='cross_entropy' or 'kl_divergence'; for several "
                     "multi-class targets use MultiOutputClassifier."
                 )
-            return self._from_mask(y == 1)
+            return self.from_mask(y == 1)
         sums = y.sum(axis=1, keepdims=True, dtype=float)
         if (wrong := (np.abs(sums[:, 0] - 1) > 1e-3) | (y < 0).any(axis=1)).any():
             raise ValueError(

@@ -113,6 +113,10 @@ class Design(ABC):
         with blas_threads_for(len(scaled) * scaled.size / 2):
             return scaled @ scaled.T
 
+    def diagonals(self, weights: Array) -> Array:
+        """The diagonal of each of `grams`. Only the design of a sparse matrix is asked for it."""
+        raise NotImplementedError
+
     def squared_lengths(self) -> Array:
         return self.matrix.squared_norms(self.scaler.centre, self.scaler.factor) + self.constant**2
 

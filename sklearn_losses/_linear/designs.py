@@ -10,8 +10,10 @@ import scipy.sparse as sp
 from .._data.matrix import Matrix, Sparse
 from .._data.moments import Scaler
 from .._data.products import combined_columns, combined_rows
+from .._data.stacked import Stacked
 from .._typing import Array
 from .design import ALL, GRAM_CELLS, Design, Rows
+from .stacked_design import StackedDesign
 
 STORED_CELLS = 2**19  # up to here, a standardised copy costs less than standardising on the way
 FAR_CENTRE = 3.0  # in scales. Taking a further one off a product would lose digits
@@ -148,6 +150,8 @@ class SparseDesign(ImplicitDesign):
 
 
 def make_design(matrix: Matrix, scaler: Scaler, constant: float) -> Design:
+    if isinstance(matrix, Stacked):
+        return StackedDesign(matrix, scaler, constant, make_design)
     if isinstance(matrix, Sparse):
         return SparseDesign(matrix, scaler, constant)
     small = matrix.stored <= STORED_CELLS

@@ -20,7 +20,7 @@ from .._data.matrix import row_blocks
 from .._data.samples import Samples, ShardState
 from .._typing import Array
 from .design import ALL, Design, Rows, class_pairs_work, gram_work
-from .designs import SparseDesign, make_design
+from .designs import make_design
 from .model import LinearModel
 from .sampling import RowSampler
 
@@ -255,6 +255,6 @@ class LinearShard:
         design, weighted = self.features.design, self.curvature(damping).diagonal
         weighted = weighted * self.weights[:, None]
         mean = weighted.sum(axis=0)[:, None]
-        if isinstance(design, SparseDesign):
+        if design.matrix.sparse:
             return design.diagonals(weighted) + UNSEEN * mean * np.minimum(mean_squares, 1)
         return mean * mean_squares

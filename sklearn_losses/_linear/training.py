@@ -28,6 +28,7 @@ from .precision import through_float32, weights_dtype
 from .problem import Problem, standardising
 from .run import Run, run_all
 from .solvers.stochastic.sgd import ProximalSGD, Together, Visits
+from .thresholds import TwoClassForm
 from .used_columns import UsedColumns, WideningMonitor
 
 TOL, SGD_TOL = 1e-4, 5e-3
@@ -81,6 +82,10 @@ def train_linear(task: LinearTask, monitor: Monitor | None) -> Trained:
 
 
 def _train(task: LinearTask, monitor: Monitor | None) -> Trained:
+    if task.ordered:
+        form = TwoClassForm(task)
+        trained = _train(form.narrow_task(task), monitor and WideningMonitor(monitor, form))
+        return form.widen_result(trained)
     with resources_for(task):
         return (_stochastic if task.stochastic else _exact)(task, parts_of(task), monitor)
 

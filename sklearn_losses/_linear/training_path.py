@@ -10,6 +10,7 @@ from .._task.task import Trained
 from .auto import plan
 from .path import Method, solve_path
 from .run import Run
+from .thresholds import TwoClassForm
 from .training import MAX_ITER, TOL, LinearTask, parts_of, resources_for, trained_by
 
 
@@ -33,6 +34,11 @@ def train_path(tasks: Sequence[LinearTask], warm: bool) -> Iterator[Solved]:
     if columns := task.used_columns():
         for solved in train_path([each.on(columns) for each in tasks], warm):
             yield solved._replace(trained=columns.widen_result(solved.trained))
+        return
+    if task.ordered:
+        form = TwoClassForm(task)
+        for solved in train_path([form.narrow_task(each) for each in tasks], warm):
+            yield solved._replace(trained=form.widen_result(solved.trained))
         return
     tol = TOL if task.tol is None else task.tol
     stages = partial(plan, solver=task.solver, tol=tol, seed=task.seed, follows_start=False)

@@ -16,6 +16,7 @@ from .._data.samples import Samples
 from .._task.layers import Layers
 from .._task.task import Monitor, Task, Trained, WarmStart
 from .._typing import Array
+from .thresholds import TwoClassForm
 
 T = TypeVar("T", bound=Task)
 
@@ -67,10 +68,10 @@ class UsedColumns:
 
 @dataclass(frozen=True)
 class WideningMonitor:
-    """Shows a `monitor` the model of all the columns."""
+    """Shows a `monitor` the model of the task as it was given."""
 
     monitor: Monitor
-    columns: UsedColumns
+    columns: UsedColumns | TwoClassForm
 
     @property
     def stops_early(self) -> bool:

@@ -50,6 +50,13 @@ class Network:
         self.layers(params)[0][:-1] *= self.scaler.factor[:, None] > 0
         return params
 
+    def as_applied(self, layers: list[Array]) -> list[Array]:
+        """The layers with any weights that several outputs share written out for each."""
+        return layers
+
+    def gather_gradients(self, gradients: list[Array]) -> None:
+        """In place, from the gradient in the layers `as_applied` to that in the parameters."""
+
     def penalty_factor(self) -> Array:
         """1 for each weight and 0 for each intercept."""
         factor = np.zeros(self.bounds[-1])
@@ -146,7 +153,7 @@ class Passes:
                 for units in self.network.sizes[1:]
             ]
         self.buffers = self._buffers[len(rows)]
-        self.gates = []
+        self.gates, layers = [], self.network.as_applied(layers)
         self.input.forward(layers[0], self.buffers[0][0][:-1])
         for layer, ((below, _), (above, _)) in zip(layers[1:], pairwise(self.buffers)):
             units = below[:-1]
@@ -164,6 +171,7 @@ class Passes:
     def backward(self, layers: list[Array], slopes: Array, gradients: list[Array]) -> None:
         """Write the gradient of the last forward pass, from its gradient in the outputs."""
         slopes = slopes.T.astype(layers[0].dtype, copy=False)
+        layers = self.network.as_applied(layers)
         for i in range(len(layers) - 1, 0, -1):
             activations, below = self.buffers[i - 1]
             multiply_in_pieces(activations, slopes.T, gradients[i])
@@ -173,3 +181,4 @@ class Passes:
             slopes = below
             slopes *= self.gates[i - 1]
         self.input.backward(slopes, gradients[0])
+        self.network.gather_gradients(gradients)

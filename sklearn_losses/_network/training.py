@@ -25,6 +25,7 @@ from .full_batch import NetworkShard
 from .input_scale import input_scaler, nonzero_weights, without_leverage
 from .lbfgs import minimise
 from .model import Network, Passes
+from .ordered import for_task
 from .tuning import TunedDescent
 
 TOL = 1e-2
@@ -132,6 +133,7 @@ def _train_on_all_rows(
 ) -> Trained:
     data, rng = task.data, np.random.default_rng(task.seed)
     network = build_network(settings, scaler, task.n_outputs, data.dtype, min(BATCH, data.shape[0]))
+    network = for_task(network, task)
     start = _first_parameters(task, network, rng)
     shards = data.attach(partial(NetworkShard, task.calculus, network))
     evaluate = shards.summing(NetworkShard.evaluate)
@@ -148,7 +150,7 @@ def _train_on_batches(
     size = min(settings.batch_size or BATCH, len(rows))
     batches = TargetBatches(data, rows, weights, task.calculus, size)
     dtype = np.dtype(np.float32) if _float32_serves(task, settings, scaler) else data.dtype
-    network = build_network(settings, scaler, task.n_outputs, dtype, size)
+    network = for_task(build_network(settings, scaler, task.n_outputs, dtype, size), task)
     rng = np.random.default_rng(task.seed)
     start = _first_parameters(task, network, rng)
     rate = min(0.01, 0.1 / math.sqrt(max(network.sizes[:-1])))

@@ -93,6 +93,8 @@ class WholeFold(Fold):
             reader.tol = None
         with np.errstate(all="ignore"):
             task, targets, _ = reader._read_task(self.X, self.y, **self.params)
+            if task.ordered:
+                raise NotServedError("cv='loo' cannot serve an ordinal loss. Use cv=5.")
             if not has_path(task):
                 raise NotServedError(
                     f"cv='loo' cannot serve loss {reader.loss!r} here: it needs a convex loss and, "

@@ -15,6 +15,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from ..linear import LinearLossClassifier
+from .unseen_classes import WithClasses
 from .wrappers import Params, reach_model, tail_of, with_offset
 
 Scorer = Callable[..., Any]
@@ -174,13 +175,19 @@ class Metric:
         except ValueError:
             if not (is_classifier(estimator) and np.ndim(y) == 1 and takes_weights(self.scorer)):
                 raise
-            if not len(absent := np.setdiff1d(estimator.classes_, y)):
+            absent, unseen = (
+                np.setdiff1d(estimator.classes_, y),
+                np.setdiff1d(y, estimator.classes_),
+            )
+            if not (len(absent) or len(unseen)):
                 raise
         # Metrics of probabilities, such as log loss, count the classes in y. A row of no weight
         # for each class that these rows lack tells them of it, and adds nothing to the score.
         weights = np.append(self.params.get("sample_weight", np.ones(len(y))), [0] * len(absent))
-        rows = np.append(np.arange(len(y)), [0] * len(absent))
+        rows = np.append(np.arange(len(y)), np.zeros(len(absent), int))
         offset = np.asarray(self.offset)[rows] if np.ndim(self.offset) else self.offset
         estimator, X = with_offset(estimator, offset), _safe_indexing(X, rows)
+        if len(unseen) and self.method in ("predict_proba", "decision_function"):
+            estimator = WithClasses(estimator, y)
         params = self.params | {"sample_weight": weights}
         return self.scorer(estimator, X, np.append(y, absent), **params)

@@ -11,6 +11,7 @@ from .._data.matrix import as_matrix, row_blocks
 from .._typing import Array
 from ..losses.ranking import unit_rows
 from .layers import ACTIVATIONS, Layers
+from .ordering import class_probabilities
 
 LEAST_MULTIPLIER = 1e-3
 
@@ -23,6 +24,7 @@ class Link(Enum):
     UNIT_LENGTH = "each row's scores, scaled to length 1"
     SOFTMAX = "a distribution over the classes; a single score is the second class's log-odds"
     SIGMOID = "a probability for each label"
+    CUMULATIVE = "a distribution over ordered classes, from the log-odds of passing each threshold"
 
 
 class Calibration(NamedTuple):
@@ -47,6 +49,12 @@ class Predictor(NamedTuple):
     # calibration would make another outcome likelier, the two are then made equally likely but for
     # LEAST_MULTIPLIER times the difference in their scores.
     agrees: Array | bool = True
+    ranks: Array | None = None  # of ordered classes, whose scores are margins as in `ordering.py`
+
+    @property
+    def n_offsets(self) -> int:
+        """The columns of an offset. Thresholds share one score."""
+        return len(self.layers[-1][0]) if self.ranks is None else 1
 
     def calibration_stages(self) -> tuple[Calibration | None, Calibration]:
         """The calibration of the outputs that need not agree with `predict`, if there are any, and
@@ -111,6 +119,8 @@ class Predictor(NamedTuple):
             return np.exp(scores)
         if self.link is Link.UNIT_LENGTH:
             return unit_rows(scores)[0]
+        if self.ranks is not None:
+            return class_probabilities(self.ranks, self._cumulative_log_odds(scores))
         free, held = self.calibration_stages()
         if free is not None:
             scores = scores if overwrite else scores.copy(order="F")
@@ -122,6 +132,14 @@ class Predictor(NamedTuple):
         if self.link is Link.SIGMOID:
             return np.where(scores > 0, upper, lower)
         return np.where((scores.T > 0) == [[False], [True]], upper.T, lower.T).T
+
+    def _cumulative_log_odds(self, margins: Array) -> Array:
+        """The median class is that of `predict` if each has the sign of its margin."""
+        multiplier, offset = (np.asarray(part, margins.dtype) for part in self.calibration)
+        log_odds, least = margins * multiplier + offset, margins * LEAST_MULTIPLIER
+        if not np.all(self.agrees):
+            return log_odds
+        return np.where(margins > 0, np.maximum(log_odds, least), np.minimum(log_odds, least))
 
 
 def least_log_odds(info: np.finfo) -> float:

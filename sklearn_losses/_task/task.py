@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -74,6 +74,8 @@ class Task:
     seed: int
     start: WarmStart | None
     stream: Stream | None  # under `partial_fit`, as it was before this batch
+    # Whether the outputs are one score less each of some rising thresholds, and so share weights.
+    ordered: bool = field(default=False, kw_only=True)
 
 
 def normalised(samples: Samples, total: float) -> Samples:

@@ -15,6 +15,7 @@ from .bounded import GeneralizedCrossEntropy, Ramp, Sigmoid
 from .deviance import Gamma, Poisson, Tweedie
 from .margin import Exponential, Focal, Hinge, Logistic, ModifiedHuber, SquaredHinge, ZeroOne
 from .multiclass import CrossEntropy, KLDivergence, MulticlassHinge
+from .ordinal import Ordinal
 from .ranking import Circle, Contrastive, ProxyCircle, RankingLoss, Triplet
 from .residual import (
     AbsoluteError,
@@ -51,6 +52,7 @@ __all__ = [
     "ModifiedHuber",
     "MulticlassHinge",
     "MulticlassLoss",
+    "Ordinal",
     "PointwiseFunction",
     "PointwiseLoss",
     "Poisson",

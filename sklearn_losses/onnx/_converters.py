@@ -25,6 +25,7 @@ from ..search import LossSearchCV
 from . import _ensembles
 from ._graph import REAL_TYPES, Graph, Tensor
 from ._inputs import declare_offset, features, named_apart, precision
+from ._ordering import class_scores
 from ._parsers import parse
 from ._predictor import forward, n_scores, response
 
@@ -82,7 +83,7 @@ def _scores(
     X = graph("Concat", *(graph.cast(variable.full_name, dtype) for variable in inputs), axis=1)
     scores = graph.cast(forward(graph, predictor, X), precision(inputs))
     if model._fitted_with_offset:
-        offset = declare_offset(scope, _real_matrix(operator, n_scores(predictor)))
+        offset = declare_offset(scope, _real_matrix(operator, predictor.n_offsets))
         scores = graph("Add", scores, offset.full_name)
     return Graph(scope, container, precision(inputs)), scores
 
@@ -166,7 +167,10 @@ def _convert_classifier(
 ) -> None:
     graph, scores = _scores(scope, operator, container)
     predictor = operator.raw_operator._predictor()
-    decisions = _store_labels(graph, operator, scores, n_scores(predictor))
+    if (ranks := predictor.ranks) is None:
+        decisions = _store_labels(graph, operator, scores, n_scores(predictor))
+    else:
+        decisions = _store_labels(graph, operator, class_scores(graph, ranks, scores), len(ranks))
     if _options(scope, operator.raw_operator)["raw_scores"]:
         _store_values(graph, operator, decisions)
     else:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._task.predictor import LEAST_MULTIPLIER, Calibration, Link, Predictor, least_log_odds
 from ._graph import Graph, Tensor
+from ._ordering import class_probabilities
 
 ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "identity": "Identity"}
 
@@ -32,6 +33,9 @@ def response(graph: Graph, predictor: Predictor, scores: Tensor) -> Tensor:
         return graph("Exp", scores)
     if predictor.link is Link.UNIT_LENGTH:
         return _unit_rows(graph, scores)
+    if predictor.ranks is not None:
+        log_odds = _cumulative_log_odds(graph, predictor, scores)
+        return class_probabilities(graph, predictor.ranks, log_odds)
     free, held = predictor.calibration_stages()
     if free is not None:
         multiplier, offset = (np.asarray(part, float) for part in free)
@@ -44,6 +48,15 @@ def response(graph: Graph, predictor: Predictor, scores: Tensor) -> Tensor:
     if predictor.link is Link.SIGMOID:
         return chance
     return graph("Concat", graph("Where", positive, lower, upper), chance, axis=1)
+
+
+def _cumulative_log_odds(graph: Graph, predictor: Predictor, margins: Tensor) -> Tensor:
+    multiplier, offset = (np.asarray(part, float) for part in predictor.calibration)
+    log_odds = graph("Add", graph("Mul", margins, multiplier), offset)
+    if not np.all(predictor.agrees):
+        return log_odds
+    least, above = graph("Mul", margins, LEAST_MULTIPLIER), graph("Greater", margins, 0.0)
+    return graph("Where", above, graph("Max", log_odds, least), graph("Min", log_odds, least))
 
 
 def _unit_rows(graph: Graph, points: Tensor) -> Tensor:

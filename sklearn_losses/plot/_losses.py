@@ -17,6 +17,7 @@ from ..losses import (
     MarginFunction,
     MarginLoss,
     MulticlassLoss,
+    Ordinal,
     PointwiseFunction,
     ResidualFunction,
     ResidualLoss,
@@ -201,6 +202,7 @@ def _curves(
 ) -> dict[str, Array]:
     """The loss at these residuals from `y`, or margins, by name: one curve for each of its levels,
     and for each class that it treats in its own way."""
+    loss = loss.two_class_loss if isinstance(loss, Ordinal) else loss
     if callable(loss) and not isinstance(loss, Loss | type):
         of_one = ResidualFunction if residual else MarginFunction
         loss = (PointwiseFunction if takes_y_and_score(loss) else of_one)(loss)
@@ -233,6 +235,10 @@ def _curve(loss: Any, points: Array, residual: bool) -> Array:
 
 
 def _margins(model: Any, scores: Array, y: Array) -> Array:
+    if isinstance(model.loss_, Ordinal):
+        above = model._predictor().ranks[class_indices(model.classes_, y), None]
+        margins = scores - model.thresholds_
+        return np.where(np.arange(margins.shape[1]) < above, margins, -margins)
     if model.multilabel_:
         return np.where(y > 0, scores, -scores)
     index = y.argmax(axis=1) if y.ndim == 2 else class_indices(model.classes_, y)

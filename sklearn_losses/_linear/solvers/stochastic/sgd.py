@@ -18,7 +18,8 @@ from ...certificate import Tolerance
 from ...objective import Objective
 from ...problem import Problem, standardising
 from ...shard import LinearShard
-from .rows import OutputBlock, RowLoop
+from .rows import OutputBlock
+from .stacked_rows import row_loop
 
 # The best first rate, measured on tables and text, is near RATE / (slope * sqrt(length * rows)).
 RATE = 3.0
@@ -62,7 +63,7 @@ class ProximalSGD:
         else:
             self.rate *= STREAM_SHARE
         about = problem.samples, problem.calculus, problem.n_outputs, model, n
-        self.loop = RowLoop(*about, problem.elastic_net)
+        self.loop = row_loop(*about, problem.elastic_net)
         self.blocks = self.loop.output_blocks(problem.penalty.within_bounds(start), visits.seed)
 
     def _params(self) -> Array:
