@@ -82,7 +82,9 @@ def with_target_transforms(estimator: Any, model: Any) -> Any:
 def names_of(param: str, estimator: Any, method: str) -> set[str]:
     """The names that a parameter may have on its way to this method of the model. Under metadata
     routing, the model can request it under an alias."""
-    alias = getattr(get_routing_for_object(find_model(estimator)[0]), method).requests.get(param)
+    # The model's own requests: from scikit-learn 1.10, it also routes to its callbacks.
+    requests = BaseEstimator.get_metadata_routing(find_model(estimator)[0])
+    alias = getattr(requests, method).requests.get(param)
     return {param, alias} if isinstance(alias, str) else {param}
 
 

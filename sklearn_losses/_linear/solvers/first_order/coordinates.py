@@ -34,8 +34,10 @@ class CoordinateDescent(ProximalSolver):
         self.work, self.spent = Work.of(self.problem, self.problem.data.shape[0]), 0.0
 
     def step(self, goal: Array) -> bool:
-        before = self.objective.values
+        objective = self.objective
+        before, start, slopes = objective.values, objective.x, objective.kkt_violation()
         self._move_to(self._model_minimum())
+        self.foreseen_gain = np.abs(self.problem.dot(slopes, objective.x - start))
         self.spent += PASSES_PER_STEP * self.work.iteration
         self.decrement = np.abs(before - self.values)
         self.expected_gap = self.plain_gap = self.objective.plain_gap()
@@ -46,6 +48,11 @@ class CoordinateDescent(ProximalSolver):
     @property
     def inner_work(self) -> float:
         return self.spent + super().inner_work
+
+    @property
+    def excess(self) -> Array:
+        """From the slopes: near the optimum, a difference of two objectives is rounding."""
+        return self.foreseen_gain
 
     def _certifying_columns(self) -> Array | None:
         """The columns that have a weight, once the work so far has paid for their Hessian."""
