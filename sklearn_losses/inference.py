@@ -195,8 +195,7 @@ def _errors(
         request = errors.Request(robust, n_groups, task.weight, model.dual_gap_)
         fits = fits_of(task, observations)
         reported = [reported_by(fit, model, *names) for fit in fits]
-        pairs = zip(fits, reported)
-        return reported, [errors.Errors(f, r.from_params, r.columns, request) for f, r in pairs]
+        return reported, [errors.Errors(*pair, request) for pair in zip(fits, reported)]
 
     reported, blocks = run_held(compute)
     for note, message in WARNINGS.items():

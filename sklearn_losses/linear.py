@@ -41,7 +41,6 @@ class _Linear(SupervisedEstimator):
     penalty_factor: Any
     lower_bounds: Any
     upper_bounds: Any
-    n_features_in_: int
     coef_: Array
     intercept_: Any
     dual_gap_: float | None
@@ -51,11 +50,12 @@ class _Linear(SupervisedEstimator):
 
     def _linear_task(self, task: Task, alpha: Array | float) -> LinearTask:
         l2, l1 = task.units.penalties(alpha, self.l1_ratio)
+        factors = read_factors(self.penalty_factor, self.n_features_in_, self._names)
         return LinearTask(
             **vars(task),
             l2=l2,
             l1=l1,
-            factors=read_factors(self.penalty_factor, self.n_features_in_, self._names),
+            factors=self._of_inputs(factors),
             bounds=self._bounds(),
             fit_intercept=self.fit_intercept,
             solver=self.solver,
@@ -75,16 +75,19 @@ class _Linear(SupervisedEstimator):
         return proof + super()._advice(status) + other_solver
 
     def _bounds(self) -> tuple[Array, Array] | None:
-        return read_bounds(self.lower_bounds, self.upper_bounds, self.n_features_in_, self._names)
+        ends = read_bounds(self.lower_bounds, self.upper_bounds, self.n_features_in_, self._names)
+        return ends and (self._of_inputs(ends[0]), self._of_inputs(ends[1]))
 
     def _layers(self) -> Layers:
-        coef, intercept = self.coef_, self.intercept_
+        coef, intercept = self._of_inputs(self.coef_), self.intercept_
         return [(coef, intercept) if coef.ndim == 2 else (coef[None], np.array([intercept]))]
 
     def _layer_attributes(self, layers: Layers, vector: bool) -> Attributes:
         ((coef, intercept),) = layers
         if bounds := self._bounds():
             coef = exactly_within(coef, *bounds)
+        if self._offset_position is not None:
+            coef = np.insert(coef, self._offset_position, 1, axis=1)
         if vector:
             return {"coef_": coef[0], "intercept_": intercept[0]}
         return {"coef_": coef, "intercept_": intercept}
@@ -108,7 +111,8 @@ class LinearLossClassifier(Classifier, _Linear):
         The share of the penalty that is L1, which gives exact zeros.
     penalty_factor : float, array-like of shape (n_features,) or dict, default=None
         Multiplies each column's penalty; 0 leaves a column unpenalised. A dict gives some columns,
-        by name or position. `None`, like a column that is left out, is 1.
+        by name or position, or all of a category's by its name. `None`, like a column that is
+        left out, is 1.
     lower_bounds, upper_bounds : float, array-like of shape (n_features,) or dict, default=None
         The least and the greatest weight of each column, for every output, in the units of `coef_`.
         They hold exactly. `None`, like a column that a dict leaves out, has no bound.
@@ -116,6 +120,9 @@ class LinearLossClassifier(Classifier, _Linear):
         Whether to fit an intercept. It is never penalised. An ordinal loss always has thresholds.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the weight of each class's rows. With several labels, "balanced" balances each.
+    offset_column : str or int, default=None
+        The name or position of a column of X that is added to every score, such as the logarithm of
+        an exposure. Its weight is exactly 1.
     solver : {"auto", "lbfgs", "newton", "interior-point", "cd", "sdca", "sgd"}, default="auto"
         "auto" chooses by the loss, the penalty and the size of X, and goes on under another solver
         if one stalls. Small tables get "newton", or "interior-point" for a loss with a kink. Large
@@ -208,6 +215,7 @@ class LinearLossClassifier(Classifier, _Linear):
         upper_bounds: Any = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
+        offset_column: str | int | None = None,
         solver: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
@@ -227,6 +235,7 @@ class LinearLossClassifier(Classifier, _Linear):
         self.upper_bounds = upper_bounds
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
+        self.offset_column = offset_column
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
@@ -266,13 +275,15 @@ class LinearLossClassifier(Classifier, _Linear):
             task = columns.narrow_task(task)
             predictor = predictor._replace(layers=columns.narrow_layers(predictor.layers))
         # A model that stopped early is not at an optimum, which left-out scores would assume.
-        if not (self.early_stopping or targets.attributes["_fitted_with_offset"]):
+        offset = targets.attributes["_fitted_with_offset"] or self._offset_position is not None
+        if not (self.early_stopping or offset):
             fit = LinearFit.of(linear, predictor.layers[0][0], duals)
         return calibrate(task, predictor, fit, targets.class_weights)
 
     def _warn_if_constant(self, task: Task, trained: Trained) -> None:
         linear = self._linear_task(task, self._alpha(task))
-        warn_if_constant(linear, trained, self.loss_, self.classes_, self._fitted_with_offset)
+        offset = self._fitted_with_offset or self._offset_position is not None
+        warn_if_constant(linear, trained, self.loss_, self.classes_, offset)
 
 
 class LinearLossRegressor(Regressor, _Linear):
@@ -294,12 +305,16 @@ class LinearLossRegressor(Regressor, _Linear):
         The share of the penalty that is L1, which gives exact zeros.
     penalty_factor : float, array-like of shape (n_features,) or dict, default=None
         Multiplies each column's penalty; 0 leaves a column unpenalised. A dict gives some columns,
-        by name or position. `None`, like a column that is left out, is 1.
+        by name or position, or all of a category's by its name. `None`, like a column that is
+        left out, is 1.
     lower_bounds, upper_bounds : float, array-like of shape (n_features,) or dict, default=None
         The least and the greatest weight of each column, for every output, in the units of `coef_`.
         They hold exactly. `None`, like a column that a dict leaves out, has no bound.
     fit_intercept : bool, default=True
         Whether to fit an intercept. It is never penalised.
+    offset_column : str or int, default=None
+        The name or position of a column of X that is added to every score, such as the logarithm of
+        an exposure. Its weight is exactly 1.
     solver : {"auto", "lbfgs", "newton", "interior-point", "cd", "sdca", "sgd"}, default="auto"
         "auto" chooses by the loss, the penalty and the size of X, and goes on under another solver
         if one stalls. Small tables get "newton", or "interior-point" for a loss with a kink. Large
@@ -380,6 +395,7 @@ class LinearLossRegressor(Regressor, _Linear):
         lower_bounds: Any = None,
         upper_bounds: Any = None,
         fit_intercept: bool = True,
+        offset_column: str | int | None = None,
         solver: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
@@ -398,6 +414,7 @@ class LinearLossRegressor(Regressor, _Linear):
         self.lower_bounds = lower_bounds
         self.upper_bounds = upper_bounds
         self.fit_intercept = fit_intercept
+        self.offset_column = offset_column
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter

@@ -11,7 +11,9 @@ from ._estimators.base import Attributes
 from ._estimators.classifier import Classifier
 from ._estimators.regressor import Regressor
 from ._estimators.supervised import SupervisedEstimator
+from ._input.offsets import split_off
 from ._network.training import default_alpha, train_network
+from ._task.evaluation import Predict
 from ._task.layers import ACTIVATIONS, Layers
 from ._task.predictor import Predictor
 from ._task.task import Monitor, Task, Trained
@@ -56,7 +58,13 @@ class _MLP(SupervisedEstimator):
                 "This network has no hidden layer. Fit it with hidden_layer_sizes=(100,), say."
             )
         finish = partial(_activated, self.activation_)
-        return self._apply(Predictor(hidden, self.activation_), X, finish)
+        units = self._on_block(Predictor(hidden, self.activation_), finish)
+        return self._map_rows(partial(_without_offset, units, self._offset_position), X)
+
+
+def _without_offset(units: Predict, position: int | None, X: Any, offset: None = None) -> Array:
+    """An offset belongs to the scores, and has no part in the hidden units."""
+    return units(X if position is None else split_off(X, position)[0])
 
 
 def _activated(activation: str, units: Array) -> Array:
@@ -88,6 +96,9 @@ class MLPLossClassifier(Classifier, _MLP):
         The probability that a hidden unit is left out of a row's step, under "sgd" or "adam".
     class_weight : dict, "balanced" or None, default=None
         Multiplies the weight of each class's rows. With several labels, "balanced" balances each.
+    offset_column : str or int, default=None
+        The name or position of a column of X that is added to every score, such as the logarithm of
+        an exposure. It is no input of the network.
     solver : {"auto", "lbfgs", "sgd", "adam"}, default="auto"
         "auto" is Adam, or L-BFGS on a Dask collection. "sgd" has Nesterov momentum.
     tol : float, default=None
@@ -170,6 +181,7 @@ class MLPLossClassifier(Classifier, _MLP):
         batch_size: int | str = "auto",
         dropout: float = 0.0,
         class_weight: Any = None,
+        offset_column: str | int | None = None,
         solver: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
@@ -188,6 +200,7 @@ class MLPLossClassifier(Classifier, _MLP):
         self.batch_size = batch_size
         self.dropout = dropout
         self.class_weight = class_weight
+        self.offset_column = offset_column
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
@@ -222,6 +235,9 @@ class MLPLossRegressor(Regressor, _MLP):
         The most rows in a step of "sgd" or "adam". "auto" is 200.
     dropout : float, default=0.0
         The probability that a hidden unit is left out of a row's step, under "sgd" or "adam".
+    offset_column : str or int, default=None
+        The name or position of a column of X that is added to every score, such as the logarithm of
+        an exposure. It is no input of the network.
     solver : {"auto", "lbfgs", "sgd", "adam"}, default="auto"
         "auto" is Adam, or L-BFGS on a Dask collection. "sgd" has Nesterov momentum.
     tol : float, default=None
@@ -295,6 +311,7 @@ class MLPLossRegressor(Regressor, _MLP):
         activation: str = "relu",
         batch_size: int | str = "auto",
         dropout: float = 0.0,
+        offset_column: str | int | None = None,
         solver: str = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
@@ -312,6 +329,7 @@ class MLPLossRegressor(Regressor, _MLP):
         self.activation = activation
         self.batch_size = batch_size
         self.dropout = dropout
+        self.offset_column = offset_column
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._input.features import is_dask, read_columns, refuse_values
-from .._input.offsets import for_outputs, read_offset
+from .._input.offsets import for_outputs, predict_with_column, read_offset
 from .._optimize.result import Status
 from .._runtime import ignoring_float_errors
 from .._task.evaluation import Predict, Validator
@@ -90,7 +90,8 @@ class LossEstimator(CallbackSupportMixin, Versioned):
     loss_curve_: list[float]
     activation_ = "identity"
     _stream: Stream | None = None  # what a warm start or `partial_fit` goes on from
-    _fitted_with_offset = False
+    _fitted_with_offset = False  # that was passed as an argument
+    _offset_position: int | None = None  # of `offset_column`, which is no input of the layers
     _default_offset: Any = None  # for a search, whose scorers pass none
 
     def _layers(self) -> Layers:
@@ -140,6 +141,20 @@ class LossEstimator(CallbackSupportMixin, Versioned):
     def _names(self) -> Array | None:
         return getattr(self, "feature_names_in_", None)
 
+    @property
+    def _input_names(self) -> Array | None:
+        """What messages call the first layer's inputs."""
+        if self._offset_position is None:
+            return self._names
+        places = np.arange(vars(self)["n_features_in_"]).astype(object)
+        return self._of_inputs(places if self._names is None else self._names)
+
+    def _of_inputs(self, values: Any) -> Any:
+        """From a value for each column of X, along the last axis, to one for each input."""
+        if self._offset_position is None or not np.ndim(values):
+            return values
+        return np.delete(values, self._offset_position, axis=-1)
+
     def _predictor(self) -> Predictor:
         """The fitted model as a function. It is made anew, to follow edits to the attributes."""
         self._require_fitted()
@@ -163,8 +178,8 @@ class LossEstimator(CallbackSupportMixin, Versioned):
     def _on_block(
         self, predictor: Predictor, finish: Callable[[Array], Array] | None = None
     ) -> Predict:
-        """`finish` of the scores, as a function of rows whose columns have been checked."""
-        return functools.partial(_predict, predictor, finish, self._names)
+        """`finish` of the scores, as a function of checked rows of the layers' inputs."""
+        return functools.partial(_predict, predictor, finish, self._input_names)
 
     def _apply(
         self,
@@ -174,14 +189,18 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         offset: Any = None,
     ) -> Any:
         """`finish` of the scores of a user's X; lazily, block by block, for a Dask collection."""
-        offset = self._offset_or_refuse(offset)
+        offset, predict = self._offset_or_refuse(offset), self._on_block(predictor, finish)
+        if self._offset_position is not None:
+            predict = functools.partial(predict_with_column, predict, self._offset_position)
+        return self._map_rows(predict, X, offset)
+
+    def _map_rows(self, function: Predict, X: Any, offset: Any = None) -> Any:
         if is_dask(X):
             from .._input.cluster import map_rows
 
-            return map_rows(self, X, self._on_block(predictor, finish), offset)
+            return map_rows(self, X, function, offset)
         X = read_columns(self, X, reset=False)
-        offset = None if offset is None else read_offset(offset, X.shape[0])
-        return _predict(predictor, finish, self._names, X, offset)
+        return function(X, None if offset is None else read_offset(offset, X.shape[0]))
 
     def _offset_or_refuse(self, offset: Any) -> Any:
         offset = self._default_offset if offset is None else offset

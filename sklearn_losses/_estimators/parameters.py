@@ -65,6 +65,10 @@ RULES: dict[str, Rule] = {
     "n_components": _COUNT_OR_NONE,
     "n_iter_no_change": (lambda v: _integer(v) and v > 0, "an integer >= 1"),
     "normalize": _FLAG,
+    "offset_column": (
+        lambda v: v is None or isinstance(v, str) or _integer(v),
+        "None, or the name or position of a column of X",
+    ),
     "random_state": (
         lambda v: v is None or (_integer(v) and v >= 0) or isinstance(v, np.random.RandomState),
         "None, an integer >= 0 or a numpy RandomState",

@@ -103,6 +103,12 @@ def _add_class_order(estimator: BaseEstimator, state: State) -> None:
         state |= {"class_order_": None, "thresholds_": None}
 
 
+def _add_offset_column(estimator: BaseEstimator, state: State) -> None:
+    """A classifier or regressor of format 2 takes an offset only as an argument."""
+    if hasattr(estimator, "loss_samples"):
+        state["offset_column"] = None
+
+
 # For each format, the steps to the next. A step gets the blank estimator, which tells its class,
 # and changes the saved state in place. Every class's state passes through it, fitted or not.
 MIGRATIONS: dict[int, list[Callable[[BaseEstimator, State], None]]] = {
@@ -113,5 +119,5 @@ MIGRATIONS: dict[int, list[Callable[[BaseEstimator, State], None]]] = {
         _add_score_offset,
         _drop_class_numbers,
     ],
-    2: [_keep_agreement, _add_class_order],
+    2: [_keep_agreement, _add_offset_column, _add_class_order],
 }

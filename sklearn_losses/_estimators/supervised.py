@@ -13,9 +13,11 @@ from sklearn.utils import Tags
 from .._calculus.base import Calculus
 from .._data.samples import Dataset, Samples
 from .._data.wild import ColumnMoments
+from .._input.columns import read_position
 from .._input.datasets import checked_moments, read_dataset, read_samples
 from .._input.features import is_dask
 from .._input.labels import ClassWeights
+from .._input.offsets import with_column_as_offset
 from .._task import evaluation
 from .._task.convex_start import with_convex_start
 from .._task.layers import Layers
@@ -62,6 +64,8 @@ class SupervisedEstimator(LossEstimator):
 
     activation: str
     dropout: float
+    offset_column: str | int | None
+    n_features_in_: int
     _sorts_indices: ClassVar[bool] = True  # even those of a large sparse X, which is slow
     _lent_offsets: Sequence[tuple[Any, Any]] = ()  # by `Progress`, to a callback's copy
 
@@ -117,7 +121,7 @@ class SupervisedEstimator(LossEstimator):
         suffix: str = "",
         offset: Any = None,
     ) -> Dataset:
-        return read_dataset(
+        data = read_dataset(
             self,
             X,
             y,
@@ -127,6 +131,31 @@ class SupervisedEstimator(LossEstimator):
             suffix=suffix,
             offset=offset,
         )
+        return self._split_offset(data, reset)
+
+    def _split_offset(self, data: Dataset, reset: bool) -> Any:
+        """Move `offset_column` from X to the offset. With `reset`, first find where it is."""
+        if reset:
+            self._offset_position = self._find_offset_column()
+        position = self._offset_position
+        return data if position is None else with_column_as_offset(data, position)
+
+    def _find_offset_column(self) -> int | None:
+        if self.offset_column is None:
+            return None
+        width = self.n_features_in_
+        position = read_position(self.offset_column, "offset_column", width, self._names)
+        if width == 1:
+            raise ValueError("X has only 1 feature(s), its offset_column. It needs another.")
+        return position
+
+    def _require_same_offset_column(self) -> None:
+        if self._find_offset_column() != self._offset_position:
+            raise ValueError(
+                "Training cannot go on from the fitted model: its offset_column was "
+                f"{self._offset_position}, not {self.offset_column!r}. Call fit with "
+                "warm_start=False."
+            )
 
     @all_or_nothing
     def fit(
@@ -210,6 +239,7 @@ class SupervisedEstimator(LossEstimator):
             self._check_dask_parameters(X_val)
         resumed = self.warm_start and self.__sklearn_is_fitted__()
         data = self._read(X, y, sample_weight, reset=not resumed, offset=offset)
+        self._require_same_offset_column()
         if not data.total(Samples.weight):
             raise ValueError("All sample weights are zero; at least one must be positive.")
         targets = self._named(self._targets(data, resumed), y, y_val)
@@ -218,7 +248,7 @@ class SupervisedEstimator(LossEstimator):
         data, held_out = data.map(targets.encode), None
         if X_val is not None:
             held_out = self._read(X_val, y_val, sample_weight_val, suffix="_val", offset=offset_val)
-            checked_moments(held_out, self._names)
+            checked_moments(held_out, self._input_names)
             held_out = held_out.map(targets.encode)
         elif self.early_stopping:
             assert isinstance(data, Samples)
@@ -230,7 +260,7 @@ class SupervisedEstimator(LossEstimator):
         task = Task(
             data=data,
             weight=weight,
-            columns=checked_moments(data, self._names),
+            columns=checked_moments(data, self._input_names),
             calculus=targets.calculus,
             n_outputs=targets.n_outputs,
             units=targets.units,
@@ -263,11 +293,13 @@ class SupervisedEstimator(LossEstimator):
         batch = read_samples(
             self, X, y, sample_weight, reset=reset, ordered=self._sorts_indices, offset=offset
         )
+        batch = self._split_offset(batch, reset)
+        self._require_same_offset_column()
         before = self._stream or Stream(seed_of(self.random_state))
         targets = self._named(self._batch_targets(batch, before, classes), y)
         targets.attributes["_fitted_with_offset"] = offset is not None
         encoded = targets.encode(batch)
-        moments = checked_moments(encoded, self._names).typical
+        moments = checked_moments(encoded, self._input_names).typical
         if not moments.weight:
             self.__dict__.update(targets.attributes)  # the next call need not name the classes
             return self

@@ -26,9 +26,15 @@ from .likelihood import likelihood_of
 from .null_space import NullSpace, tolerance_of
 from .optimum import NEGLIGIBLE, refuse_separation, share_taken
 from .rows import BlockRows, Rows
+from .weights import Reported
 from .window import kink_window
 
-AT_BOUND, COLLINEAR, FEW_ROWS = "at a bound", "collinear", "too few rows"  # these have no error
+NO_ERROR = AT_BOUND, COLLINEAR, FEW_ROWS, OFFSET = (
+    "at a bound",
+    "collinear",
+    "too few rows",
+    "offset",
+)
 PENALISED, UNFINISHED = "moved by the penalty", "not converged"
 SMOOTH_WINDOW = 1e-3  # of a difference of slopes, which may be differences themselves
 NEAR_BOUND = 1e-6  # a standardised weight may be so far from its bound, once rounded to float32
@@ -42,7 +48,7 @@ class Request(NamedTuple):
 
 
 class Errors:
-    """Of the weights that the rows of `reported` make of the block's flattened parameters.
+    """Of one block's rows of the table.
 
     Attributes
     ----------
@@ -51,11 +57,12 @@ class Errors:
     freedom : the degrees of freedom of Student's t for these errors; infinity for the normal.
     """
 
-    def __init__(self, fit: Fit, reported: Array, names: Sequence[str], request: Request) -> None:
-        self.fit, self.names, self.request = fit, np.array(names, object), request
-        penalty, k = fit.problem.penalty, len(fit.params)
+    def __init__(self, fit: Fit, weights: Reported, request: Request) -> None:
+        self.fit, self.names, self.request = fit, np.array(weights.columns, object), request
+        reported, penalty, k = weights.from_params, fit.problem.penalty, len(fit.params)
         free = penalty.is_free(fit.params - NEAR_BOUND) & penalty.is_free(fit.params + NEAR_BOUND)
         self.notes = np.where(reported[:, ~free.ravel()].any(axis=1), AT_BOUND, "").astype(object)
+        self.notes[weights.is_offset] = OFFSET
         self.columns = np.append(np.flatnonzero(free[:, :-1].any(axis=0)), free.shape[1] - 1)
         self.free = free[:, self.columns].ravel()
         self.reported = reported.reshape(len(reported), k, -1)[..., self.columns]
@@ -81,7 +88,7 @@ class Errors:
         if not request.robust:
             self.covariance, self.freedom = self._from_likelihood()
         self._mark_penalised()
-        self.known = ~np.isin(self.notes, [AT_BOUND, COLLINEAR, FEW_ROWS])
+        self.known = ~np.isin(self.notes, NO_ERROR)
         self.covariance = np.where(np.outer(self.known, self.known), self.covariance, np.nan)
 
     def _mark(self, weights: Array, note: str) -> None:

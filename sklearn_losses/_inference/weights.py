@@ -19,6 +19,7 @@ class Reported(NamedTuple):
     columns: list[str]
     coef: Array
     from_params: Array  # their derivatives in the block's flattened parameters
+    is_offset: Array
     relative_to: Any  # the output whose weights have been subtracted, or None
 
 
@@ -27,6 +28,11 @@ def reported_by(fit: Fit, model: Any, outputs: list[Any], columns: list[str]) ->
     ((coef, intercept),) = model._layers()
     ((by_param, intercept_by_param),) = fit.problem.model.export(np.eye(fit.params.shape[1]))
     values, derivatives = coef[fit.outputs].astype(float), by_param.T
+    if (position := model._offset_position) is not None:
+        values, derivatives = (
+            np.insert(values, position, 1, 1),
+            np.insert(derivatives, position, 0, 0),
+        )
     if model.fit_intercept:
         values = np.column_stack([values, intercept[fit.outputs]])
         derivatives = np.vstack([derivatives, intercept_by_param])
@@ -39,6 +45,7 @@ def reported_by(fit: Fit, model: Any, outputs: list[Any], columns: list[str]) ->
         columns=columns * len(outputs),
         coef=(contrasts @ values).ravel(),
         from_params=np.kron(contrasts * fit.unit, derivatives),
+        is_offset=np.tile([j == position for j in range(len(columns))], len(outputs)),
         relative_to=first,
     )
 

@@ -1,4 +1,4 @@
-"""Parameters that have a value for each column of X: penalty factors and bounds."""
+"""Parameters that name columns of X: penalty factors, bounds and the offset's column."""
 
 from __future__ import annotations
 
@@ -55,9 +55,11 @@ def _per_column(
     places: Any = slice(None)
     entries = given
     if isinstance(given, Mapping) or hasattr(given, "items"):
-        index = {} if names is None else {name: j for j, name in enumerate(names.tolist())}
-        places = [_place(key, parameter, n_columns, index) for key, _ in given.items()]
-        entries = [value for _, value in given.items()]
+        index = _index(names)
+        found = [(_places(key, parameter, n_columns, index), value) for key, value in given.items()]
+        found.sort(key=lambda pair: -len(pair[0]))  # a key for fewer columns overrides one for more
+        by_place = {j: value for own, value in found for j in own}
+        places, entries = list(by_place), list(by_place.values())
     try:
         numbers = np.asarray(entries, dtype=float)
     except (TypeError, ValueError):
@@ -79,11 +81,37 @@ def _per_column(
     return values
 
 
-def _place(key: Any, parameter: str, n_columns: int, index: dict[str, int]) -> int:
+def read_position(key: Any, parameter: str, n_columns: int, names: Array | None) -> int:
+    """Of the one column that has this name or position, which may count from the end."""
+    if isinstance(key, Integral) and -n_columns <= int(key) < 0:
+        key = n_columns + int(key)
+    first, *others = _places(key, parameter, n_columns, _index(names), levels=False)
+    if others and names is not None:
+        raise ValueError(
+            f"{parameter}={key!r} could be any of {names[[first, *others]].tolist()}. Name one."
+        )
+    return first
+
+
+def _index(names: Array | None) -> dict[str, int]:
+    return {} if names is None else {name: j for j, name in enumerate(names.tolist())}
+
+
+def _places(
+    key: Any, parameter: str, n_columns: int, index: dict[str, int], levels: bool = True
+) -> list[int]:
+    """The column of that name or position. Failing that, those that an encoder has made of it:
+    `ColumnTransformer` calls them step__key, and `OneHotEncoder` calls the `levels` key_level."""
     if key in index:
-        return index[key]
+        return [index[key]]
     if isinstance(key, Integral) and 0 <= int(key) < n_columns:
-        return int(key)
+        return [int(key)]
+    if isinstance(key, str) and key:
+        found = [j for name, j in index.items() if name.endswith(f"__{key}")]
+        if levels and not found:
+            found = [j for name, j in index.items() if f"__{key}_" in f"__{name}"]
+        if found:
+            return found
     known = f"Its columns are {list(index)[:20]}{' and more' * (len(index) > 20)}."
     if not index:
         known = (

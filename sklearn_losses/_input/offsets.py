@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .._data.matrix import as_matrix
+from .._data.samples import Dataset, Samples
 from .._typing import Array
 
 
@@ -40,6 +44,37 @@ def for_outputs(offset: Array, n_outputs: int, competing: bool = False) -> Array
         shared = "" if competing or n_outputs == 1 else ", or one for all"
         raise ValueError(
             f"offset needs a column for each of the model's {n_outputs} scores{shared}; it has "
-            f"{width}."
+            f"{width}." + " An offset_column, being one, cannot serve here." * competing
         )
     return np.asfortranarray(np.broadcast_to(offset, (len(offset), n_outputs)))
+
+
+def split_off(X: Any, position: int, offset: Array | None = None) -> tuple[Any, Array]:
+    """A copy of X without the column at this position, and that column plus any other offset."""
+    column = as_matrix(X).dense_cells(slice(None), np.array([position]))
+    column = read_offset(column, X.shape[0], "The offset_column of X")
+    if isinstance(X, np.ndarray):
+        others = np.concatenate([X[:, :position], X[:, position + 1 :]], axis=1)
+    else:
+        others = X[:, np.delete(np.arange(X.shape[1]), position)]
+    return others, column if offset is None else column + offset
+
+
+def with_column_as_offset(data: Dataset, position: int) -> Any:
+    """The data set in which that column has left X, to join the offset."""
+    split = data.map(_split_samples, position)
+    if isinstance(split, Samples):
+        return split
+    return replace(split, shape=(data.shape[0], data.shape[1] - 1))
+
+
+def _split_samples(samples: Samples, position: int) -> Samples:
+    X, offset = split_off(samples.matrix.X, position, samples.offset)
+    return Samples(as_matrix(X), samples.targets, samples.weights, offset)
+
+
+def predict_with_column(
+    predict: Callable[..., Array], position: int, X: Any, offset: Array | None = None
+) -> Array:
+    """`predict` of the other columns, with that one as an offset."""
+    return predict(*split_off(X, position, offset))

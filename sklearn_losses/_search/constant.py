@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +14,25 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from .._input.offsets import predict_with_column
 from .._typing import Array
 from .._warn import warn
 from ..linear import LinearLossClassifier, LinearLossRegressor
 from .folds import Split, length
 from .quiet import quiet
+from .ranges import ONE_STEP
 from .scoring import SINGLE, neg_loss
-from .wrappers import with_target_transforms
+from .wrappers import find_model, reach_model, with_target_transforms
 
 
 def constant_scores(estimator: Any, losses: list[Any], splits: Sequence[Split], name: str) -> Array:
     """The best constant model's score on each fold; NaN if the metric can score none."""
     best = np.full(len(splits), np.nan)
+    if getattr(find_model(estimator)[0], "offset_column", None) is not None:
+        offsets = _whole_offset(estimator, losses, splits[0])
+        if offsets is None:
+            return best
+        splits = [replace(split, offsets=offsets) for split in splits]
     for model in _constant_models(estimator, losses, splits[0], name):
         try:
             with quiet():  # of warnings, such as of a class never predicted
@@ -32,6 +42,20 @@ def constant_scores(estimator: Any, losses: list[Any], splits: Sequence[Split], 
         if np.isnan(best.mean()) or scores.mean() > best.mean():
             best = scores
     return best
+
+
+def _whole_offset(estimator: Any, losses: list[Any], split: Split) -> Array | None:
+    """Each row's `offset_column` as it reaches the model, plus any other offset: a model that
+    ignores X still has those. None if the estimator cannot be fitted."""
+    prefix = find_model(estimator)[1]
+    for loss in losses:
+        settings = {prefix + name: value for name, value in (ONE_STEP | {"loss": loss}).items()}
+        with suppress(Exception), quiet():  # the real fits have reported it
+            fitted = clone(estimator).set_params(**settings).fit(split.X, split.y, **split.params)
+            model, X, _ = reach_model(fitted, split.X)
+            split_columns = partial(predict_with_column, lambda _, offset: offset)
+            return model._map_rows(partial(split_columns, model._offset_position), X, split.offsets)
+    return None
 
 
 def _constant_models(estimator: Any, losses: list[Any], split: Split, name: str) -> list[Any]:

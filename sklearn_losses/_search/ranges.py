@@ -31,13 +31,13 @@ NETWORK_POWERS = range(2, -2, -1)
 SETTLED = 1e-4
 MOST_WIDENINGS = 8
 
-_ONE_STEP = {"solver": "auto", "max_iter": 1, "tol": 0, "early_stopping": False, "verbose": 0}
+ONE_STEP = {"solver": "auto", "max_iter": 1, "tol": 0, "early_stopping": False, "verbose": 0}
 
 
 def first_range(fold: Fold, loss: Any) -> list[float]:
     """One loss's falling alphas, from a fold's training rows; none if it cannot be fitted."""
     try:
-        tail = next(fold.fit(_ONE_STEP | {"loss": loss}, ["auto"]))
+        tail = next(fold.fit(ONE_STEP | {"loss": loss}, ["auto"]))
     except Exception:  # the real fits meet the same fault, and report it
         return []
     model = reach_model(tail)[0]
@@ -69,6 +69,8 @@ def _variances_by_decade(model: Any, X: Any, weights: Array) -> dict[int, Array]
     factors = read_factors(model.penalty_factor, X.shape[1], names) * np.ones(X.shape[1])
     # The scaler gives a scale of 1 to a column whose variance is only rounding.
     kept = (scaler.var_ > 0) & np.isclose(scaler.scale_**2, scaler.var_, atol=0) & (factors > 0)
+    if model._offset_position is not None:
+        kept[model._offset_position] = False
     variances, decades = scaler.var_[kept], np.rint(np.log10(factors[kept])).astype(int)
     return {int(each): variances[decades == each] for each in np.unique(decades)} or {0: np.ones(1)}
 

@@ -81,7 +81,13 @@ def _scores(
     dtype = predictor.layers[0][0].dtype if single else np.dtype(np.float64)
     graph = Graph(scope, container, dtype)
     X = graph("Concat", *(graph.cast(variable.full_name, dtype) for variable in inputs), axis=1)
-    scores = graph.cast(forward(graph, predictor, X), precision(inputs))
+    if (position := model._offset_position) is None:
+        scores = forward(graph, predictor, X)
+    else:
+        others = model._of_inputs(np.arange(model.n_features_in_, dtype=np.int64))
+        scores = forward(graph, predictor, graph("Gather", X, others, axis=1))
+        scores = graph("Add", scores, graph.column(X, position))
+    scores = graph.cast(scores, precision(inputs))
     if model._fitted_with_offset:
         offset = declare_offset(scope, _real_matrix(operator, predictor.n_offsets))
         scores = graph("Add", scores, offset.full_name)
