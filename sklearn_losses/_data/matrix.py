@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 import mmap
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -19,7 +18,7 @@ from .._arrays import clip
 from .._threads import bands, in_threads, threads_for
 from .._typing import Array
 from .moments import Moments
-from .products import STREAMED, blas_takes, copied_blocks
+from .products import STREAMED, blas_takes, copied_blocks, deviations
 
 BLOCK = 2**16  # elements that stay in a core's cache
 SPARSE_ENTRY = 20.0  # the work of reading an entry
@@ -57,12 +56,6 @@ class Dense:
         """One band of rows for each thread, for a pass that does more than a product does."""
         block_and_sums = 8 * (max(BLOCK, 16 * self.shape[1]) + 3 * self.shape[1])
         return bands(self.shape[0], 2 * STREAMED * self.stored, bytes_each=block_and_sums)
-
-    def _deviations(self, band: slice, origin: Array) -> Iterator[tuple[slice, Array]]:
-        """X - origin, in blocks of rows that the caller may overwrite."""
-        for rows, block in copied_blocks(self.X, band, cells=BLOCK):
-            block -= origin
-            yield rows, block
 
     def dot(self, weights: Array) -> Array:
         """X @ weights.T, for weights of shape (k, d)."""
@@ -105,10 +98,10 @@ class Dense:
 
         def sums(band: slice) -> Array:
             first, second = both = np.zeros((2, self.shape[1]))
-            for rows, block in self._deviations(band, origin):
-                first += weights[rows] @ block
+            for rows, block in deviations(self.X, band, origin, BLOCK):
+                first += weights[rows].dot(block)
                 block *= block
-                second += weights[rows] @ block
+                second += weights[rows].dot(block)
             return both
 
         first, second = np.add.reduce(in_threads(sums, self.bands()))
@@ -116,12 +109,12 @@ class Dense:
 
     def squared_norms(self, centre: Array, factor: Array) -> Array:
         """Each row's squared length after (x - centre) * factor."""
-        norms, factor = np.zeros(self.shape[0]), factor**2
+        norms, factor = np.empty(self.shape[0]), factor**2
 
         def add(band: slice) -> None:
-            for rows, block in self._deviations(band, centre):
+            for rows, block in deviations(self.X, band, centre, BLOCK):
                 block *= block
-                norms[rows] += block @ factor
+                np.dot(block, factor, out=norms[rows])
 
         in_threads(add, self.bands())
         return norms

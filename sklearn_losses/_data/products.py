@@ -6,7 +6,7 @@ BLAS takes a float64 array as it lies. Any other is converted a block at a time.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -32,6 +32,13 @@ def _block_rows(X: Array, cells: int) -> int:
     return max(cells // X.shape[1], 16)
 
 
+def _views(X: Array, band: slice, cells: int) -> Iterator[tuple[slice, Array]]:
+    """A band of rows in blocks of about so many `cells`."""
+    for start in range(band.start, band.stop, step := _block_rows(X, cells)):
+        rows = slice(start, min(start + step, band.stop))
+        yield rows, X[rows]
+
+
 def copied_blocks(
     X: Array, band: slice, dtype: DTypeLike = float, cells: int = CONVERTED_CELLS
 ) -> Iterator[tuple[slice, Array]]:
@@ -39,13 +46,20 @@ def copied_blocks(
 
     Each block overwrites the last: a new array would fault its pages in anew.
     """
-    step = _block_rows(X, cells)
-    buffer = np.empty_like(X[band][:step], dtype=dtype)
-    for start in range(band.start, band.stop, step):
-        rows = slice(start, min(start + step, band.stop))
-        block = buffer[: rows.stop - start]
-        block[...] = X[rows]
+    buffer = np.empty_like(X[band][: _block_rows(X, cells)], dtype=dtype)
+    for rows, view in _views(X, band, cells):
+        block = buffer[: len(view)]
+        block[...] = view
         yield rows, block
+
+
+def deviations(X: Array, band: slice, origin: Array, cells: int) -> Iterator[tuple[slice, Array]]:
+    """`copied_blocks` of X - origin, in float64."""
+    # NumPy would broadcast one row by a loop for each row, which is slow where they are short.
+    buffer, origins = (np.empty_like(X[band][: _block_rows(X, cells)], float) for _ in range(2))
+    origins[...] = origin
+    for rows, view in _views(X, band, cells):
+        yield rows, np.subtract(view, origins[: len(view)], out=buffer[: len(view)])
 
 
 def _float64_blocks(X: Array, band: slice) -> Iterable[tuple[slice, Array]]:
@@ -96,6 +110,29 @@ def combined_rows(shares: Array, X: Array) -> Array:
         return np.hstack(in_threads(lambda columns: _product(shares, X[:, columns]), cuts))
     first, *others = in_threads(total, _bands(X, len(shares), summed_rows=3 * len(shares)))
     return sum(others, first)
+
+
+def swept(
+    X: Array, weights: Array, most_rows: int, visit: Callable[[slice, Array], tuple[Array, Array]]
+) -> list[Array]:
+    """`combined_columns` and `combined_rows` from one reading of X.
+
+    From a block's rows and their weights @ X.T, `visit` returns some sums and the rows' shares.
+    The block is then still in the cache. Returns the sums, shares @ X and the shares, added up.
+    """
+    cells = min(CONVERTED_CELLS, most_rows * X.shape[1])
+
+    def total(band: slice) -> tuple[Array, Array, Array]:
+        sums, products, totals = np.zeros(1), np.zeros(weights.shape), np.zeros(len(weights))
+        for rows, block in (_views if _is_ready(X) else copied_blocks)(X, band, cells=cells):
+            own, shares = visit(rows, _product(weights, block.T))
+            sums = sums + own
+            products += _product(shares, block)
+            totals += shares.sum(axis=1)
+        return sums, products, totals
+
+    found = in_threads(total, _bands(X, len(weights), summed_rows=3 * len(weights)))
+    return [np.add.reduce(parts) for parts in zip(*found)]
 
 
 def multiply_in_pieces(left: Array, right: Array, out: Array) -> None:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from .facts import CHEAP_WITH_A_KINK, Facts
 from .problem import Problem
 from .run import Stage
+from .solvers.wrappers.corrected_sample import CorrectedSample
 from .solvers.wrappers.working_columns import WorkingColumns
 from .solvers.wrappers.working_rows import WorkingRows, would_suffice
 from .stages import refusal, second_order_stages, stage
@@ -74,6 +75,12 @@ def _working_rows(facts: Facts) -> list[Stage]:
         return []
     make = partial(WorkingRows, second_order_stages, facts.tol)
     return [Stage(facts.second_order[-1].name, make)]
+
+
+def _corrected_sample(facts: Facts) -> list[Stage]:
+    """It goes before any rule's own solvers, the first of which is its successor."""
+    make = partial(CorrectedSample, stage("lbfgs", facts.problem).make)
+    return [Stage("newton", make)] if facts.tall_and_smooth else []
 
 
 LBFGS = Step("L-BFGS", lambda f: [stage("lbfgs", f.problem)])
@@ -149,4 +156,4 @@ def plan(problem: Problem, solver: str, tol: float, seed: int, follows_start: bo
         return [stage(solver, problem, seed=seed)]
     facts = Facts(problem, tol, follows_start)
     rule = next(rule for rule in RULES if rule.applies(facts))
-    return [each for step in rule.steps for each in step.stages(facts)]
+    return _corrected_sample(facts) + [each for step in rule.steps for each in step.stages(facts)]

@@ -48,6 +48,10 @@ def duality_gap(problem: Problem, params: Array, duals: Duals) -> Certificate:
     duals = duals.feasible
     tangent = penalty_tangent(problem, params, duals)
     losses, counted, loss_gap = duals.shards.sum(_loss_gap, params, duals.balance, tangent.share)
+    if (others := duals.others) is not None:
+        losses, counted = losses + others.losses, counted + others.counted
+        # They touch their tangents only if no slope has had to shrink.
+        loss_gap = np.where((tangent.share == 1) & duals.sum_to_zero, loss_gap, np.inf)
     penalties = problem.by_block(problem.penalty.value(params))
     objective = losses + penalties
     # A loss of several scores is a difference of terms of order 1, and has their rounding.
@@ -113,12 +117,14 @@ class Tolerance:
         at_zero = np.abs(self.problem.shards().sum(_counted_at_zero))
         return np.minimum(FLOOR * np.where(at_zero > 0, at_zero, 1), HIGHEST_FLOOR)
 
+    def floored(self, sizes: Array) -> Array:
+        """The floor stands in where the rows are fitted all but exactly. It costs a pass, and most
+        fits need none."""
+        return np.maximum(sizes, self.floor) if min(sizes.tolist()) < HIGHEST_FLOOR else sizes
+
     def allowed(self, objective: Array) -> Array:
         """gap <= tol * (objective - gap), as the optimum may be that much below the objective."""
-        least = np.abs(objective) / (1 + self.tol)
-        if min(least.tolist()) < HIGHEST_FLOOR:  # the floor costs a pass, and most fits need none
-            least = np.maximum(least, self.floor)
-        return self.tol * least
+        return self.tol * self.floored(np.abs(objective) / (1 + self.tol))
 
     def met(self, certificate: Certificate) -> Array:
         return certificate.gap <= self.allowed(certificate.counted)

@@ -7,6 +7,7 @@ All products are in float64, whatever X holds: a proof needs the digits. X is ne
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -17,9 +18,18 @@ from .._typing import Array
 
 Rows = Array | slice  # indices, or ALL
 ALL = slice(None)
+# From some rows and their scores, which it may overwrite, to sums over them and their slopes.
+Visit = Callable[[slice, Array], tuple[Array, Array]]
+# A loss is evaluated on this many scores at a time. Its temporaries then stay in the cache, and are
+# small enough for the allocator to reuse, with no page faults.
+CACHED_SCORES = 2**14
 GRAM_CELLS = 2**17  # of a block of rows that goes into a Gram matrix: it stays in the cache
 GATHERED = 25.0  # the work of picking out a cell and scaling it
 LARGE_SIDE = 1024  # of a Gram matrix, of which each thread cannot have a copy
+
+
+def score_blocks(n_rows: int, n_outputs: int) -> list[slice]:
+    return row_blocks(n_rows, n_outputs, CACHED_SCORES, least=256)
 
 
 def gram_work(side: int) -> float:
@@ -58,6 +68,15 @@ class Design(ABC):
     @abstractmethod
     def backward(self, slopes: Array) -> Array:
         """The gradient in the weights, from that in the scores."""
+
+    def sweep(self, params: Array, visit: Visit) -> tuple[Array, Array]:
+        """`forward`, `visit` and `backward`: the total of the visits' sums, and the gradient.
+        Blocks of rows may be visited in several threads at once."""
+        scores, sums = self.forward(params), np.zeros(1)
+        for rows in score_blocks(*scores.shape):
+            own, scores[rows] = visit(rows, scores[rows])
+            sums = sums + own
+        return sums, self.backward(scores)
 
     def cells(self, rows: Rows, columns: Array | None = None) -> Array:
         """A dense array of shape (columns, rows). `columns` are sorted, and end in the constant."""

@@ -9,10 +9,10 @@ import scipy.sparse as sp
 
 from .._data.matrix import Matrix, Sparse
 from .._data.moments import Scaler
-from .._data.products import combined_columns, combined_rows
+from .._data.products import combined_columns, combined_rows, swept
 from .._data.stacked import Stacked
 from .._typing import Array
-from .design import ALL, GRAM_CELLS, Design, Rows
+from .design import ALL, GRAM_CELLS, Design, Rows, Visit, score_blocks
 from .stacked_design import StackedDesign
 
 STORED_CELLS = 2**19  # up to here, a standardised copy costs less than standardising on the way
@@ -69,12 +69,25 @@ class ImplicitDesign(Design):
         return scores
 
     def backward(self, slopes: Array) -> Array:
-        return self._standardised(self._raw_gradient(slopes), slopes, self.scaler.centre)
+        products = self._raw_gradient(slopes)
+        return self._standardised(products, slopes.sum(axis=0), self.scaler.centre)
 
-    def _standardised(self, products: Array, slopes: Array, centre: Array) -> Array:
-        gradient = np.zeros((slopes.shape[1], self.width))
+    def sweep(self, params: Array, visit: Visit) -> tuple[Array, Array]:
+        weights, intercept = self.scaler.to_raw(params[:, :-1], self.constant * params[:, -1])
+
+        def visit_raw(rows: slice, scores: Array) -> tuple[Array, Array]:
+            scores += intercept[:, None]
+            sums, slopes = visit(rows, scores.T)
+            return sums, slopes.T
+
+        most_rows = score_blocks(self.n_rows, len(params))[0].stop
+        sums, products, totals = swept(self.matrix.X, weights, most_rows, visit_raw)
+        return sums, self._standardised(products, totals, self.scaler.centre)
+
+    def _standardised(self, products: Array, totals: Array, centre: Array) -> Array:
+        """From slopes.T @ X and the `totals` of the slopes."""
+        gradient = np.zeros((len(totals), self.width))
         if self.constant:  # else there is no centre either
-            totals = slopes.sum(axis=0)
             products -= totals[:, None] * centre
             gradient[:, -1] = self.constant * totals
         np.multiply(products, self.scaler.factor, out=gradient[:, :-1])
@@ -89,6 +102,7 @@ class SparseDesign(ImplicitDesign):
     """
 
     matrix: Sparse
+    sweep = Design.sweep  # its products have threads of their own
 
     def __init__(self, matrix: Matrix, scaler: Scaler, constant: float) -> None:
         far = np.flatnonzero(np.abs(scaler.centre * scaler.factor) > FAR_CENTRE)
@@ -140,13 +154,14 @@ class SparseDesign(ImplicitDesign):
         squares = self._squares.transposed_dot(weights)
         if self.constant:
             squares -= 2 * centre * self.matrix.transposed_dot(weights)
-        return np.abs(self._standardised(squares * factor, weights, -(centre**2) * factor))
+        totals = weights.sum(axis=0)
+        return np.abs(self._standardised(squares * factor, totals, -(centre**2) * factor))
 
     def magnitudes(self, sizes: Array) -> Array:
         X = self.matrix.X
         absolute = Sparse(sp.csr_array((np.abs(X.data), X.indices, X.indptr), X.shape))
         products = absolute.transposed_dot(sizes)
-        return self._standardised(products, sizes, -np.abs(self.scaler.centre))
+        return self._standardised(products, sizes.sum(axis=0), -np.abs(self.scaler.centre))
 
 
 def make_design(matrix: Matrix, scaler: Scaler, constant: float) -> Design:

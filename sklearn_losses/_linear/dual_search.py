@@ -21,7 +21,7 @@ from .._data.samples import Shards
 from .._typing import Array
 from .certificate import Certificate, Tolerance, duality_gap, penalty_tangent
 from .conjugate_gradients import IterativeSystem
-from .duals import Duals
+from .duals import Duals, OtherRows
 from .newton_system import NewtonSystem
 from .problem import Problem
 from .shard import LinearShard
@@ -37,6 +37,7 @@ class Correction(NamedTuple):
     slopes: Array
     residual: Array
     values: Array  # the objective, roughly
+    others: OtherRows | None = None  # if the shards hold only a sample
 
 
 def certify(
@@ -58,7 +59,8 @@ def certify(
             excess = best.gap - tolerance.allowed(best.counted)
             if all_true(excess <= 0):
                 break
-            if all_true((excess <= 0) | (excess > _removable(params, duals, best.objective))):
+            removable = _removable(params, duals, best.objective)
+            if all_true((excess <= 0) | ((excess > removable) & (excess < np.inf))):
                 break
     if best is not None and judged:
         return best
@@ -69,9 +71,9 @@ def _corrected(
     problem: Problem, shards: Shards[LinearShard], correction: Correction
 ) -> Iterator[Duals]:
     """Ever better slopes, for as long as each step removes most of the residual that is left."""
-    system, slopes, residual, _ = correction
+    system, slopes, residual, _, others = correction
     step, size = -system.solve(residual), np.full(1, np.inf)
-    yield (duals := Duals.suggested(problem, shards, step))
+    yield (duals := Duals.suggested(problem, shards, step, others))
     for _ in range(CORRECTIONS - 1):
         slopes = problem.penalty.nearest_slopes(slopes + system.stiffness * step)
         residual = slopes + duals.correlations

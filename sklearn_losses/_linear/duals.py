@@ -7,8 +7,9 @@ lower bound has a tangent of slope zero. So the sum is made zero by shrinking gr
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,70 +24,102 @@ from .shard import LinearShard
 ROUNDING = 16 * EPSILON
 
 
+class OtherRows(NamedTuple):
+    """Weighted sums over rows that keep their own slopes u at the parameters being judged. Each
+    touches its tangent there, so they add nothing to the gap."""
+
+    losses: Array
+    counted: Array  # the part of them that `tol` refers to
+    sizes: Array  # of |u|
+    correlations: Array  # X' u
+
+
 @dataclass(frozen=True)
 class Duals:
     """The slopes that the shards hold as `state.duals`, each group of rows times its `balance`.
 
-    Shards hold one set at a time, so `suggested` and `corrected` replace any earlier one.
+    Shards hold one set at a time, so `suggested` and `corrected` replace any earlier one. If they
+    hold only a sample of the problem's rows, the `others` complete it. Those cannot be shrunk.
     """
 
     problem: Problem
     shards: Shards[LinearShard]
     balance: Array | None = None
+    others: OtherRows | None = None
 
     @classmethod
     def suggested(
-        cls, problem: Problem, shards: Shards[LinearShard], step: Array | None = None
+        cls,
+        problem: Problem,
+        shards: Shards[LinearShard],
+        step: Array | None = None,
+        others: OtherRows | None = None,
     ) -> Duals:
         """The solver's `state.slopes`, corrected by a step if there is one, moved into range."""
         shards.sum(_take_slopes, step)
-        return cls(problem, shards)
+        return cls(problem, shards, others=others)
 
     def corrected(self, step: Array) -> Duals:
         """u + curvature * (X @ step), moved into range."""
         self.shards.sum(_correct, step)
-        return Duals(self.problem, self.shards)
+        return replace(self, balance=None)
 
     @cached_property
     def correlations(self) -> Array:
         """X' (weights * u), of the shape of the parameters."""
-        return self.shards.sum(_correlations, self.balance)
+        own = self.shards.sum(_correlations, self.balance)
+        return own if self.others is None else own + self.others.correlations
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The weighted sum of |u|, for each output."""
+        own = self.shards.sum(_sizes)
+        return own if self.others is None else own + self.others.sizes
 
     @cached_property
     def rounding_errors(self) -> Array:
         """How far off each correlation may be, from the sum and the last digit of each cell."""
         scaler = self.problem.model.scaler
-        magnitudes, total = self.shards.sum(_magnitudes)
+        magnitudes, total = self.shards.sum(_magnitudes), self.sizes
         offsets = np.append(np.abs(scaler.centre * scaler.factor), 0)
         spreads = self.problem.by_block(total)[:, None]  # the same, with cells one scale from zero
         return ROUNDING * (magnitudes + spreads) + EPSILON * total[:, None] * offsets
 
     @cached_property
+    def sum_to_zero(self) -> bool:
+        """Or need not, as there is no intercept."""
+        problem = self.problem
+        if not problem.model.constant or (self.balance is not None and self.others is None):
+            return True
+        sizes = problem.by_block(self.sizes) * (problem.n_blocks / problem.n_outputs)
+        sums = self.correlations[:, -1] / problem.model.constant
+        return all_true(np.abs(sums) <= ROUNDING * sizes)
+
+    @cached_property
     def feasible(self) -> Duals:
         """These slopes if they sum to zero already, or else `balanced` ones."""
-        problem = self.problem
-        if self.balance is not None or not problem.model.constant:
-            return self
-        sizes = problem.by_block(self.shards.sum(_sizes)) * (problem.n_blocks / problem.n_outputs)
-        sums = self.correlations[:, -1] / problem.model.constant
-        return self if all_true(np.abs(sums) <= ROUNDING * sizes) else self.balanced()
+        return self if self.balance is not None or self.sum_to_zero else self.balanced()
 
     def balanced(self) -> Duals:
         """Shrunk until each output's slopes sum to zero, if there is an intercept."""
-        if not self.problem.model.constant:
+        constant, others = self.problem.model.constant, self.others
+        if not constant:
             return self
         sums = self.shards.sum(_group_sums)
-        shares = _shares_of_classes if self.problem.calculus.coupled else _shares_of_signs
-        return Duals(self.problem, self.shards, shares(sums))
+        if self.problem.calculus.coupled:
+            return self if others else replace(self, balance=_shares_of_classes(sums))
+        fixed = others.correlations[:, -1] / constant if others else 0.0
+        return replace(self, balance=_shares_of_signs(sums, fixed))
 
 
 # `sums` have a row for each group and a column for each output.
 
 
-def _shares_of_signs(sums: Array) -> Array:
-    """The group with the larger sum shrinks to match the other."""
-    sizes = np.abs(sums)
-    return sizes.min(axis=0) / (sizes + 1e-300)
+def _shares_of_signs(sums: Array, fixed: Array | float) -> Array:
+    """The group with the larger sum shrinks to match the other, and a sum that is `fixed`."""
+    negative, positive = sizes = np.abs(sums)
+    matched = np.array([positive + fixed, negative - fixed])
+    return np.maximum(np.minimum(matched, sizes), 0) / (sizes + 1e-300)
 
 
 def _shares_of_classes(sums: Array) -> Array:
@@ -152,6 +185,5 @@ def _sizes(shard: LinearShard) -> Array:
     return shard.total(lambda rows: np.abs(shard.state.duals[rows]))
 
 
-def _magnitudes(shard: LinearShard) -> tuple[Array, Array]:
-    sizes = np.abs(shard.state.duals) * shard.weights[:, None]
-    return shard.features.design.magnitudes(sizes), sizes.sum(axis=0)
+def _magnitudes(shard: LinearShard) -> Array:
+    return shard.features.design.magnitudes(np.abs(shard.state.duals) * shard.weights[:, None])

@@ -11,6 +11,7 @@ from functools import cached_property
 from .._calculus.scalar import ScalarCalculus
 from .._data.samples import Samples
 from .problem import Problem
+from .row_sample import first_size
 from .run import Stage
 from .solvers.wrappers.working_rows import first_rows
 from .stages import as_second_order_sees, in_row_space, refusal, second_order_stages
@@ -25,6 +26,8 @@ CHEAP, CHEAP_WITH_A_KINK = 13, 180
 # With more rows than this for each weight, and than this in all, samples and working sets of rows
 # save more than an interior point's sure steps do.
 TALL, MANY_ROWS = 60, 2500
+# A fit starts on a sample from this many rows, and this many for each row that is drawn.
+FEWEST_TALL_ROWS, ROWS_PER_DRAWN = 2**15, 6
 DEAR_HESSIAN = 1000  # columns, from which L-BFGS is left with a diagonal for many iterations
 # Dual ascent takes about ten epochs with up to this many rows for each weight, or up to this ratio
 # of the columns' mean square to the L2 penalty.
@@ -57,6 +60,16 @@ class Facts:
     @cached_property
     def l2_on_many_sparse_columns(self) -> bool:
         return self.sparse and self.n_columns >= DEAR_HESSIAN and self.takes_dual_ascent
+
+    @cached_property
+    def tall_and_smooth(self) -> bool:
+        """Whether Newton's method on a sample costs little beside a pass over all the rows."""
+        problem, n = self.problem, self.n_rows
+        if n < FEWEST_TALL_ROWS or self.kinked or self.needs_descent or refusal("newton", problem):
+            return False
+        size, work = first_size(problem), Work.of(problem, n)
+        hessians = Work.of(problem, size).hessians(problem.n_blocks, problem.block_size, None)
+        return ROWS_PER_DRAWN * size <= n and hessians < ROWS_PER_DRAWN * work.iteration
 
     @cached_property
     def second_order(self) -> list[Stage]:

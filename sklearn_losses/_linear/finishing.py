@@ -16,8 +16,8 @@ from __future__ import annotations
 import numpy as np
 
 from .._typing import Array
+from .certificate import Tolerance
 from .problem import Problem
-from .shard import LinearShard
 from .solvers.base import Solver
 from .work import FEW_ROWS
 
@@ -32,11 +32,8 @@ MOST_STEPS = 100  # a method that needs more has no Hessian at hand
 TIE_BREAK = 1e-9  # of a score: far above rounding, and far below the digits that anyone reads
 
 
-def finished(problem: Problem, solver: Solver, floor: Array) -> Array | None:
-    """Better parameters than those which the solver has just proved, if they are worth seeking.
-
-    `floor` stands in for mean(u^2) where the rows are fitted all but exactly.
-    """
+def finished(problem: Problem, solver: Solver, tolerance: Tolerance) -> Array | None:
+    """Better parameters than those which the solver has just proved, if they are worth seeking."""
     (n_rows, n_columns), kinked = problem.data.shape, problem.calculus.kinked
     rows_per_column = ROWS_PER_SPARSE_COLUMN if problem.data.density < 1 else 1
     if n_columns > max(n_rows / rows_per_column, FEW_COLUMNS) or (kinked and n_rows > FEW_ROWS):
@@ -46,8 +43,10 @@ def finished(problem: Problem, solver: Solver, floor: Array) -> Array | None:
     share = min(share, TOTAL_ERROR**2 / 2 * _rarest_category(problem))
     if n_rows <= FEW_ROWS and not kinked:  # at a kink, a weight's error is of the excess's order
         share = AIM_ON_FEW_ROWS
-    squares = problem.by_block(solver.shards.sum(_squared_duals))
-    params = solver.refined(share * np.maximum(squares, floor), MOST_STEPS)
+    # One huge count swells mean(u^2) far beyond the loss, but a total must be right all the same.
+    most = np.maximum(2 * np.abs(solver.values), 1)
+    squares = tolerance.floored(np.minimum(problem.by_block(solver.mean_squared_slopes()), most))
+    params = solver.refined(share * squares, MOST_STEPS)
     return _with_ties_broken(problem, params) if kinked and params is not None else params
 
 
@@ -64,7 +63,3 @@ def _rarest_category(problem: Problem) -> float:
     mean, variance = problem.moments.overall.mean, problem.moments.overall.variance
     indicators = np.abs(variance - mean * (1 - mean)) < 1e-6 * variance
     return float(mean[indicators].min(initial=1.0))
-
-
-def _squared_duals(shard: LinearShard) -> Array:
-    return shard.total(lambda rows: shard.state.duals[rows] ** 2)

@@ -165,6 +165,10 @@ class Problem:
         penalty = self.raw_penalty.select(chosen)
         return Problem.of(data, self.calculus, self.n_outputs, model, moments, penalty)
 
+    def rows(self, samples: Samples) -> Problem:
+        """The problem on other rows, with the same parameters."""
+        return replace(self, data=samples, features=Features(samples, self.model))
+
     def shards(self) -> Shards[LinearShard]:
         """A fresh place beside each partition for what a solver keeps of its rows."""
         about = self.calculus, self.n_outputs, self.model, self.features

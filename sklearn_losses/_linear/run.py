@@ -199,9 +199,9 @@ class Run:
 
     def _refine(self, solver: Solver) -> None:
         """The bound stands, so a lower objective needs no new proof."""
-        if (params := finished(self.problem, solver, self.tolerance.floor)) is None:
+        if (params := finished(self.problem, solver, self.tolerance)) is None:
             return
-        objective = self.problem.value(params := self.problem.centred(params))
+        objective = solver.value_at(self.problem, params := self.problem.centred(params))
         lower = objective <= self.objective + ROUNDING * np.abs(self.objective)
         lower &= self._gap_of(params, objective) <= self.allowed
         self.best = np.where(lower[:, None], params, self.best)

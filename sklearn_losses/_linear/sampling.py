@@ -47,17 +47,24 @@ class RowSampler(NamedTuple):
         `size` rows: 0 if it is left out."""
         importance = np.sqrt(curvature.T)
         importance *= self.importance
-        # No chance is above 1, so a few dominant rows leave the rest of the sample to the others.
-        certain = (importance @ self.shares)[:, None] / size
-        for _ in range(8):
-            level = (np.minimum(importance, certain) @ self.shares)[:, None] / size
-            settled, certain = (level >= 0.7 * certain).all(), level
-            if settled:
-                break
+        certain = certain_from(importance, self.shares, size)
         drawn = np.flatnonzero(importance > certain * self.tickets)
         counts, n = np.zeros(importance.size), len(self.tickets)
         counts[drawn] = np.maximum(certain[drawn // n, 0] / importance.ravel()[drawn], 1)
         return counts.reshape(importance.shape).T
+
+
+def certain_from(importance: Array, shares: Array, size: float) -> Array:
+    """For each line of `importance`, that at which a row's chance reaches 1 in a sample of `size`.
+    No chance is above 1, so a few dominant rows leave the rest of the sample to the others."""
+    certain = (importance @ shares)[:, None] / size
+    for _ in range(8):
+        if (importance.max(axis=1, keepdims=True) <= certain).all():
+            break
+        before, certain = certain, (np.minimum(importance, certain) @ shares)[:, None] / size
+        if (certain >= 0.7 * before).all():
+            break
+    return certain
 
 
 def _tickets(count: int) -> Array:

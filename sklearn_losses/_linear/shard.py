@@ -16,17 +16,13 @@ from scipy.linalg import block_diag
 
 from .._arrays import all_true
 from .._calculus.base import Curvature, ExactCalculus
-from .._data.matrix import row_blocks
 from .._data.samples import Samples, ShardState
 from .._typing import Array
-from .design import ALL, Design, Rows, class_pairs_work, gram_work
+from .design import ALL, Design, Rows, Visit, class_pairs_work, gram_work, score_blocks
 from .designs import make_design
 from .model import LinearModel
 from .sampling import RowSampler
 
-# A loss is evaluated on this many scores at a time. Its temporaries then stay in the cache, and are
-# small enough for the allocator to reuse, with no page faults.
-CACHED_SCORES = 2**14
 UNSEEN = 0.01  # of the mean curvature, for a sparse column whose rows happen to have none just now
 
 
@@ -60,6 +56,7 @@ class RowState(ShardState):
     duals: Array = field(default_factory=lambda: np.zeros(0))  # the certificate's slopes
     groups: Array = field(default_factory=lambda: np.zeros(0))  # of rows, by which it balances
     sampler: RowSampler | None = None
+    drawn: Array | None = None  # the rows that a solver has taken away, as a sample
 
 
 class HessianRequest(NamedTuple):
@@ -82,7 +79,7 @@ class LinearShard:
         self.calculus, self.features = calculus, features or Features(samples, model)
         self.targets, self.weights, self.offset = samples.targets, samples.weights, samples.offset
         self.shape = len(self.weights), n_outputs
-        self.blocks = row_blocks(*self.shape, CACHED_SCORES, least=256)
+        self.blocks = score_blocks(*self.shape)
         self.ignored = None if all_true(self.weights > 0) else np.flatnonzero(self.weights == 0)
         self.state = RowState(nothing := np.empty((0, n_outputs)), nothing)
 
@@ -100,6 +97,16 @@ class LinearShard:
 
     def backward(self, slopes: Array) -> Array:
         return self.features.design.backward(slopes * self.weights[:, None])
+
+    def sweep(self, params: Array, visit: Visit) -> tuple[Array, Array]:
+        """`Design.sweep`, on the whole `scores`."""
+
+        def visit_whole(rows: slice, scores: Array) -> tuple[Array, Array]:
+            if self.ignored is not None:
+                scores[self.weights[rows] == 0] = 0
+            return visit(rows, scores if self.offset is None else scores + self.offset[rows])
+
+        return self.features.design.sweep(params, visit_whole)
 
     def total(self, terms: Callable[[slice], Array]) -> Array:
         """The weighted sum over the rows of `terms(rows)`."""

@@ -12,6 +12,7 @@ from ..._data.samples import Shards
 from ..._typing import Array
 from ..certificate import Certificate, Tolerance
 from ..objective import Objective
+from ..problem import Problem
 from ..shard import LinearShard
 from ..work import Work
 
@@ -55,6 +56,14 @@ class Solver(ABC):
         """A guess at how far the objective is above its optimum, which the gap may overrate."""
         return self.expected_gap
 
+    def mean_squared_slopes(self) -> Array:
+        """Of those that gave the last gap, for each output."""
+        return self.shards.sum(_squared_duals)
+
+    def value_at(self, problem: Problem, params: Array) -> Array:
+        """The objective, to rounding. Unless the solver has just computed it, it takes a pass."""
+        return problem.value(params)
+
     def refined(self, aim: Array, most_steps: int) -> Array | None:
         """The solution after as many steps as bring `excess` within `aim`; None if that is none."""
         if all_true(self.excess <= aim):
@@ -63,6 +72,10 @@ class Solver(ABC):
             if not self.step(aim) or all_true(self.excess <= aim):
                 break
         return self.params()
+
+
+def _squared_duals(shard: LinearShard) -> Array:
+    return shard.total(lambda rows: shard.state.duals[rows] ** 2)
 
 
 class DescentSolver(Solver):
