@@ -112,7 +112,8 @@ def test_lazy_results_outlive_what_made_them(client):
     np.testing.assert_allclose(lazy.compute(), model.loss_samples(X, y), atol=1e-9)
 
 
-def test_what_travels_does_not_grow_with_the_rows(client):
+@pytest.mark.parametrize(("solver", "share"), [("lbfgs", 0), ("auto", 0.02)])
+def test_no_rows_travel_but_a_sample(client, solver, share):
     def moved():
         return sum(
             client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total).values()
@@ -126,9 +127,10 @@ def test_what_travels_does_not_grow_with_the_rows(client):
     X, y = client.persist([X, X[:, 0] + X[:, 1] ** 2 > 1])
     distributed.wait([X, y])
     before = sent(), moved()
-    sl.LinearLossClassifier("squared_hinge").fit(X, y)
+    sl.LinearLossClassifier("squared_hinge", solver=solver).fit(X, y)
     assert moved() > before[1]
-    assert sent() - before[0] < 400_000  # one byte a row; a row of X has 80
+    sample = 2 * share * 400_000 * (80 + 24)  # with labels, to one worker and then to the client
+    assert sent() - before[0] < 400_000 + sample  # one byte a row; a row of X has 80
 
 
 def test_searches_spread_through_joblib(client):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +19,7 @@ Select = Callable[[Samples], tuple[Array, Array]]
 MIDDLE = 0.5 + np.array([-1e-12, 1e-12])
 DIGIT_BITS = 11  # six passes over the partitions, with 32 kB of sums for each column in each
 SIGN_BIT = np.uint64(1 << 63)
+_UNIFORM = np.random.default_rng(0).random(4096)
 
 
 def weighted_medians(data: Dataset, select: Select) -> Array:
@@ -29,15 +31,40 @@ def weighted_medians(data: Dataset, select: Select) -> Array:
 
 
 def _median(values: Array, weights: Array) -> float:
-    if not all_true(kept := weights > 0):
-        values, weights = values[kept], weights[kept]
+    if not all_true(weighs := weights > 0):
+        values, weights = values[kept := np.flatnonzero(weighs)], weights[kept]
     if not len(values):
         return 0.0
     if weights.min() == weights.max():  # no sort is needed
         # NumPy's vectorised selection takes only one rank.
         parted = np.partition(values, upper := len(values) // 2)
         return float(parted[upper] + parted[: len(values) - upper].max()) / 2
+    if len(values) > 2 * len(_UNIFORM):
+        values, weights = _middle(values, weights)
     return float(np.quantile(values, MIDDLE, weights=weights, method="inverted_cdf").mean())
+
+
+def _middle(values: Array, weights: Array) -> tuple[Array, Array]:
+    """Fewer values with the same median. A sample brackets it, and the values beyond either end
+    move to that end (Floyd and Rivest, 1975). If the bracket misses, all are kept."""
+    sample = np.sort(values[drawn_rows(weights, len(_UNIFORM))])
+    reach = 2 * math.isqrt(len(sample))  # four standard errors
+    low, high = ends = sample[[len(sample) // 2 - reach, len(sample) // 2 + reach]]
+    if max(weights @ (values < low), weights @ (values > high)) > 0.499 * weights.sum():
+        return values, weights
+    below, above = values <= low, values >= high
+    inside = np.flatnonzero(~(below | above))
+    pooled = weights @ below, weights @ above
+    return np.append(values[inside], ends), np.append(weights[inside], pooled)
+
+
+def drawn_rows(weights: Array, most: int) -> Array:
+    """Rows at random, in proportion to their weights. Evenly spaced ones could all be alike."""
+    shares = np.sort(_UNIFORM[:most])
+    if len(weights) > len(_UNIFORM) and weights.min() == weights.max():  # it spares a slow pass
+        return (shares * len(weights)).astype(np.intp)
+    running = weights.cumsum()
+    return running.searchsorted(running[-1] * shares)
 
 
 def _radix_select(data: Dataset, select: Select) -> Array:

@@ -14,7 +14,7 @@ from .._typing import Array
 from .matrix import Matrix, Sparse
 from .moments import Moments
 from .samples import Samples
-from .wild_screen import FENCE, INFLATION, LEAST_BULK, MOST_BULK, suspects
+from .wild_screen import FENCE, INFLATION, bulk_share, suspects
 
 
 class ColumnMoments(NamedTuple):
@@ -79,9 +79,7 @@ def _tame_moments(cells: Array, weights: Array) -> tuple[float, float]:
     if not (differs := distances > 0).any():
         return 0.0, 0.0
     ordered, shares = _in_order(distances[differs], weights[differs], even)
-    # Among a few distinct cells, the bulk would take in even the furthest one.
-    distinct = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
-    bulk = min(max(1 - 1.5 / distinct, LEAST_BULK), MOST_BULK)
+    bulk = float(bulk_share(1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))))
     tame = distances <= FENCE * _quantile(ordered, shares, bulk, even)
     cells, weights = cells[tame], weights[tame]
     mean = float(weights @ cells / (total := weights.sum()))

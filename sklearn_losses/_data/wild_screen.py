@@ -11,9 +11,12 @@ from functools import partial
 
 import numpy as np
 
+from .._threads import in_threads
 from .._typing import Array
 from .matrix import Dense, Matrix, Sparse, row_blocks
+from .median import drawn_rows
 from .moments import Moments
+from .products import STREAMED
 
 # A cell is wild if it lies FENCE times as far from its column's median as the bulk of the cells
 # that differ from that median. So a rare category is not wild, nor is a code in many rows.
@@ -21,13 +24,17 @@ FENCE = 10.0
 LEAST_BULK, MOST_BULK = 0.75, 0.95
 # Leaving wild cells out is worth a break from the ordinary scale once it shrinks it this much.
 INFLATION = 10.0
-# Rows that are drawn at random, and how many of their cells must differ from the median to speak
-# for those that do. Half of 32 fall outside MOST_BULK with a chance of 4e-13.
-DRAWS, LEAST_DIFFERING = 128, 32
-_UNIFORM = np.sort(np.random.default_rng(0).random(DRAWS))
+# How many rows are drawn at random, and how many of their cells must differ from the median to
+# speak for those that do. Half of 32 fall outside MOST_BULK with a chance of 4e-13.
+LEAST_DRAWS, LEAST_DIFFERING = 128, 32
 
 # For each column, the weighted mean of min(d^2 / its cap, 1), where d is a cell less the median.
 CappedSquares = Callable[[Array], Array]
+
+
+def bulk_share(distinct: Array | int) -> Array:
+    """Among a few `distinct` distances, MOST_BULK would take in even the furthest one."""
+    return np.minimum(np.maximum(1 - 1.5 / distinct, LEAST_BULK), MOST_BULK)
 
 
 def suspects(matrix: Matrix, weights: Array, moments: Moments) -> Array:
@@ -44,15 +51,20 @@ def suspects(matrix: Matrix, weights: Array, moments: Moments) -> Array:
 
 def _screen_dense(matrix: Dense, weights: Array, variance: Array, varied: Array) -> Array:
     rows, (n, d) = _drawn(weights), matrix.shape
-    parts = [_from_sample(matrix.X[rows, some], variance[some]) for some in row_blocks(d, DRAWS)]
+    cuts = row_blocks(d, len(rows))
+    parts = [_from_sample(matrix.X[rows, some], variance[some]) for some in cuts]
     medians, rare, found = map(np.concatenate, zip(*parts))
     if not (rare := rare & varied).any():
         return found & varied
-    blocks, total = [], weights.sum()  # the column, deviation and share of each cell that differs
-    for some in row_blocks(n, d, 2**19):
+    total = weights.sum()
+
+    def differing(some: slice) -> tuple[Array, Array, Array]:
+        """The column, deviation and share of each cell that differs from its median."""
         X = matrix.X[some]
         i, j = np.divmod(np.flatnonzero(np.not_equal(X, medians) & rare), d)
-        blocks.append((j.astype(np.int32), X[i, j] - medians[j], weights[some][i] / total))
+        return j.astype(np.int32), X[i, j] - medians[j], weights[some][i] / total
+
+    blocks = in_threads(differing, row_blocks(n, d, 2**19), STREAMED * n * d)
 
     def capped_squares(caps: Array) -> Array:
         terms = ((j, np.minimum(far**2, caps[j]) / caps[j] * shares) for j, far, shares in blocks)
@@ -79,25 +91,30 @@ def _capped_entries(matrix: Sparse, weights: Array, caps: Array) -> Array:
 
 
 def _drawn(weights: Array) -> Array:
-    """Rows at random, in proportion to their weights. Evenly spaced ones could all be alike."""
-    running = weights.cumsum()
-    return running.searchsorted(running[-1] * _UNIFORM)
+    """So many rows that sorting their cells costs a small part of a pass."""
+    return drawn_rows(weights, max(len(weights) // 256, LEAST_DRAWS))
 
 
 def _from_sample(cells: Array, variance: Array) -> tuple[Array, Array, Array]:
     """Each column's median; whether too few cells differ from it to judge by; and otherwise whether
     its tame cells seem to hold under 1 / INFLATION of the variance. To matter they must hold under
     1 / INFLATION^2, and the rest is a margin for the sample's error."""
-    distances = cells.T.astype(float, order="C")
+    distances, draws = cells.T.astype(float, order="C"), len(cells)
     distances.sort()
-    medians = distances[:, DRAWS // 2].copy()
+    medians = distances[:, draws // 2].copy()
     distances -= medians[:, None]
     np.abs(distances, out=distances).sort()
     differing = np.count_nonzero(distances, axis=1)
-    middle = distances[np.arange(len(distances)), DRAWS - 1 - differing // 2]
-    tame = distances * (distances <= FENCE * middle[:, None])
+    beyond = differing // 2  # of the cells, those further out than the bulk is sure to reach
+    if draws > LEAST_DRAWS:
+        # From the whole column's median, two of these distances may be one.
+        distinct = np.count_nonzero(np.diff(distances), axis=1) / 2 + 1e-9
+        outside = (1 - bulk_share(distinct)) * differing
+        beyond = np.minimum(beyond, outside + 7 * np.sqrt(outside)).astype(int)  # standard errors
+    bulk = distances[np.arange(len(distances)), draws - 1 - beyond]
+    tame = distances * (distances <= FENCE * bulk[:, None])
     rare = differing < LEAST_DIFFERING
-    return medians, rare, ~rare & (np.vecdot(tame, tame) < DRAWS / INFLATION * variance)
+    return medians, rare, ~rare & (np.vecdot(tame, tame) < draws / INFLATION * variance)
 
 
 def _from_all_cells(capped_squares: CappedSquares, variance: Array) -> tuple[Array, Array]:

@@ -11,8 +11,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._data.matrix import Matrix, row_blocks
+from .._data.matrix import BLOCK, Dense, Matrix, row_blocks
 from .._data.moments import Scaler
+from .._data.products import deviations
 from .._threads import bands, blas_threads_for, in_threads
 from .._typing import Array
 
@@ -141,9 +142,15 @@ class Design(ABC):
 
     def magnitudes(self, sizes: Array) -> Array:
         """`backward` with the size of each cell in its place, or a bound above that."""
-        cuts = row_blocks(self.n_rows, self.width, GRAM_CELLS)
-        parts = (sizes[cut].T @ np.abs(self.cells(cut)).T for cut in cuts)
-        return sum(parts, np.zeros(1))
+
+        def total(band: slice) -> Array:
+            blocks = deviations(self.matrix.X, band, self.scaler.centre, BLOCK)
+            parts = (np.dot(sizes[rows].T, np.abs(block, out=block)) for rows, block in blocks)
+            return sum(parts, np.zeros((sizes.shape[1], self.width - 1)))
+
+        assert isinstance(self.matrix, Dense)
+        products = np.add.reduce(in_threads(total, self.matrix.bands())) * self.scaler.factor
+        return np.column_stack([products, self.constant * sizes.sum(axis=0)])
 
 
 def _times_each(cells: Array, roots: Array, overwrite: bool) -> Array:

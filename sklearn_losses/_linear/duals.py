@@ -46,6 +46,8 @@ class Duals:
     shards: Shards[LinearShard]
     balance: Array | None = None
     others: OtherRows | None = None
+    # Corrections and balancing hardly change the slopes' sizes, so all use the first `magnitudes`.
+    origin: Duals | None = None
 
     @classmethod
     def suggested(
@@ -62,7 +64,10 @@ class Duals:
     def corrected(self, step: Array) -> Duals:
         """u + curvature * (X @ step), moved into range."""
         self.shards.sum(_correct, step)
-        return replace(self, balance=None)
+        return self._with(None)
+
+    def _with(self, balance: Array | None) -> Duals:
+        return replace(self, balance=balance, origin=self.origin or self)
 
     @cached_property
     def correlations(self) -> Array:
@@ -77,10 +82,15 @@ class Duals:
         return own if self.others is None else own + self.others.sizes
 
     @cached_property
+    def magnitudes(self) -> Array:
+        """|X|' (weights * |u|)."""
+        return self.shards.sum(_magnitudes)
+
+    @cached_property
     def rounding_errors(self) -> Array:
         """How far off each correlation may be, from the sum and the last digit of each cell."""
-        scaler = self.problem.model.scaler
-        magnitudes, total = self.shards.sum(_magnitudes), self.sizes
+        scaler, first, total = self.problem.model.scaler, self.origin or self, self.sizes
+        magnitudes = first.magnitudes * np.minimum(total / (first.sizes + 1e-300), 1)[:, None]
         offsets = np.append(np.abs(scaler.centre * scaler.factor), 0)
         spreads = self.problem.by_block(total)[:, None]  # the same, with cells one scale from zero
         return ROUNDING * (magnitudes + spreads) + EPSILON * total[:, None] * offsets
@@ -107,9 +117,9 @@ class Duals:
             return self
         sums = self.shards.sum(_group_sums)
         if self.problem.calculus.coupled:
-            return self if others else replace(self, balance=_shares_of_classes(sums))
+            return self if others else self._with(_shares_of_classes(sums))
         fixed = others.correlations[:, -1] / constant if others else 0.0
-        return replace(self, balance=_shares_of_signs(sums, fixed))
+        return self._with(_shares_of_signs(sums, fixed))
 
 
 # `sums` have a row for each group and a column for each output.

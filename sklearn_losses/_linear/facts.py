@@ -11,7 +11,7 @@ from functools import cached_property
 from .._calculus.scalar import ScalarCalculus
 from .._data.samples import Samples
 from .problem import Problem
-from .row_sample import first_size
+from .row_sample import first_size, most_size
 from .run import Stage
 from .solvers.wrappers.working_rows import first_rows
 from .stages import as_second_order_sees, in_row_space, refusal, second_order_stages
@@ -69,7 +69,8 @@ class Facts:
             return False
         size, work = first_size(problem), Work.of(problem, n)
         hessians = Work.of(problem, size).hessians(problem.n_blocks, problem.block_size, None)
-        return ROWS_PER_DRAWN * size <= n and hessians < ROWS_PER_DRAWN * work.iteration
+        small = size <= min(n / ROWS_PER_DRAWN, most_size(problem))
+        return small and hessians < ROWS_PER_DRAWN * work.iteration
 
     @cached_property
     def second_order(self) -> list[Stage]:

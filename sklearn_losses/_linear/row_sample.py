@@ -26,7 +26,8 @@ MOST_CELLS = 2**23  # of a sample, so 64 MB
 
 
 def most_size(problem: Problem) -> int:
-    return min(problem.data.shape[0] // 2, MOST_CELLS // sum(problem.shape))
+    (k, width), data = problem.shape, problem.data
+    return int(min(data.shape[0] / 3, MOST_CELLS / (k + width * data.density)))
 
 
 def first_size(problem: Problem) -> int:
@@ -75,7 +76,9 @@ def _draw(shard: LinearShard, size: int, n_rows: int) -> list[tuple[Samples, Arr
     # A partition's share follows its rows or its weight, so the total is at most twice `size`.
     share = size * max(n / n_rows, weights.sum())
     certain = certain_from(importance[None], np.ones(n), share).item()
-    rows = np.flatnonzero(importance > certain * np.random.default_rng(size).random(n))
+    tickets = np.random.default_rng(size).random(n)
+    tickets *= certain
+    rows = np.flatnonzero(importance > tickets)
     shard.state.drawn = rows
     return [(shard.features.samples.take(rows), np.maximum(certain / importance[rows], 1))]
 

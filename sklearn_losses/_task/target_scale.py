@@ -28,11 +28,12 @@ def centre_and_scale(data: Dataset) -> tuple[Array, Array]:
 
 
 def _targets(samples: Samples) -> tuple[Array, Array]:
-    return samples.targets, samples.weights[:, None].repeat(samples.targets.shape[1], axis=1)
+    return samples.targets, np.broadcast_to(samples.weights[:, None], samples.targets.shape)
 
 
 def _distances(centre: Array, samples: Samples) -> tuple[Array, Array]:
-    distances = np.abs(samples.targets - centre)
+    distances = samples.targets - centre
+    np.abs(distances, out=distances)
     return distances, samples.weights[:, None] * (distances > 1e-12 * np.abs(centre))
 
 

@@ -34,3 +34,20 @@ def test_a_weight_counts_as_copies(n_parts, rows, unit):
         data = Parts(map(data.take, np.array_split(np.arange(len(rows)), n_parts)))
     expected = np.median(values.repeat(counts, axis=0), axis=0) if counts.any() else [0, 0]
     np.testing.assert_array_equal(weighted_medians(data, targets), expected)
+
+
+@pytest.mark.parametrize("kind", ["spread", "counts", "halves", "sorted", "one heavy row"])
+def test_a_long_column_with_whole_weights_has_the_median_of_its_copies(kind):
+    rng = np.random.default_rng(0)
+    values, weights = rng.normal(size=30_000), rng.integers(0, 4, 30_000)
+    if kind == "counts":
+        values = rng.poisson(2, 30_000) * 1.0
+    elif kind == "halves":
+        values, weights = np.repeat([1.0, 5.0], 15_000), np.tile(weights[:15_000], 2)
+    elif kind == "sorted":
+        values = np.sort(values)
+    elif kind == "one heavy row":
+        weights[7] = 40_000
+    samples = Samples(Dense(values[:, None]), values[:, None], weights / 7)
+    found = weighted_medians(samples, lambda own: (own.targets, own.weights[:, None]))
+    assert found == [np.median(values.repeat(weights))]

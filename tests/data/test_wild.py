@@ -130,3 +130,24 @@ def test_a_network_on_a_panel_with_a_wild_cell_is_that_of_the_shuffled_rows():
     shuffled = rng.permutation(N)
     expected = model.fit(X[shuffled], y[shuffled]).predict(X[4:])
     assert model.fit(X, y).predict(X[4:]) == pytest.approx(expected, abs=1e-4)
+
+
+@settings(max_examples=10, deadline=None)
+@given(st.integers(0, 999), st.floats(0.3, 3))
+def test_on_tall_data_too_the_screen_passes_over_no_column_that_would_change(seed, tail):
+    """There it draws more rows, and trusts them further."""
+    rng, n = np.random.default_rng(seed), 2**16
+    X = rng.standard_t(tail, (n, 8)) * (rng.random((n, 8)) < np.geomspace(0.02, 1, 8))
+    X[:, ::2] = X[:, ::2].round()
+    X[rng.random(n) < 0.048, 7] = 99_999  # a code in just too few rows to be part of the bulk
+    found = moments_of(X, np.ones(n)).typical
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(wild, "suspects", lambda *_: np.arange(8))
+        np.testing.assert_array_equal(found.variance, moments_of(X, np.ones(n)).typical.variance)
+
+
+def test_a_tall_column_with_a_long_tail_and_no_wild_cell_is_not_sorted(monkeypatch):
+    X = np.random.default_rng(0).exponential(size=(2**18, 4)) ** 3
+    monkeypatch.setattr(wild, "_tame_moments", lambda *_: pytest.fail("a column was sorted"))
+    moments = moments_of(X, np.ones(len(X)))
+    assert moments.typical is moments.overall
