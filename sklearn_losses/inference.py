@@ -217,6 +217,11 @@ def _check_model(model: Any, groups: Any, robust: bool) -> None:
             "columns. Fit with l1_ratio=0 and alpha=0; to keep only the chosen columns, use "
             "other rows than those that chose them."
         )
+    if not robust and getattr(model, "thresholds_", None) is not None:
+        raise ValueError(
+            "robust=False takes the objective for a likelihood. An ordinal loss is none, since it "
+            "counts each row at every threshold. Use robust=True."
+        )
     if not robust and (groups is not None or getattr(model, "class_weight", None) is not None):
         cause = "class_weight" if groups is None else "groups"
         raise ValueError(

@@ -343,3 +343,10 @@ def test_a_network_of_ordered_classes_is_the_one_in_memory(serial):
     model = sl.MLPLossClassifier("ordinal", hidden_layer_sizes=(4,), solver="lbfgs", random_state=0)
     model.set_params(max_iter=8, tol=0).fit(da.from_array(X, (150, -1)), da.from_array(ranks, 150))
     assert np.allclose(model.thresholds_, clone(model).fit(X, ranks).thresholds_, atol=1e-4)
+
+
+def test_an_ordinal_model_has_the_standard_errors_that_it_has_in_memory(serial):
+    X, ranks, _ = ratings(300)
+    model = sl.LinearLossClassifier("ordinal", alpha=0).fit(X, ranks)
+    table = sl.coef_table(model, da.from_array(X, (170, -1)), da.from_array(ranks, 170))
+    assert np.allclose(table["std_error"], sl.coef_table(model, X, ranks)["std_error"])

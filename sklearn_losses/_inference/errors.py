@@ -226,7 +226,7 @@ def sandwich(blocks: Sequence[Errors]) -> tuple[Array, tuple[Array, ...]]:
 
 def _start(rows: BlockRows, params: Array) -> tuple[float, Array]:
     """Keep the scores and slopes. Returns the number of observations, and the loss's gradient."""
-    return rows.copies.sum(), rows.evaluate(params)[1]
+    return rows.n_observations(), rows.evaluate(params)[1]
 
 
 def _gradient(rows: BlockRows) -> Array:

@@ -14,9 +14,11 @@ import pandas as pd
 from .._data.samples import Samples, Shards
 from .._input.targets import read_weights
 from .._linear.problem import Problem
+from .._linear.thresholds import TwoClassForm
 from .._linear.training import LinearTask, parts_of
 from .._task.label_weights import LabelWeighted, one_label
 from .._typing import Array
+from .ordered import ThresholdRows, on_stacked
 from .rows import BlockRows, Observations, Rows, attach
 
 
@@ -75,6 +77,8 @@ def read_observations(n_rows: int, copies: Any, groups: Any) -> Observations:
 
 
 def fits_of(task: LinearTask, observations: Observations) -> list[Fit]:
+    if task.ordered:
+        return [_ordered_fit(task, observations)]
     weighted, k = task.calculus, task.n_outputs
     by_label = isinstance(weighted, LabelWeighted)
     parts = parts_of(replace(task, calculus=weighted.plain) if by_label else task)  # type: ignore[attr-defined]
@@ -98,3 +102,14 @@ def fits_of(task: LinearTask, observations: Observations) -> list[Fit]:
         Fit(problem, own, params[own], units[own], float(heights[own[0]]), shards, index)
         for index, (problem, own) in enumerate(blocks)
     ]
+
+
+def _ordered_fit(task: LinearTask, observations: Observations) -> Fit:
+    form = TwoClassForm(task)
+    two_class = form.narrow_task(task)
+    ((outputs, problem),) = parts_of(two_class)
+    rows = partial(ThresholdRows, form.count, problem.calculus, 1, problem.model, copy)
+    make = partial(on_stacked, partial(Rows, problem.model, [rows]), form.codes)
+    params, height = problem.model.load(two_class.start.fitted), form.count * task.units.loss_scale
+    shards = attach(task.data, observations, make)
+    return Fit(problem, outputs, params, np.ones(1), float(height), shards, 0)

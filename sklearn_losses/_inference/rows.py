@@ -37,6 +37,14 @@ class Observations(NamedTuple):
     groups: Array | None = None  # each row's cluster, numbered from 0
 
 
+class Terms(NamedTuple):
+    """Of some observations with k scores each. The last two hold the rows' weights."""
+
+    cells: Array  # (rows, k, side), in coordinates in which the Hessian is the identity
+    curvature: Array  # (rows, k, k)
+    slopes: Array  # (rows, k)
+
+
 class BlockRows(LinearShard):
     """The rows, for some outputs that the loss does not couple to the others."""
 
@@ -50,7 +58,7 @@ class BlockRows(LinearShard):
         observations: Observations,
     ) -> None:
         super().__init__(calculus, n_outputs, model, features, select(features.samples))
-        self.groups = observations.groups
+        self.groups, self.observed_shape = observations.groups, self.shape
         self.copies = (self.weights > 0) * (
             1.0 if observations.copies is None else observations.copies
         )
@@ -98,6 +106,17 @@ class BlockRows(LinearShard):
                 total[j] += (own[bent, j].T[:, None] * cells) @ cells.T
         return total.swapaxes(1, 2).reshape(k * len(columns), -1)
 
+    def n_observations(self) -> float:
+        return self.copies[: self.observed_shape[0]].sum()
+
+    def terms(self, rows: slice, inverse: Block, window: float | None) -> Terms:
+        weights = self.weights[rows, None]
+        return Terms(
+            whitened(self.features.design, inverse, rows),
+            self.row_hessians(rows, window) * weights[:, :, None],
+            self.state.slopes[rows] * weights,
+        )
+
     def influences(self, rows: slice, inverse: Block, window: float | None) -> tuple[Array, Array]:
         """How far each row moves the weights, in coordinates in which the Hessian is the identity;
         and the part of that identity which comes from rows with a leverage of 1.
@@ -105,18 +124,17 @@ class BlockRows(LinearShard):
         Without an observation, the slope s that it leaves is s / (1 - leverage), as in
         `_linear/leave_one_out.py`. Clusters take s as it is.
         """
-        cells, weights = whitened(self.features.design, inverse, rows), self.weights[rows]
-        copies, slopes = self.copies[rows], self.state.slopes[rows]
-        curvature = self.row_hessians(rows, window) * weights[:, None, None]
+        cells, curvature, slopes = self.terms(rows, inverse, window)
+        copies = self.copies[rows][: len(cells)]
         forms = np.vecdot(cells[:, :, None], cells[:, None])
         gain = gains(curvature @ forms / np.maximum(copies, 1)[:, None, None])
         alone = ~(np.abs(gain).max(axis=(1, 2)) < MOST_GAIN)
         lone = np.tensordot(cells[alone], curvature[alone] @ cells[alone], ((0, 1), (0, 1)))
         if self.groups is None:
             slopes = np.matvec(gain, slopes) / np.sqrt(copies + (copies == 0))[:, None]
-        slopes = np.where(alone[:, None], 0, slopes * weights[:, None])
+        slopes = np.where(alone[:, None], 0, slopes)
         cells *= slopes[:, :, None]
-        return cells[:, 0] if self.shape[1] == 1 else cells.sum(axis=1), lone
+        return cells[:, 0] if cells.shape[1] == 1 else cells.sum(axis=1), lone
 
 
 @dataclass
@@ -161,7 +179,7 @@ class Rows:
         sides = [len(inverse.root) for inverse, _ in inverses.values()]
         total = np.zeros((n_groups or sum(sides), sum(sides)))
         lone = [np.zeros((side, side)) for side in sides]
-        n_rows, k = self.blocks[0].shape
+        n_rows, k = self.blocks[0].observed_shape
         for rows in row_blocks(n_rows, k * sum(sides), GRAM_CELLS // 2, least=256):
             with blas_threads_for(min(n_rows, rows.stop - rows.start) * k * sum(sides) ** 2):
                 parts, alone = zip(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +34,13 @@ def reported_by(fit: Fit, model: Any, outputs: list[Any], columns: list[str]) ->
             np.insert(values, position, 1, 1),
             np.insert(derivatives, position, 0, 0),
         )
-    if model.fit_intercept:
+    if (thresholds := getattr(model, "thresholds_", None)) is not None:
+        # Each is minus the intercept and, after the first, minus a weight of its own.
+        levels = np.insert(derivatives[len(columns) :], 0, 0, axis=0) + intercept_by_param
+        values = np.column_stack([values, thresholds[None]])
+        derivatives = np.vstack([derivatives[: len(columns)], -levels])
+        columns = [*columns, *(f"{low} | {high}" for low, high in pairwise(model.class_order_))]
+    elif model.fit_intercept:
         values = np.column_stack([values, intercept[fit.outputs]])
         derivatives = np.vstack([derivatives, intercept_by_param])
         columns = [*columns, "(intercept)" if "intercept" in columns else "intercept"]

@@ -32,7 +32,7 @@ class TwoClassForm:
     def __init__(self, task: Task) -> None:
         self.task, self.count, (n, self.width) = task, task.n_outputs, task.data.shape
         self.codes = np.eye(self.count)[:, 1:]
-        self.data = task.data.map(_stacked, self.codes)
+        self.data = task.data.map(stacked, self.codes)
         if not isinstance(self.data, Samples):
             lengths = [self.count * length for length in self.data.lengths]
             shape = self.count * n, self.width + self.count - 1
@@ -114,7 +114,8 @@ class TwoClassForm:
         return max(mean_loss(layers) - mean_loss([(weights, unsorted)]), 0.0)
 
 
-def _stacked(samples: Samples, codes: Array) -> Samples:
+def stacked(samples: Samples, codes: Array) -> Samples:
+    """One partition's rows of the problem of two classes."""
     offset = None if samples.offset is None else samples.offset.T.reshape(-1, 1)
     weights = np.tile(samples.weights / len(codes), len(codes))
     matrix = cast(Matrix, Stacked(samples.matrix, codes))
