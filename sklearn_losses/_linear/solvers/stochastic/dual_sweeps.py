@@ -46,6 +46,7 @@ class BlockSweeps(Sweeps):
     def __init__(self, loop: RowLoop, rows: Array, steps: Array, block: OutputBlock) -> None:
         self.loop, self.rows, self.steps, self.block, self.rng = loop, rows, steps, block, block.rng
         self.params, self.duals = loop.flip(block.params), np.zeros((len(rows), block.count))
+        self.terms = np.ascontiguousarray(block.terms.take(rows, axis=0), float)
 
     def sweep(self, order: Array) -> Swept:
         from .step_kernels import SOFTMAX
@@ -56,7 +57,8 @@ class BlockSweeps(Sweeps):
         for cut in row_blocks(len(order), 1, loop.piece):
             rows, steps = self.rows[order[cut]], self.steps[order[cut]]
             duals = loop.kernels.Duals(self.duals, order[cut], relaxation, by_visit[cut], by_output)
-            scores = loop.sweep(self.block, rows, steps, duals)
+            scores = loop.offsets(self.block, rows)
+            loop.run(loop.kernels.Batch(rows, steps, self.terms, scores), self.block.params, duals)
             if len(order) == len(self.rows):
                 losses = losses + loop.loss_met(self.block, rows, scores, steps)
         return Swept(by_visit, losses, loop.calculus.by_block(by_output))

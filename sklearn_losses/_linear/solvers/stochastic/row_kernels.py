@@ -27,6 +27,7 @@ from .step_kernels import (
 # in successive over-relaxation the ascent takes fewer sweeps: a quarter fewer on text.
 OVER_RELAXATION = 1.4
 AHEAD = 4  # rows between a prefetch and its use
+SHARED_STEP = 32  # dense rows that share one step of the penalty, which costs more than a row does
 
 
 class DenseRows(NamedTuple):
@@ -59,7 +60,7 @@ class Batch(NamedTuple):
 
     rows: Array
     steps: Array
-    targets: Array  # as `RowLoss` defines them
+    targets: Array  # as `RowLoss` defines them. With `Duals`, they lie as its slopes do
     scores: Array  # the offsets, to which a loop adds the model's scores as it meets them
 
 
@@ -73,6 +74,14 @@ class Duals(NamedTuple):
     by_output: Array
 
 
+@kernel
+def shuffle(values: Array, uniforms: Array) -> None:
+    """Fisher and Yates's, from draws in [0, 1). NumPy's own takes as long as a short row's step."""
+    for i in range(len(values)):
+        j = np.uintp(uniforms[i] * (i + 1))
+        values[i], values[j] = values[j], values[i]
+
+
 @helper
 def _visit(
     loss: RowLoss, batch: Batch, duals: Duals | None, i: int, length: float, old: Array,
@@ -80,15 +89,17 @@ def _visit(
 ) -> None:  # fmt: skip
     """Find the `change` of slopes at visit i, to a row of this squared length, and note it in any
     `duals`. Without them, `old` is zero."""
-    step, n = batch.steps[i], len(change)
+    step, n, own = batch.steps[i], len(change), i
     reach = step * length
     if duals is not None:
-        later = duals.places[min(i + AHEAD, len(duals.places) - 1)] * n
+        own, later = duals.places[i], duals.places[min(i + AHEAD, len(duals.places) - 1)]
         for k in range(0, n + 7, 8):
-            prefetch(duals.slopes, later + k)
-        old = duals.slopes[duals.places[i]]
+            prefetch(duals.slopes, later * n + k)
+        for k in range(0, batch.targets.shape[1] + 7, 8):
+            prefetch(batch.targets, later * batch.targets.shape[1] + k)
+        old = duals.slopes[own]
         reach /= duals.relaxation
-    targets, scores = batch.targets[i], batch.scores[i]
+    targets, scores = batch.targets[own], batch.scores[i]
     row_step(loss.ramps, loss.table, loss.rule, loss.residual, targets, scores, reach, old, change)
     for k in range(n):
         change[k] = beyond_rounding(change[k], reach)
@@ -117,6 +128,25 @@ def _penalise_dense(params: Array, prox: Prox, step: float) -> None:
             params[k, j] = prox_step(params[k, j], prox_of_column(prox, j, step))
 
 
+@helper
+def _step_on_group(
+    rows: DenseRows, batch: Batch, loss: RowLoss, flat: Array, duals: Duals | None, first: int,
+    group: Array, old: Array, change: Array,
+) -> None:  # fmt: skip
+    """From visit `first`. The rows are all loaded beforehand, so that no step waits for one."""
+    count, width = min(len(group), len(batch.rows) - first), group.shape[1]
+    for r in range(count):
+        _load_row(rows, batch.rows, first + r, group[r])
+    for r in range(count):
+        i, row = first + r, group[r]
+        for k in range(len(change)):
+            batch.scores[i, k] += dot(flat, k * width, row, width)
+        _visit(loss, batch, duals, i, dot(row, 0, row, width), old, change)
+        for k in range(len(change)):
+            if change[k] != 0:
+                add_scaled(flat, k * width, -batch.steps[i] * change[k], row, 0, width)
+
+
 @kernel
 def sweep_dense(
     rows: DenseRows, batch: Batch, loss: RowLoss, params: Array, prox: Prox | None,
@@ -124,22 +154,17 @@ def sweep_dense(
 ) -> None:  # fmt: skip
     """Step `params` (outputs, d + 1) on each row of the batch."""
     n_outputs, width = params.shape
-    flat, row = params.reshape(params.size), np.zeros(width)
-    old, change, pending = np.zeros(n_outputs), np.zeros(n_outputs), 0.0
-    row[width - 1] = rows.constant
-    for i in range(len(batch.rows)):
-        _load_row(rows, batch.rows, i, row)
-        for k in range(n_outputs):
-            batch.scores[i, k] += dot(flat, k * width, row, width)
-        _visit(loss, batch, duals, i, dot(row, 0, row, width), old, change)
-        for k in range(n_outputs):
-            if change[k] != 0:
-                add_scaled(flat, k * width, -batch.steps[i] * change[k], row, 0, width)
-        if prox is not None:  # it costs more than a row does, so 32 rows share one step
-            pending += batch.steps[i]
-            if i % 32 == 31 or i == len(batch.rows) - 1:
-                _penalise_dense(params, prox, pending)
-                pending = 0.0
+    size = SHARED_STEP if width <= 64 else 1  # a group must stay in the nearest cache
+    flat, group = params.reshape(params.size), np.full((size, width), rows.constant)
+    old, change = np.zeros(n_outputs), np.zeros(n_outputs)
+    for start in range(0, len(batch.rows), SHARED_STEP):
+        stop, pending = min(start + SHARED_STEP, len(batch.rows)), 0.0
+        for first in range(start, stop, size):
+            _step_on_group(rows, batch, loss, flat, duals, first, group, old, change)
+        if prox is not None:
+            for i in range(start, stop):
+                pending += batch.steps[i]
+            _penalise_dense(params, prox, pending)
 
 
 @helper
@@ -177,17 +202,10 @@ def _add_scores(rows: SparseRows, first: Any, last: Any, flat: Array, scores: Ar
 def _descend(
     rows: SparseRows, first: Any, last: Any, flat: Array, step: float, slopes: Array
 ) -> None:
-    """Subtract step * (a row's outer product with its slopes), of which few may be nonzero."""
-    n, count, output = len(slopes), 0, 0
-    for k in range(n):
-        count += slopes[k] != 0
-        output += k * (slopes[k] != 0)  # the only one, if there is only one
-    add_scaled(flat, len(flat) - n, -step * rows.constant, slopes, 0, n)
-    if count == 1:
-        move = step * slopes[output]
-        for e in range(first, last):
-            flat[np.uintp(np.intp(rows.columns[e]) * n + output)] -= move * rows.values[e]
-    elif count:
+    """Subtract step * (a row's outer product with its slopes)."""
+    n = len(slopes)
+    if dot(slopes, 0, slopes, n) != 0:
+        add_scaled(flat, len(flat) - n, -step * rows.constant, slopes, 0, n)
         for e in range(first, last):
             add_scaled(flat, np.intp(rows.columns[e]) * n, -step * rows.values[e], slopes, 0, n)
 

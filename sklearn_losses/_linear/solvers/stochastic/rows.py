@@ -49,6 +49,13 @@ def prox_of(penalty: ElasticNet) -> Prox:
     return Prox(penalty.l2, penalty.steepness, penalty.bounds is not None, lower, upper)
 
 
+def shuffled(values: Array, rng: np.random.Generator) -> Array:
+    from .row_kernels import shuffle
+
+    shuffle(order := values.copy(), rng.random(len(values)))
+    return order
+
+
 @dataclass
 class OutputBlock:
     """Outputs that one thread trains, with their own parameters, targets and order of rows."""
@@ -142,25 +149,26 @@ class RowLoop:
             targets, scores = np.asfortranarray(targets), np.asfortranarray(scores)
         return weights @ self.calculus.value(targets, scores)
 
-    def sweep(
-        self, block: OutputBlock, rows: Array, steps: Array, duals: Duals | None = None
-    ) -> Array:
-        """Step on each row in turn, and return the scores that each one met."""
+    def offsets(self, block: OutputBlock, rows: Array) -> Array:
+        return np.zeros((len(rows), block.count)) if block.offset is None else block.offset[rows]
+
+    def sweep(self, block: OutputBlock, rows: Array, steps: Array) -> Array:
+        """Take a step of SGD on each row in turn, and return the scores that each one met."""
         from .step_kernels import GIVEN, PARABOLA
 
         Batch, params, terms = self.kernels.Batch, block.params, block.terms.take(rows, axis=0)
-        scores = np.zeros((len(rows), block.count)) if block.offset is None else block.offset[rows]
+        scores = self.offsets(block, rows)
         if self.loss.rule not in (GIVEN, PARABOLA):
-            self._run(Batch(rows, steps, np.ascontiguousarray(terms, float), scores), params, duals)
+            self.run(Batch(rows, steps, np.ascontiguousarray(terms, float), scores), params)
             return scores
         # Any other loss gives its slopes in NumPy, a few rows at a time. Steps of zero find their
         # scores.
         most = PARABOLAS if self.loss.rule == PARABOLA else SLOPES
         for cut in row_blocks(len(rows), 1, max(min(self.n_visits // 16, most), 1), least=1):
             offset, unused = scores[cut].copy(), np.zeros((len(rows[cut]), 2 * block.count))
-            self._run(Batch(rows[cut], 0 * steps[cut], unused, scores[cut]), params, None)
+            self.run(Batch(rows[cut], 0 * steps[cut], unused, scores[cut]), params)
             given = np.ascontiguousarray(self._given(terms[cut], scores[cut]))
-            self._run(Batch(rows[cut], steps[cut], given, offset), params, None)
+            self.run(Batch(rows[cut], steps[cut], given, offset), params)
         return scores
 
     def _given(self, targets: Array, scores: Array) -> Array:
@@ -180,7 +188,7 @@ class RowLoop:
             curvature = np.fmax(curvature, self.calculus.curvature(targets, scores).diagonal)
         return np.hstack([slopes - curvature * scores, curvature])
 
-    def _run(self, batch: Batch, params: Array, duals: Duals | None) -> None:
+    def run(self, batch: Batch, params: Array, duals: Duals | None = None) -> None:
         if not self.sparse:
             rows = self.dense
             if not rows.X.flags.c_contiguous:

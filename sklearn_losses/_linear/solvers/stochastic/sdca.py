@@ -21,7 +21,7 @@ from ...problem import EPSILON, Problem
 from ..base import Solver
 from .dual_sweeps import Sweeps, sweeps_for
 from .proximal_point import ProximalPoint, proximal_model
-from .rows import RowLoop
+from .rows import RowLoop, shuffled
 
 # The duality gap is about this times the mean squared change of the slopes in one sweep. At a kink
 # it is of the first order in that change: about the second number times the root.
@@ -103,7 +103,7 @@ class DualAscent(Solver):
         """One sweep over all the rows, then short ones over those whose slopes moved, as in
         LIBLINEAR's shrinking (Hsieh et al., 2008)."""
         n, block = len(self.rows), self.blocks[index]
-        swept = block.sweep(order := block.rng.permutation(n))
+        swept = block.sweep(order := shuffled(np.arange(n), block.rng))
         self.met[index] = self.alpha * np.array([swept.losses, swept.changes])
         changes = recent = swept.by_visit.sum()
         # Visits come in a random order, so the first few give the quantile, to 2%.
@@ -115,7 +115,7 @@ class DualAscent(Solver):
         visits, budget = order[busy], SHORT_SWEEPS * n
         while len(visits) and budget > 0 and recent > enough:
             budget -= len(visits) + 300  # a call costs as much as that many rows
-            swept = block.sweep(order := block.rng.permutation(visits))
+            swept = block.sweep(order := shuffled(visits, block.rng))
             recent = swept.by_visit.sum()
             visits = order[swept.by_visit > AT_REST * recent / len(order)]
 

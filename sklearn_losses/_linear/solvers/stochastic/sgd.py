@@ -18,7 +18,7 @@ from ...certificate import Tolerance
 from ...objective import Objective
 from ...problem import Problem, standardising
 from ...shard import LinearShard
-from .rows import OutputBlock
+from .rows import OutputBlock, shuffled
 from .stacked_rows import row_loop
 
 # The best first rate, measured on tables and text, is near RATE / (slope * sqrt(length * rows)).
@@ -82,7 +82,7 @@ class ProximalSGD:
 
     def _sweep(self, block: OutputBlock, first: float, last: float) -> Array:
         visits, n, loss = self.visits, len(self.visits.rows), np.zeros(1)
-        order = block.rng.permutation(n)
+        order = shuffled(np.arange(n), block.rng)
         for start in range(0, n, self.loop.piece):
             piece = order[start : start + self.loop.piece]
             rows, weights = visits.rows[piece], visits.weights[piece]

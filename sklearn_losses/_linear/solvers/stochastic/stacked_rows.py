@@ -22,7 +22,7 @@ class StackedRowLoop(RowLoop):
         self.samples, self.about = samples, about
         self.piece = min(self.piece, max(samples.matrix.base.shape[0], 1024))
 
-    def sweep(self, block: OutputBlock, rows: Array, steps: Array, duals: Any = None) -> Array:
+    def sweep(self, block: OutputBlock, rows: Array, steps: Array) -> Array:
         offset = None if block.offset is None else block.offset[rows]
         own = replace(block, terms=block.terms[rows], offset=offset)  # it shares the parameters
         return RowLoop(self.samples.take(rows), *self.about).sweep(own, np.arange(len(rows)), steps)
