@@ -15,14 +15,16 @@ from typing import NamedTuple
 from .facts import CHEAP_WITH_A_KINK, Facts
 from .problem import Problem
 from .run import Stage
+from .solvers.stochastic.proximal_sdca import PASSES_PER_STEP, ProximalDualAscent
 from .solvers.wrappers.corrected_sample import CorrectedSample
-from .solvers.wrappers.working_columns import WorkingColumns
+from .solvers.wrappers.working_columns import WorkingColumns, would_cost_less
 from .solvers.wrappers.working_rows import WorkingRows, would_suffice
 from .stages import refusal, second_order_stages, stage
 
 # A trial of L-BFGS gets at least these iterations. It needs about 35 where a whole class lies on a
 # hinge's kink, and up to about as many on one-hot columns with a diagonal for a Hessian.
 TRIAL_ITERATIONS = 60
+MOST_PROXIMAL_STEPS = 2000  # the hinge under L1 takes a few hundred on text
 
 
 class Step(NamedTuple):
@@ -65,6 +67,18 @@ def _cd_trial(facts: Facts) -> list[Stage]:
     return [stage("cd", facts.problem, 6 if brief else 25)]
 
 
+def _proximal_ascent(facts: Facts) -> list[Stage]:
+    """For as long as the second-order solver after it would take. Under L1, that depends on how
+    many columns turn out to have a weight."""
+    ascent = Stage("sdca", ProximalDualAscent, MOST_PROXIMAL_STEPS)
+    if facts.l1_on_many_columns:
+        overtaken = partial(would_cost_less, facts.problem, PASSES_PER_STEP)
+        return [ascent._replace(overtaken=overtaken)]
+    if facts.second_order:
+        return [ascent._replace(patience=max(facts.fallback_cost / PASSES_PER_STEP, 5))]
+    return [ascent]
+
+
 def _working_columns(facts: Facts) -> list[Stage]:
     name = "interior-point" if facts.kinked else "newton"
     return [Stage(name, partial(WorkingColumns, second_order_stages, facts.tol))]
@@ -91,6 +105,11 @@ LBFGS_BY_DIAGONAL = Step(
 CD = Step("coordinate descent", lambda f: [stage("cd", f.problem, 1000)])
 CD_TRIAL = Step("a trial of coordinate descent", _cd_trial)
 SDCA = Step("dual ascent", _dual_ascent)
+SMOOTH_CD_TRIAL = Step(
+    "a trial of coordinate descent if there is no kink",
+    lambda f: [] if f.kinked else [stage("cd", f.problem, 8)],
+)
+PROXIMAL_SDCA = Step("proximal dual ascent", _proximal_ascent)
 SECOND_ORDER = Step("second order", lambda f: f.second_order)
 WORKING_COLUMNS = Step("working columns", _working_columns)
 WORKING_ROWS = Step("working rows", _working_rows)
@@ -114,9 +133,19 @@ RULES = [
         [LBFGS],
     ),
     Rule(
+        "L1 on many sparse columns, under a loss that is not curved everywhere",
+        lambda f: f.l1_on_many_columns and f.suits_proximal_ascent,
+        [SMOOTH_CD_TRIAL, PROXIMAL_SDCA, WORKING_COLUMNS, CD, LBFGS],
+    ),
+    Rule(
         "L1 on many columns",
         lambda f: f.l1_on_many_columns,
         [CD_TRIAL, WORKING_COLUMNS, CD, LBFGS],
+    ),
+    Rule(
+        "Bounds or unequal penalties on 1,000 or more sparse columns",
+        lambda f: f.suits_proximal_ascent,
+        [PROXIMAL_SDCA, SECOND_ORDER, LBFGS],
     ),
     Rule(
         "Hessians are cheap",

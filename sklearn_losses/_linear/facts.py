@@ -13,6 +13,7 @@ from .._data.samples import Samples
 from .problem import Problem
 from .row_sample import first_size, most_size
 from .run import Stage
+from .solvers.stochastic.proximal_sdca import ProximalDualAscent
 from .solvers.wrappers.working_rows import first_rows
 from .stages import as_second_order_sees, in_row_space, refusal, second_order_stages
 from .work import CALLS, Work
@@ -56,6 +57,16 @@ class Facts:
         if self.n_columns < many or refusal("cd", self.problem):
             return False
         return bool(self.problem.penalty.steepness.any())
+
+    @cached_property
+    def suits_proximal_ascent(self) -> bool:
+        """Under L1, coordinate descent is quicker unless the loss goes flat: its Hessian is then
+        singular, or all but. With no L1, plain dual ascent is quicker if it applies."""
+        if not (self.sparse and ProximalDualAscent.takes(self.problem)):
+            return False
+        if self.l1_on_many_columns:
+            return self.goes_flat
+        return self.n_columns >= DEAR_HESSIAN and not self.takes_dual_ascent
 
     @cached_property
     def l2_on_many_sparse_columns(self) -> bool:

@@ -34,7 +34,10 @@ def plan_for(loss, sizes, solver="auto", follows_start=False, **parameters):
         ("multiclass_hinge", SMALL, {}, ["interior-point"], None),
         ("hinge", WIDE, {}, ["interior-point"], RowSpace),
         ("logistic", WIDE, L1, ["cd", "newton", "cd"], WorkingColumns),
-        ("hinge", TEXT, L1, ["cd", "interior-point", "cd"], WorkingColumns),
+        ("hinge", WIDE, L1, ["cd", "interior-point", "cd"], WorkingColumns),
+        ("hinge", TEXT, L1, ["sdca", "interior-point", "cd"], WorkingColumns),
+        ("squared_hinge", TEXT, L1, ["cd", "sdca", "newton", "cd"], WorkingColumns),
+        ("hinge", TEXT, {"lower_bounds": 0}, ["sdca", "interior-point"], None),
         ("logistic", TEXT, {"alpha": 0.01}, ["sdca", "lbfgs", "newton"], None),
         ("logistic", TEXT, {"alpha": 1e-7}, ["sdca", "lbfgs", "newton"], None),
         ("hinge", TEXT | {"n": 200}, {}, ["sdca", "interior-point"], RowSpace),
@@ -57,7 +60,7 @@ def test_auto_takes_these_solvers_and_then_lbfgs(loss, sizes, parameters, names,
     assert [stage.name for stage in stages] == [*names, "lbfgs"]
     assert wrapper is None or wrapper in [getattr(stage.make, "func", None) for stage in stages]
     if names[0] in ("lbfgs", "sdca", "cd"):  # it may crawl, so it must hand over in time
-        assert stages[0].patience < 1000
+        assert stages[0].patience < 1000 or stages[0].overtaken
 
 
 @pytest.mark.parametrize(("sizes", "name"), [(SMALL, "lbfgs"), (WIDE, "cd")])

@@ -121,11 +121,13 @@ class DualAscent(Solver):
 
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
         shard = self.shards.local
-        place = np.zeros(shard.shape[0], np.intp)  # of each row among the distinct ones
-        place[self.copies] = np.repeat(
-            np.arange(len(self.rows)), np.diff(self.starts, append=len(self.copies))
-        )
-        shard.state.slopes = (
-            np.vstack([block.duals.T for block in self.blocks]).take(place, axis=1).T
-        )
+        slopes = np.vstack([block.duals.T for block in self.blocks])
+        shard.state.slopes = slopes_of_copies(slopes, self.copies, self.starts, shard.shape[0])
         return certify(self.problem, self.shards, params, tolerance)
+
+
+def slopes_of_copies(slopes: Array, copies: Array, starts: Array, n_rows: int) -> Array:
+    """From (outputs, distinct rows) to (rows, outputs), by the result of `grouped_rows`."""
+    place = np.zeros(n_rows, np.intp)
+    place[copies] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(copies)))
+    return slopes.take(place, axis=1).T

@@ -4,20 +4,38 @@ of its solution show to want a weight, and solve again (Massias, Gramfort and Sa
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ...._typing import Array
 from ...certificate import Certificate, Tolerance
 from ...dual_search import certify
+from ...newton_system import affordable
 from ...problem import Problem
 from ...run import Run, Stage
 from ...shard import LinearShard
+from ...work import Work
 from ..base import Solver
 
 GROWTH, SPARE = 1.4, 64  # the set holds this many times the columns that have a weight, and more
 INNER_ITERATIONS = 300
 ROUGH = 1e-2  # a tolerance
+HESSIANS = 25  # in all the rounds of a usual fit
+
+
+def would_cost_less(
+    problem: Problem, passes: float, iterations: int, params: Callable[[], Array]
+) -> bool:
+    """Whether a working set of the columns that have a weight would cost less than these iterations
+    of a first-order solver have, each of so many `passes`. The slopes take a few to find them."""
+    if iterations < 4:
+        return False
+    count, work = problem.n_blocks, Work.of(problem, problem.data.shape[0])
+    side = int(GROWTH * np.count_nonzero(params()[:, :-1].any(axis=0))) + SPARE
+    narrow = replace(work, width=side)
+    cost = HESSIANS * (narrow.hessians(count, side, None) + narrow.iteration)
+    return affordable(count, side) and cost < iterations * passes * work.iteration
 
 
 class WorkingColumns(Solver):
