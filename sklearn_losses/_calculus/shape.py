@@ -4,13 +4,13 @@ The loss is cut along one or more lines, its slope is sampled along each, and `_
 samples. The kinds of loss differ in what they can afford to sample:
 
     Curve            one function of one number     a table, which closes in on every bend
-    shape_of_lines   one such function per target   a fixed grid, and then the sharpest bend
+    shape_of_lines   one such function per target   a fixed grid, then its sharpest bend and dip
     shape_of_scores  a function of several scores   `shape_of_lines`, on lines through the scores
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -26,6 +26,9 @@ LINE_GRID = np.sinh(np.linspace(-12, 12, 301) + 0.0123)  # in the scores' unit
 LEAST_SLOPE = 1e-3  # free of units; a slope, or a jump in one, that is smaller counts as none
 SLOPE_ERROR = 1e-9  # relative; allowed for in any slope, even one from a formula
 SAFETY = 20  # a measured rounding error comes from a few values, and others may have more
+ZOOMS = 3  # times that the scores close in on a bend, each by a factor of 13
+
+Secants = Callable[[Array], tuple[Array, Array]]  # from scores to slopes, and their noise
 
 
 class Shape(NamedTuple):
@@ -160,10 +163,46 @@ def shape_of_lines(value: Value, targets: Array, frame: Frame) -> tuple[Shape, A
     slopes, noise = secants(scores)
     least = LEAST_SLOPE * frame.height / frame.unit
     shape = _read(slopes, noise, _has_kink(secants, scores, slopes, noise, least), least)
-    if not shape.convex:
-        lines = zip(targets[:, None], scores, slopes, noise)
-        shape = shape._replace(convex=all(_only_rounding(value, frame, *line) for line in lines))
-    return shape, errors
+    samples = _around_dips(secants, scores, slopes, noise, least)
+    convex = all(_is_convex(value, frame, targets, *sample) for sample in samples)
+    return shape._replace(convex=convex), errors
+
+
+def _is_convex(
+    value: Value, frame: Frame, targets: Array, scores: Array, slopes: Array, noise: Array
+) -> bool:
+    if not _below_an_earlier(slopes, noise).any():
+        return True
+    lines = zip(targets[:, None], scores, slopes, noise)
+    return all(_only_rounding(value, frame, *line) for line in lines)
+
+
+def _around_dips(
+    secants: Secants, scores: Array, slopes: Array, noise: Array, least: float
+) -> Iterator[tuple[Array, Array, Array]]:
+    """These scores, slopes and noise, and then closer ones where each line's slope rises least,
+    beside its rises on either side.
+
+    At a concave kink the slope falls. Between far scores, the loss's curvature can make up for
+    that; but the curvature's part shrinks as they close in, and the fall stays.
+    """
+    for zoom in range(ZOOMS + 1):
+        yield scores, slopes, noise
+        rises = slopes[:, 2:] - slopes[:, :-2]
+        expected = np.sqrt(np.abs(rises[:, :-4] * rises[:, 4:]))  # exact for an exponential
+        dips = expected - rises[:, 2:-2] - 4 * (noise[:, 4:-2] + noise[:, 2:-4])
+        depths = np.where(dips > least, dips / (np.abs(slopes[:, 3:-3]) + expected + least), 0)
+        if zoom == ZOOMS or not depths.any():
+            return
+        scores = _closer(scores, depths.argmax(axis=1) + 2)
+        slopes, noise = secants(scores)
+
+
+def _closer(scores: Array, at: Array) -> Array:
+    """For each line, even scores around its secants from `at` to `at` + 2."""
+    lines = np.arange(len(scores))
+    low, high = scores[lines, at - 1, None], scores[lines, at + 4, None]
+    return low + (high - low) * (np.arange(65) / 64)
 
 
 def _only_rounding(
@@ -183,16 +222,10 @@ def _only_rounding(
     return not _below_an_earlier(slopes, noise + measured).any()
 
 
-def _has_kink(
-    secants: Callable[[Array], tuple[Array, Array]],
-    scores: Array,
-    slopes: Array,
-    noise: Array,
-    least: float,
-) -> bool:
+def _has_kink(secants: Secants, scores: Array, slopes: Array, noise: Array, least: float) -> bool:
     """Whether the sharpest jump in some line's slope stays as the scores close in on it."""
     first, lines = None, np.arange(len(scores))
-    for zoom in range(4):
+    for zoom in range(ZOOMS + 1):
         jumps = slopes[:, 2:] - slopes[:, :-2] - 4 * (noise[:, 2:] + noise[:, :-2])
         beside = np.abs(jumps[:, :-4]) + np.abs(jumps[:, 4:])
         sharpness = (jumps[:, 2:-2] - beside) / (np.abs(slopes[:, 3:-3]) + beside + least)
@@ -201,9 +234,8 @@ def _has_kink(
         first = jump if first is None else first
         if not ((jump > 0.1 * first) & (first > least)).any():
             return False
-        if zoom < 3:
-            low, high = scores[lines, at - 1, None], scores[lines, at + 4, None]
-            scores = low + (high - low) * (np.arange(65) / 64)
+        if zoom < ZOOMS:
+            scores = _closer(scores, at)
             slopes, noise = secants(scores)
     return True
 
