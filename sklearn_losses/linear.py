@@ -346,12 +346,15 @@ class LinearLossRegressor(Regressor, _Linear):
     Attributes
     ----------
     coef_ : ndarray of shape (n_outputs, n_features)
-        In the units of X. One-dimensional if y was.
+        In the units of X. One-dimensional if y was. Under a `MultiScoreLoss`, a row for each score,
+        or one-dimensional if it has one.
     intercept_ : ndarray of shape (n_outputs,)
     target_scale_ : float or ndarray of shape (n_outputs,)
         The median distance of y from its median, which `alpha="auto"`, `delta=None` and
         `epsilon=None` follow. Under a loss of y and the score, the like spread of the scores.
         Each column of y has its own.
+    constants_ : dict of str to float
+        Those that a `MultiScoreLoss` has learnt, by name. Empty under any other loss.
     loss_ : Loss
         The loss object, with every parameter resolved.
     alpha_ : float or ndarray of shape (n_outputs,)

@@ -8,7 +8,7 @@ residual loss, or all those of a multi-class loss.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
@@ -59,6 +59,9 @@ class Calculus(ABC):
     quadratic : whether it is one parabola.
     goes_flat : whether many rows have no curvature at all, as beyond a hinge.
     shift_invariant : whether adding one number to all of a row's scores changes nothing.
+    knows_hessian : whether `curvature` is near enough to the Hessian for Newton's steps.
+    n_constants : how many of the last outputs are the same in every row: they have no weights.
+    scores_have_intercept : False if only those constants may use the model's intercept.
     height : what the loss is divided by, to be of order one.
     typical_slope : the size of the slope in a row that is not fitted yet.
     """
@@ -73,6 +76,9 @@ class Calculus(ABC):
     shift_invariant = False
     piecewise = False
     quadratic = False
+    knows_hessian = True
+    n_constants = 0
+    scores_have_intercept = True
 
     @abstractmethod
     def value(self, targets: Array, scores: Array) -> Array: ...
@@ -107,6 +113,10 @@ class Calculus(ABC):
     def for_network(self) -> Calculus:
         """The loss as a network is trained on it."""
         return self
+
+    def for_start(self) -> Self | None:
+        """A loss that a linear model is fitted to first, if this one would lead it astray."""
+        return None
 
     def by_block(self, terms: Array) -> Array:
         """From a term for each output to one for each block."""

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._input.features import is_dask, read_columns, refuse_values
-from .._input.offsets import for_outputs, predict_with_column, read_offset
+from .._input.offsets import for_outputs, for_scores, predict_with_column, read_offset
 from .._optimize.result import Status
 from .._runtime import ignoring_float_errors
 from .._task.evaluation import Predict, Validator
@@ -281,6 +281,8 @@ def _predict(
     scores = predictor.scores(X)
     if not math.isfinite(scores.sum()) and not np.isfinite(scores).all():
         refuse_values(X, names)
-    if offset is not None:
+    if offset is not None and predictor.first_only:
+        scores += for_scores(offset, scores.shape[1])
+    elif offset is not None:
         scores += for_outputs(offset, predictor.n_offsets, competing=predictor.link is Link.SOFTMAX)
     return scores if finish is None else finish(scores)

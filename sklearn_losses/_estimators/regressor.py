@@ -17,14 +17,19 @@ from .._input.datasets import target_layout
 from .._input.features import is_dask
 from .._input.targets import as_real, less_offset, require_in_range, standardised
 from .._task import evaluation
+from .._task.layers import Layers
 from .._task.predictor import Link, Predictor
 from .._task.stream import Stream
 from .._task.target_scale import centre_and_scale, mean_offset, sample_with
+from .._task.task import WarmStart
+from .._task.units import Units
 from .._typing import Array
 from .._warn import warn
-from ..losses import PointwiseLoss, ResidualFunction, ResidualLoss
+from ..losses import MultiScoreLoss, PointwiseLoss, ResidualFunction, ResidualLoss
 from ..losses._names import resolve
 from ..losses.base import is_general
+from . import multi_score
+from .base import Attributes
 from .real_targets import plain_targets, pointwise_targets, residual_targets
 from .supervised import SupervisedEstimator, Targets, can_stream
 
@@ -34,6 +39,7 @@ LINKS = {"identity": Link.IDENTITY, "log": Link.EXP, "logit": Link.SIGMOID}
 class Regressor(RegressorMixin, SupervisedEstimator):
     fit_intercept = True  # a network always has one
     target_scale_: Array | float
+    constants_: dict[str, float]
     _vector_target: bool
 
     def __sklearn_tags__(self) -> Tags:
@@ -49,7 +55,10 @@ class Regressor(RegressorMixin, SupervisedEstimator):
     def _loss(self) -> Any:
         """With its parameters as they were given."""
         loss: Any = resolve(
-            self.loss, (PointwiseLoss, ResidualLoss), ResidualFunction, "a regressor"
+            self.loss,
+            (PointwiseLoss, ResidualLoss, MultiScoreLoss),
+            ResidualFunction,
+            "a regressor",
         )
         if loss.link not in LINKS:
             raise ValueError(
@@ -72,8 +81,12 @@ class Regressor(RegressorMixin, SupervisedEstimator):
 
     def _targets(self, data: Dataset, resumed: bool) -> Targets:
         loss, width = self._loss(), target_layout(data)[0]
-        if vector := width == (1,) and not _takes_any_matrix(loss):
+        if vector := width == (1,) and not _takes_any_matrix(loss) and _n_targets(loss) == 1:
             column_or_1d([[0]], warn=True)  # as from scikit-learn's own `PoissonRegressor`
+        if isinstance(loss, MultiScoreLoss):
+            if loss.constants and hasattr(self, "hidden_layer_sizes"):
+                raise ValueError(f"A network cannot learn the constants of loss {loss!r}.")
+            return multi_score.fit_targets(loss, data, self.fit_intercept)
         vector = vector or not width
         if is_general(loss):
             data = data.map(as_real)
@@ -92,6 +105,9 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         loss, intercept = self._loss(), self.fit_intercept
         vector = getattr(self, "_vector_target", batch.targets.ndim == 1)
         require_in_range(batch, loss.resolved())
+        if isinstance(loss, MultiScoreLoss):
+            fitted = getattr(self, "loss_", None)
+            return multi_score.batch_targets(loss, batch, intercept, stream.units, fitted)
         batch = as_real(batch) if is_general(loss) else less_offset(batch)
         if is_general(loss) and not batch.weight():  # no target says where the scores lie
             n_outputs = batch.targets.shape[1] if loss.levels is None else len(loss.levels)
@@ -112,6 +128,8 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         )
 
     def _fitted_targets(self) -> Targets:
+        if isinstance(self.loss_, MultiScoreLoss):
+            return multi_score.plain_targets(self.loss_)
         n_outputs = len(self._layers()[-1][0])
         if is_general(self.loss_):
             return plain_targets(self.loss_, n_outputs)
@@ -122,7 +140,23 @@ class Regressor(RegressorMixin, SupervisedEstimator):
     def _predictor(self) -> Predictor:
         self._require_fitted()
         link, rising = LINKS[self.loss_.link], self.loss_.levels is not None
-        return Predictor(self._layers(), self.activation_, link, rising=rising)
+        first_only = isinstance(self.loss_, MultiScoreLoss)
+        return Predictor(
+            self._layers(), self.activation_, link, rising=rising, first_only=first_only
+        )
+
+    def _loss_predictor(self) -> Predictor:
+        predictor = self._predictor()
+        return predictor._replace(
+            layers=multi_score.with_constants(predictor.layers, self.constants_)
+        )
+
+    def _start(self, units: Units) -> WarmStart:
+        return WarmStart(self._loss_predictor().layers, units, self._stream)
+
+    def _describe(self, targets: Targets, alpha: Array | float, layers: Layers) -> Attributes:
+        layers, constants = multi_score.without_constants(layers, targets.attributes["loss_"])
+        return super()._describe(targets, alpha, layers) | {"constants_": constants}
 
     @available_if(can_stream)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
@@ -160,6 +194,7 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs), as y was in `fit`
             With a list of quantiles or expectiles, a column for each, rising along every row.
+            Under a `MultiScoreLoss`, one number for each row, from the first score.
         """
         predictor = self._predictor()
         finish = partial(_predictions, predictor, self._vector_target)
@@ -168,7 +203,8 @@ class Regressor(RegressorMixin, SupervisedEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the coefficient of determination, R^2, averaged over the outputs.
 
-        With a list of quantiles or expectiles, it is that of the one nearest to 0.5.
+        With a list of quantiles or expectiles, it is that of the one nearest to 0.5. Under a
+        `MultiScoreLoss`, it is that of the first column of y.
 
         Parameters
         ----------
@@ -188,6 +224,8 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         """
         predictor, levels = self._predictor(), self.loss_.levels
         middle = slice(None) if levels is None else [int(np.abs(levels - 0.5).argmin())]
+        if predictor.first_only:
+            return self._score_first_column(X, y, sample_weight, offset)
         if not is_dask(X):
             predicted = self.predict(X, offset=offset)
             predicted = predicted if levels is None else predicted[:, middle]
@@ -197,10 +235,21 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         predict = self._on_block(predictor, lambda scores: predictor.response(scores)[:, middle])
         return evaluation.r2(data.map(_for_scoring, n_outputs), predict)
 
+    def _score_first_column(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+        predictor, offset = self._predictor(), self._offset_or_refuse(self._offset_of(X, offset))
+        data = super()._read(X, y, sample_weight, offset=offset)
+        predict = self._on_block(predictor, predictor.response)
+        return evaluation.r2(data.map(multi_score.first_column, self.loss_), predict)
 
-def _takes_any_matrix(loss: PointwiseLoss) -> bool:
+
+def _n_targets(loss: PointwiseLoss | MultiScoreLoss) -> int:
+    return loss.n_targets if isinstance(loss, MultiScoreLoss) else 1
+
+
+def _takes_any_matrix(loss: PointwiseLoss | MultiScoreLoss) -> bool:
     """What scikit-learn's tag `multi_output` promises, whatever its tag `positive_only` says."""
-    return loss.levels is None and loss.y_range == PointwiseLoss.y_range
+    plain = isinstance(loss, PointwiseLoss) and loss.levels is None
+    return plain and loss.y_range == PointwiseLoss.y_range
 
 
 def _for_scoring(samples: Samples, n_outputs: int) -> Samples:

@@ -109,6 +109,12 @@ def _add_offset_column(estimator: BaseEstimator, state: State) -> None:
         state["offset_column"] = None
 
 
+def _add_constants(estimator: BaseEstimator, state: State) -> None:
+    """No loss of a regressor of format 2 has constants."""
+    if "target_scale_" in state:
+        state["constants_"] = {}
+
+
 # For each format, the steps to the next. A step gets the blank estimator, which tells its class,
 # and changes the saved state in place. Every class's state passes through it, fitted or not.
 MIGRATIONS: dict[int, list[Callable[[BaseEstimator, State], None]]] = {
@@ -119,5 +125,5 @@ MIGRATIONS: dict[int, list[Callable[[BaseEstimator, State], None]]] = {
         _add_score_offset,
         _drop_class_numbers,
     ],
-    2: [_keep_agreement, _add_offset_column, _add_class_order],
+    2: [_keep_agreement, _add_offset_column, _add_class_order, _add_constants],
 }

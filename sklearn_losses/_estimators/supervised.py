@@ -331,6 +331,10 @@ class SupervisedEstimator(LossEstimator):
         progress.end()
         return self
 
+    def _loss_predictor(self) -> Predictor:
+        """The one whose scores are all that the loss takes."""
+        return self._predictor()
+
     def _start(self, units: Units) -> WarmStart:
         return WarmStart(self._layers(), units, self._stream)
 
@@ -422,7 +426,7 @@ class SupervisedEstimator(LossEstimator):
         losses : ndarray of shape (n_samples,)
             In the units of the loss.
         """
-        predict = self._on_block(self._predictor())
+        predict = self._on_block(self._loss_predictor())
         with np.errstate(all="ignore"):
             targets = self._fitted_targets()
             offset = self._offset_or_refuse(self._offset_of(X, offset))

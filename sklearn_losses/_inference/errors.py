@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
+from .._linear.constants import held_parameters
 from .._linear.design import ALL
 from .._linear.inverse_hessian import Block, free_root
 from .._linear.newton_system import MAX_SIDE, affordable
@@ -61,6 +62,7 @@ class Errors:
         self.fit, self.names, self.request = fit, np.array(weights.columns, object), request
         reported, penalty, k = weights.from_params, fit.problem.penalty, len(fit.params)
         free = penalty.is_free(fit.params - NEAR_BOUND) & penalty.is_free(fit.params + NEAR_BOUND)
+        free &= ~held_parameters(fit.problem.calculus, *free.shape)
         self.notes = np.where(reported[:, ~free.ravel()].any(axis=1), AT_BOUND, "").astype(object)
         self.notes[weights.is_offset] = OFFSET
         self.columns = np.append(np.flatnonzero(free[:, :-1].any(axis=0)), free.shape[1] - 1)

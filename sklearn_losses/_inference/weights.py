@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from .._typing import Array
+from ..losses import MultiScoreLoss
 from .fitted import Fit
 
 
@@ -28,7 +29,8 @@ def reported_by(fit: Fit, model: Any, outputs: list[Any], columns: list[str]) ->
     """Where only the differences of the scores matter, they are those from the first."""
     ((coef, intercept),) = model._layers()
     ((by_param, intercept_by_param),) = fit.problem.model.export(np.eye(fit.params.shape[1]))
-    values, derivatives = coef[fit.outputs].astype(float), by_param.T
+    scored = fit.outputs[: len(fit.outputs) - fit.problem.calculus.n_constants]
+    values, derivatives = coef[scored].astype(float), by_param.T
     if (position := model._offset_position) is not None:
         values, derivatives = (
             np.insert(values, position, 1, 1),
@@ -41,19 +43,35 @@ def reported_by(fit: Fit, model: Any, outputs: list[Any], columns: list[str]) ->
         derivatives = np.vstack([derivatives[: len(columns)], -levels])
         columns = [*columns, *(f"{low} | {high}" for low, high in pairwise(model.class_order_))]
     elif model.fit_intercept:
-        values = np.column_stack([values, intercept[fit.outputs]])
+        values = np.column_stack([values, intercept[scored]])
         derivatives = np.vstack([derivatives, intercept_by_param])
         columns = [*columns, "(intercept)" if "intercept" in columns else "intercept"]
-    outputs, contrasts, first = [outputs[j] for j in fit.outputs], np.eye(len(values)), None
+    outputs, contrasts, first = [outputs[j] for j in scored], np.eye(len(values)), None
     if fit.problem.calculus.shift_invariant:
         (first, *outputs), contrasts = outputs, contrasts[1:] - contrasts[0]
-    return Reported(
+    reported = Reported(
         outputs=[output for output in outputs for _ in columns],
         columns=columns * len(outputs),
         coef=(contrasts @ values).ravel(),
-        from_params=np.kron(contrasts * fit.unit, derivatives),
+        from_params=np.kron(contrasts @ np.diag(fit.unit)[: len(scored)], derivatives),
         is_offset=np.tile([j == position for j in range(len(columns))], len(outputs)),
         relative_to=first,
+    )
+    if not fit.problem.calculus.n_constants:
+        return reported
+    by_constant = np.kron(np.diag(fit.unit)[len(scored) :], np.eye(fit.params.shape[1])[-1])
+    return _with_constants(reported, model.constants_, by_constant)
+
+
+def _with_constants(scores: Reported, constants: dict[str, float], from_params: Array) -> Reported:
+    """A loss's constants follow the weights. Beside several scores, they have an output."""
+    output = scores.outputs[0] if len(set(scores.outputs)) == 1 else "constants"
+    return scores._replace(
+        outputs=scores.outputs + [output] * len(constants),
+        columns=[*scores.columns, *constants],
+        coef=np.append(scores.coef, list(constants.values())),
+        from_params=np.vstack([scores.from_params, from_params]),
+        is_offset=np.append(scores.is_offset, [False] * len(constants)),
     )
 
 
@@ -69,6 +87,8 @@ def output_names(model: Any, y: Any) -> list[Any]:
     count = len(model._layers()[0][0])
     if hasattr(model, "classes_"):
         return model.classes_.tolist()[-count:]
+    if isinstance(model.loss_, MultiScoreLoss):
+        return list(model.loss_.scores)
     if model.loss_.levels is not None:
         return model.loss_.levels.tolist()
     names = list(getattr(y, "columns", ()))

@@ -78,3 +78,13 @@ def predict_with_column(
 ) -> Array:
     """`predict` of the other columns, with that one as an offset."""
     return predict(*split_off(X, position, offset))
+
+
+def for_scores(offset: Array, n_scores: int) -> Array:
+    """A column for each score of one loss. One column is the first's: an exposure is no spread."""
+    if offset.shape[1] not in (1, n_scores):
+        raise ValueError(
+            f"offset needs one column, for the first score, or one for each of the loss's scores, "
+            f"which is {n_scores}; it has {offset.shape[1]}."
+        )
+    return np.pad(offset, [(0, 0), (0, n_scores - offset.shape[1])])

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from .._data.samples import Dataset, Samples
 from .._typing import Array
-from ..losses import PointwiseLoss
+from ..losses import MultiScoreLoss, PointwiseLoss
 from .offsets import for_outputs
 
 
@@ -116,7 +116,7 @@ def as_given(samples: Samples, fillers: Array, scale: Array | float, repeated: b
     return Samples(samples.matrix, targets, samples.weights, offset)
 
 
-def require_in_range(data: Dataset, loss: PointwiseLoss, name: str = "y") -> None:
+def require_in_range(data: Dataset, loss: PointwiseLoss | MultiScoreLoss, name: str = "y") -> None:
     """Refuse a target that the loss does not accept, unless its row weighs nothing."""
     if loss.y_range == PointwiseLoss.y_range:
         return
@@ -130,7 +130,9 @@ def require_in_range(data: Dataset, loss: PointwiseLoss, name: str = "y") -> Non
         first_row += n_rows
 
 
-def _first_outside(samples: Samples, loss: PointwiseLoss) -> list[tuple[int, int | None, float]]:
-    y = as_real(samples).targets
+def _first_outside(
+    samples: Samples, loss: PointwiseLoss | MultiScoreLoss
+) -> list[tuple[int, int | None, float]]:
+    y = as_real(samples).targets[:, : 1 if isinstance(loss, MultiScoreLoss) else None]
     rows, columns = np.nonzero(~loss.accepts(y) & (samples.weights > 0)[:, None])
     return [(len(y), int(rows[0]), y[rows[0], columns[0]]) if len(rows) else (len(y), None, 0.0)]

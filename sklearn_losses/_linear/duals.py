@@ -181,7 +181,9 @@ def _group_sums(shard: LinearShard) -> Array:
     duals = shard.state.duals
     if not shard.calculus.coupled:
         return np.array([shard.weights @ clip(duals, high=0), shard.weights @ clip(duals, low=0)])
-    shard.state.groups, k = duals.argmin(axis=1), duals.shape[1]
+    # Slopes that need not sum to zero in a row have more to balance, and so get twice the groups.
+    signed = duals if shard.calculus.shift_invariant else np.hstack([duals, -duals])
+    shard.state.groups, k = signed.argmin(axis=1), signed.shape[1]
     return np.array([np.bincount(shard.state.groups, own * shard.weights, k) for own in duals.T]).T
 
 

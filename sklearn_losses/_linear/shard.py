@@ -18,6 +18,7 @@ from .._arrays import all_true
 from .._calculus.base import Curvature, ExactCalculus
 from .._data.samples import Samples, ShardState
 from .._typing import Array
+from .constants import held_parameters, without_held
 from .design import ALL, Design, Rows, Visit, class_pairs_work, gram_work, score_blocks
 from .designs import make_design
 from .model import LinearModel
@@ -96,7 +97,10 @@ class LinearShard:
         return self.forward(params) if self.offset is None else self.forward(params) + self.offset
 
     def backward(self, slopes: Array) -> Array:
-        return self.features.design.backward(slopes * self.weights[:, None])
+        gradient = self.features.design.backward(slopes * self.weights[:, None])
+        if self.calculus.n_constants:
+            gradient[held_parameters(self.calculus, *gradient.shape)] = 0
+        return gradient
 
     def sweep(self, params: Array, visit: Visit) -> tuple[Array, Array]:
         """`Design.sweep`, on the whole `scores`."""
@@ -225,9 +229,13 @@ class LinearShard:
             curvature = curvature.scaled(self._counts(curvature, request.sample_size, joint))
         self.state.curvature = curvature
         weighted = curvature.scaled(self.weights[:, None])
-        if not request.joint:
-            return design.grams(weighted.diagonal, request.columns)
-        return self._joint_hessian(weighted, request)[None]
+        if request.joint:
+            hessians = self._joint_hessian(weighted, request)[None]
+        else:
+            hessians = design.grams(weighted.diagonal, request.columns)
+        if self.calculus.n_constants:
+            return without_held(self.calculus, hessians, self.shape[1])
+        return hessians
 
     def _joint_hessian(self, weighted: Curvature, request: HessianRequest) -> Array:
         """Block (j, j) is X' diag(diagonal[j]) X. Block (j, m) is -X' diag(v[j] * v[m]) X, where v

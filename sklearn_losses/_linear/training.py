@@ -21,6 +21,8 @@ from .._threads import one_blas_thread
 from .._typing import Array
 from .aliases import without_aliases
 from .auto import plan
+from .collapse import against_collapse
+from .constants import needs_intercept, require_shared_bounds
 from .elastic_net import ElasticNet, needs_elastic_net
 from .model import LinearModel
 from .penalty import Penalty
@@ -28,11 +30,13 @@ from .precision import through_float32, weights_dtype
 from .problem import Problem, standardising
 from .run import Run, run_all
 from .solvers.stochastic.sgd import ProximalSGD, Together, Visits
+from .stages import stage
 from .thresholds import TwoClassForm
 from .used_columns import UsedColumns, WideningMonitor
 
 TOL, SGD_TOL = 1e-4, 5e-3
-MAX_ITER = 10_000
+ESTIMATED_TOL = 1e-10  # with no proof and no Hessian, only going this far gives a weight 4 digits
+MAX_ITER, START_ITER = 10_000, 50
 SGD_VISITS = 2**17  # in the first cycle, within 2 to 50 epochs
 
 
@@ -108,10 +112,11 @@ def parts_of(task: LinearTask, whole: Problem | None = None) -> list[Part]:
     def penalty(l2: float, l1: float, unit: float) -> Penalty:
         bounds = task.bounds and (task.bounds[0] / unit, task.bounds[1] / unit)
         l2s, l1s = np.full(d, l2 * task.factors), np.full(d, l1 * task.factors)
+        l2s += (l2 + l1) * task.factors * against_collapse(calculus, k, task.columns.typical)
         return ElasticNet(l2s, l1s if l1 and l1s.any() else None, bounds)
 
     l2, l1 = np.asarray(task.l2), np.asarray(task.l1)
-    units = np.asarray(task.units.target_scale if task.bounds else 1.0)
+    units = _units_of_bounds(task)
     weakest = penalty(l2.min(), l1.min(), units.min())
     if task.bounds and np.isfinite(task.bounds).any() and not weakest.bounded.any():
         raise ValueError(f"{type(weakest).__name__} takes no lower_bounds or upper_bounds.")
@@ -119,6 +124,8 @@ def parts_of(task: LinearTask, whole: Problem | None = None) -> list[Part]:
     assert isinstance(first, ExactCalculus)
     if whole is None:
         model = standardising(task.columns, task.fit_intercept, weakest)
+        if calculus.n_constants:  # they are intercepts, even where the scores have none
+            model = replace(model, constant=1.0)
         whole = Problem.of(task.data, first, k, model, task.columns, weakest)
         whole = whole if task.stochastic else without_aliases(whole)
     else:
@@ -133,6 +140,15 @@ def parts_of(task: LinearTask, whole: Problem | None = None) -> list[Part]:
     ]
 
 
+def _units_of_bounds(task: LinearTask) -> Array:
+    """Each output's unit, or one for all. Coupled outputs share their bounds in a solver."""
+    units, calculus = np.asarray(task.units.target_scale if task.bounds else 1.0), task.calculus
+    if not (task.bounds and units.ndim and calculus.coupled):
+        return units
+    require_shared_bounds(calculus, task.n_outputs, *task.bounds)
+    return units[0]
+
+
 def _start(task: LinearTask, model: LinearModel) -> Array:
     sizes = task.data.shape[1], task.n_outputs
     if task.start is None:
@@ -145,9 +161,15 @@ def _start(task: LinearTask, model: LinearModel) -> Array:
 def _exact(task: LinearTask, parts: list[Part], monitor: Monitor | None) -> Trained:
     if task.solver == "sdca" and task.start:
         raise ValueError("solver='sdca' needs warm_start=False. Use solver='lbfgs' or 'auto'.")
-    model, tol = parts[0].problem.model, TOL if task.tol is None else task.tol
+    usual = TOL if task.calculus.convex or task.calculus.knows_hessian else ESTIMATED_TOL
+    model, tol = parts[0].problem.model, usual if task.tol is None else task.tol
     start, max_iter = _start(task, model), task.max_iter or MAX_ITER
     follows_start = bool(monitor and monitor.stops_early) or bool(task.start and task.max_iter)
+    if task.start is None and isinstance(easier := task.calculus.for_start(), ExactCalculus):
+        problem = replace(parts[0].problem, calculus=easier)
+        first = Run(problem, [stage("lbfgs", problem)], start, TOL, min(max_iter, START_ITER))
+        first.finish()
+        start = first.params()
     runs = [
         Run(
             problem,
@@ -204,7 +226,7 @@ def _rise(run: Run, params: Array) -> Array:
 def _stochastic(task: LinearTask, parts: list[Part], monitor: Monitor | None) -> Trained:
     samples, stream, model = task.data, task.stream, parts[0].problem.model
     assert isinstance(samples, Samples)
-    if reason := needs_elastic_net(parts[0].problem.penalty):
+    if reason := needs_elastic_net(parts[0].problem.penalty) or needs_intercept(task.calculus):
         raise ValueError(f"solver='sgd' cannot fit this model: {reason}. Use solver='auto'.")
     rate, start = task.learning_rate or 1.0, _start(task, model)
     if stream is None:

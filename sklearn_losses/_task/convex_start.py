@@ -15,7 +15,7 @@ from .._calculus.base import Calculus
 from .._calculus.multiclass import MulticlassCalculus
 from .._calculus.scalar import ScalarCalculus
 from .._typing import Array
-from ..losses import CrossEntropy, Huber, Logistic, MulticlassLoss, ResidualLoss
+from ..losses import CrossEntropy, Huber, Logistic, MulticlassLoss, MultiScoreLoss, ResidualLoss
 from ..losses.base import is_general
 from .label_weights import LabelWeighted
 from .layers import Layers
@@ -34,7 +34,8 @@ def with_convex_start(task: Task, train: Callable[[Task, Monitor], Trained]) -> 
     """The task, to start from a convex fit unless it is convex or has a start of its own."""
     if task.calculus.convex or task.start or task.stream:
         return task
-    if is_general(task.calculus.loss) and isinstance(task.units.centre, np.ndarray):
+    loss, regressor = task.calculus.loss, isinstance(task.units.centre, np.ndarray)
+    if regressor and (isinstance(loss, MultiScoreLoss) or is_general(loss)):
         return task  # a regressor's scores need not be in y's unit; they start at the best constant
     trained = train(replace(task, calculus=_convex_relative(task)), _Countdown())
     left = Stream(task.seed, scaling=trained.scaling, alpha_factor=trained.alpha_factor**INHERITED)

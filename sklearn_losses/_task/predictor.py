@@ -50,6 +50,7 @@ class Predictor(NamedTuple):
     # LEAST_MULTIPLIER times the difference in their scores.
     agrees: Array | bool = True
     ranks: Array | None = None  # of ordered classes, whose scores are margins as in `ordering.py`
+    first_only: bool = False  # whether the other scores, such as a spread, are no response
 
     @property
     def n_offsets(self) -> int:
@@ -111,6 +112,8 @@ class Predictor(NamedTuple):
         Probabilities lie strictly between 0 and 1. With `overwrite`, they may take the scores'
         place: fresh memory costs more than a softmax.
         """
+        if self.first_only:
+            scores = scores[:, :1]
         if self.rising:  # it never raises the quantiles' loss (Chernozhukov et al., 2010)
             scores = np.sort(scores, axis=1)
         if self.link is Link.IDENTITY:

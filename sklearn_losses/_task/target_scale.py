@@ -17,6 +17,7 @@ KEPT_TARGETS = 512  # of a stream, from which its centre and scale are taken
 RESCALE_GROWTH = 1.25  # they are taken anew each time that the stream has grown by this factor
 BINS_PER_UNIT = 4  # of asinh(standardised y): a quarter of a scale wide, and wider in the tails
 OUTER_BIN = 128  # it holds everything beyond 1e13 scales
+MOST_PROBES = 256  # rows, that stand for a y of several columns
 
 
 def centre_and_scale(data: Dataset) -> tuple[Array, Array]:
@@ -50,11 +51,41 @@ def probes_of(data: Dataset, centre: Array, scale: Array) -> list[Probes]:
 def _histograms(samples: Samples, centre: Array, scale: Array) -> tuple[Array, Array]:
     weights, sums = np.empty((2, len(centre), 2 * OUTER_BIN + 1))
     for j, y in enumerate(samples.targets.T):
-        places = np.arcsinh((y - centre[j]) / scale[j]) * BINS_PER_UNIT + (OUTER_BIN + 0.5)
-        bins = np.clip(places, 0, 2 * OUTER_BIN, out=places).astype(np.intp)
+        bins = _bins(y, centre[j], scale[j])
         weights[j] = np.bincount(bins, samples.weights, weights.shape[1])
         sums[j] = np.bincount(bins, samples.weights * y, weights.shape[1])
     return weights, sums
+
+
+def _bins(y: Array, centre: Array, scale: Array) -> Array:
+    places = np.arcsinh((y - centre) / scale) * BINS_PER_UNIT + (OUTER_BIN + 0.5)
+    return np.clip(places, 0, 2 * OUTER_BIN, out=places).astype(np.intp)
+
+
+def joint_probes(data: Dataset, centre: Array, scale: Array) -> Probes:
+    """As `probes_of`, for a histogram of all the columns together. Each cell is stood for by one
+    of its own rows, since a mean of counts or of flags is no count or flag."""
+    rows, weights = map(np.concatenate, zip(*data.total(_cells_of, centre, scale)))
+    rows, weights = _cells(rows, weights, centre, scale)
+    if len(rows) > MOST_PROBES:
+        levels = (np.arange(MOST_PROBES) + 0.5) / MOST_PROBES * weights.sum()
+        kept, weights = np.unique(weights.cumsum().searchsorted(levels), return_counts=True)
+        rows = rows[kept]
+    return Probes(rows, weights / weights.sum())
+
+
+def _cells_of(samples: Samples, centre: Array, scale: Array) -> list[tuple[Array, Array]]:
+    counted = samples.weights > 0
+    return [_cells(samples.targets[counted], samples.weights[counted], centre, scale)]
+
+
+def _cells(rows: Array, weights: Array, centre: Array, scale: Array) -> tuple[Array, Array]:
+    """The least row in each cell, and the cell's weight. Cells rise by their first column."""
+    order = np.lexsort(rows.T[::-1])
+    bins = _bins(rows[order], centre, scale).astype(np.int16)
+    by_cell = np.lexsort(bins.T[::-1])  # it is stable
+    starts = np.flatnonzero(np.diff(bins[by_cell], axis=0, prepend=-1).any(axis=1))
+    return rows[order[by_cell[starts]]], np.add.reduceat(weights[order[by_cell]], starts)
 
 
 def mean_offset(data: Dataset) -> Array | float:

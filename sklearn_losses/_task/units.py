@@ -62,6 +62,22 @@ class Units:
         return _shared(self.loss_scale / self.target_scale ** (2 - l1_ratio))
 
 
+class JointUnits(Units):
+    """Those of outputs that one loss couples. They share one penalty, which is the first's: the
+    weights of any other count as they would with its scale stretched to the first's."""
+
+    def _first(self) -> Units:
+        return Units(0.0, float(np.ravel(self.target_scale)[0]), self.loss_scale)
+
+    def penalties(
+        self, alpha: Array | float, l1_ratio: float
+    ) -> tuple[Array | float, Array | float]:
+        return self._first().penalties(alpha, l1_ratio)
+
+    def alpha_scale(self, l1_ratio: float) -> Array | float:
+        return self._first().alpha_scale(l1_ratio)
+
+
 def _shared(values: Array | float) -> Array | float:
     """One number, if every output has the same but for rounding."""
     if isinstance(values, np.ndarray) and np.ptp(values) <= 1e-13 * np.abs(values).max():

@@ -13,7 +13,9 @@ from .base import (
 )
 from .bounded import GeneralizedCrossEntropy, Ramp, Sigmoid
 from .deviance import Gamma, Poisson, Tweedie
+from .likelihood import Gaussian, NegativeBinomial
 from .margin import Exponential, Focal, Hinge, Logistic, ModifiedHuber, SquaredHinge, ZeroOne
+from .multi_score import MultiScoreLoss
 from .multiclass import CrossEntropy, KLDivergence, MulticlassHinge
 from .ordinal import Ordinal
 from .ranking import Circle, Contrastive, ProxyCircle, RankingLoss, Triplet
@@ -39,6 +41,7 @@ __all__ = [
     "Exponential",
     "Focal",
     "Gamma",
+    "Gaussian",
     "GeneralizedCrossEntropy",
     "Hinge",
     "Huber",
@@ -50,8 +53,10 @@ __all__ = [
     "MarginLoss",
     "MeanError",
     "ModifiedHuber",
+    "MultiScoreLoss",
     "MulticlassHinge",
     "MulticlassLoss",
+    "NegativeBinomial",
     "Ordinal",
     "PointwiseFunction",
     "PointwiseLoss",

@@ -42,8 +42,8 @@ def _argument_names(function: Callable[..., Any]) -> tuple[str, ...]:
 class Loss(BaseEstimator):
     """What every loss has: parameters, and formulas that take them by name.
 
-    Subclass `PointwiseLoss`, its special cases `MarginLoss` and `ResidualLoss`, `MulticlassLoss` or
-    `RankingLoss`, not this class.
+    Subclass `PointwiseLoss`, its special cases `MarginLoss` and `ResidualLoss`, `MulticlassLoss`,
+    `MultiScoreLoss` or `RankingLoss`, not this class.
 
     Attributes
     ----------

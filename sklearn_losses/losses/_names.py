@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from . import bounded, deviance, margin, multiclass, ranking, residual
+from . import bounded, deviance, likelihood, margin, multiclass, ranking, residual
 from ._loss import Loss
 from .base import MarginLoss, PointwiseFunction
 
@@ -36,6 +36,8 @@ NAMES: dict[str, type[Loss]] = {
     "poisson": deviance.Poisson,
     "gamma": deviance.Gamma,
     "tweedie": deviance.Tweedie,
+    "negative_binomial": likelihood.NegativeBinomial,
+    "gaussian": likelihood.Gaussian,
     "mean_error": residual.MeanError,
     "contrastive": ranking.Contrastive,
     "triplet": ranking.Triplet,

@@ -112,7 +112,9 @@ def _parse_response(
 
 
 def _response_shape(operator: Operator) -> None:
-    operator.outputs[0].type = _real_matrix(operator, n_scores(operator.raw_operator._predictor()))
+    predictor = operator.raw_operator._predictor()
+    width = 1 if predictor.first_only else n_scores(predictor)
+    operator.outputs[0].type = _real_matrix(operator, width)
 
 
 def _convert_response(scope: Scope, operator: Operator, container: ModelComponentContainer) -> None:

@@ -25,6 +25,8 @@ def forward(graph: Graph, predictor: Predictor, X: Tensor) -> Tensor:
 
 
 def response(graph: Graph, predictor: Predictor, scores: Tensor) -> Tensor:
+    if predictor.first_only:
+        scores = graph.column(scores, 0)
     if predictor.rising:
         scores = graph("TopK", scores, np.array([n_scores(predictor)], np.int64), largest=0)
     if predictor.link is Link.IDENTITY:

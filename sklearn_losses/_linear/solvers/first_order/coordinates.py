@@ -10,6 +10,7 @@ import numpy as np
 from ...._threads import in_threads
 from ...._typing import Array
 from ...certificate import Certificate, Tolerance
+from ...constants import needs_intercept
 from ...elastic_net import needs_elastic_net
 from ...newton_system import affordable
 from ...objective import Objective
@@ -27,7 +28,9 @@ PASSES_PER_STEP = 10  # about what a step costs, in iterations of L-BFGS
 class CoordinateDescent(ProximalSolver):
     @staticmethod
     def refusal(problem: Problem) -> str | None:
-        return needs_elastic_net(problem.raw_penalty) if problem.penalised else "it needs alpha > 0"
+        if not problem.penalised:
+            return "it needs alpha > 0"
+        return needs_elastic_net(problem.raw_penalty) or needs_intercept(problem.calculus)
 
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)

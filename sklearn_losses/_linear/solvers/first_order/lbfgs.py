@@ -41,8 +41,8 @@ class LBFGS(DescentSolver):
         # Damping would move the slopes of rows that have no room to move, and so spoil a proof.
         self.spare_system = None if self.preconditioner.damped else self.preconditioner.system
         self.direction = None
-        if not self.renewal.form.diagonal:  # a Hessian knows more than the pairs do
-            self.history.pairs.clear()
+        if self.problem.calculus.knows_hessian and not self.renewal.form.diagonal:
+            self.history.pairs.clear()  # a Hessian knows more than they do
 
     def step(self, goal: Array) -> bool:
         objective = self.objective

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...._calculus.base import ExactCalculus
+from ...._calculus.multi_score import MultiScoreCalculus
 from ...._calculus.multiclass import MulticlassCalculus
 from ...._calculus.pointwise import PointwiseCalculus
 from ...._calculus.scalar import ScalarCalculus
@@ -28,6 +29,7 @@ GROUP = 16  # outputs, at most, that one thread trains at a time
 SLOPES, PARABOLAS = 32, 256
 STEEP_SLOPE, ORDINARY_SCORE = 1e4, 4.0  # a row with such a slope gets the parabola at such a score
 TRUSTED_DISTANCE = 2.0  # the furthest that a parabola lets its row's score move, in its units
+UNBOUNDED_SLOPES = PointwiseCalculus, MultiScoreCalculus  # the kinds of loss that get parabolas
 
 
 def row_loss(calculus: ExactCalculus) -> RowLoss:
@@ -39,7 +41,7 @@ def row_loss(calculus: ExactCalculus) -> RowLoss:
         return RowLoss(table=calculus.table.pairs, residual=calculus.residual)
     if isinstance(calculus, MulticlassCalculus) and calculus.linked:
         return RowLoss(rule=SOFTMAX if calculus.softmax_link else MAXIMUM)
-    return RowLoss(rule=PARABOLA if isinstance(calculus, PointwiseCalculus) else GIVEN)
+    return RowLoss(rule=PARABOLA if isinstance(calculus, UNBOUNDED_SLOPES) else GIVEN)
 
 
 def prox_of(penalty: ElasticNet) -> Prox:
@@ -87,7 +89,7 @@ class RowLoop:
         self.samples, self.calculus, self.n_outputs = samples, calculus, n_outputs
         self.kernels, self.read_only, self.n_visits = row_kernels, read_only, n_visits
         self.loss, self.prox = row_loss(calculus), None if penalty is None else prox_of(penalty)
-        matrix = samples.matrix
+        self.penalty, matrix = penalty, samples.matrix
         self.sparse, X = matrix.sparse, matrix.X
         if isinstance(matrix, Sparse):
             self._scale_entries(matrix, model)
@@ -168,13 +170,28 @@ class RowLoop:
             offset, unused = scores[cut].copy(), np.zeros((len(rows[cut]), 2 * block.count))
             self.run(Batch(rows[cut], 0 * steps[cut], unused, scores[cut]), params)
             given = np.ascontiguousarray(self._given(terms[cut], scores[cut]))
-            self.run(Batch(rows[cut], steps[cut], given, offset), params)
+            batch = Batch(rows[cut], steps[cut], given, offset)
+            if isinstance(self.calculus, MultiScoreCalculus):
+                self._run_several_scores(batch, given, params)
+            else:
+                self.run(batch, params)
         return scores
+
+    def _run_several_scores(self, batch: Batch, parabolas: Array, params: Array) -> None:
+        """As a learnt spread shrinks, the first score's curvature grows. So that score's steps are
+        cut by its mean curvature, while the other outputs keep theirs."""
+        assert self.penalty is not None
+        k, by_output = self.n_outputs, self.flip(params)
+        curvature = max(parabolas[:, k].mean(), 1.0)
+        parabolas[:, np.arange(2 * k) % k > 0] *= curvature
+        self.run(batch._replace(steps=batch.steps / curvature), params)
+        by_output[1:] = self.penalty.prox(by_output[1:], batch.steps.sum() * (1 - 1 / curvature))
+        by_output[k - self.calculus.n_constants :, :-1] = 0  # a constant has only its intercept
 
     def _given(self, targets: Array, scores: Array) -> Array:
         """What stands in for the loss near these scores."""
         slopes = self.calculus.value_and_slope(targets, scores)[1]
-        if not isinstance(self.calculus, PointwiseCalculus):
+        if not isinstance(self.calculus, UNBOUNDED_SLOPES):
             return slopes / np.maximum(np.abs(slopes).max(axis=1, keepdims=True) / 4, 1)
         if (steep := ~(np.abs(slopes) < STEEP_SLOPE)).any():
             # From high on an exponential, a parabola would lead down by only 1 at each visit.
