@@ -101,6 +101,13 @@ def test_models_of_every_format_predict_as_they_did_and_train_on(version):
     assert old["mlp_stream"].partial_fit(X, LABELS).n_iter_ == 2
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_older_classifier_has_no_ordered_classes(version):
+    path = ROOT / "tests" / "saved" / f"format-{version}.pickle"
+    model = pickle.loads(path.read_bytes())["mlp_stream"]
+    assert (model.class_order_, model.thresholds_) == (None, None)
+
+
 # The first score that release 0.1.0 gives, after more batches, for the models that it saved. A
 # linear model gets ten of one row each, since that release shuffled a batch in another way.
 @pytest.mark.parametrize(

@@ -41,6 +41,11 @@ class TwoClassForm:
 
     def narrow_task(self, task: Any) -> Any:
         """A `LinearTask` that differs from this form's own in no more than its penalty."""
+        if task.solver == "sdca" and self.count > 1:
+            raise ValueError(
+                "solver='sdca' cannot fit an ordinal loss: it needs a penalty on every weight, and "
+                "the thresholds have none. Use solver='auto'."
+            )
         stream = task.stream and replace(
             task.stream,
             n_rows=self.count * task.stream.n_rows,
@@ -116,6 +121,8 @@ class TwoClassForm:
 
 def stacked(samples: Samples, codes: Array) -> Samples:
     """One partition's rows of the problem of two classes."""
+    if len(codes) == 1:
+        return samples
     offset = None if samples.offset is None else samples.offset.T.reshape(-1, 1)
     weights = np.tile(samples.weights / len(codes), len(codes))
     matrix = cast(Matrix, Stacked(samples.matrix, codes))

@@ -59,6 +59,14 @@ def test_sparse_and_wide_x(loss, n, d, l1_ratio):
     assert_proved(model, loss, X, y)
 
 
+def test_dual_ascent_takes_one_threshold_and_refuses_more():
+    X, y, _ = ratings(60, 20)
+    model = LinearLossClassifier(Ordinal("hinge"), solver="sdca", random_state=0)
+    assert_proved(model.fit(X, 1 * (y > 1)), "hinge", X, 1 * (y > 1))
+    with pytest.raises(ValueError, match="the thresholds have none"):
+        model.fit(X, y)
+
+
 def test_a_penalty_that_leaves_only_thresholds_gives_the_shares_of_the_classes():
     X, y, _ = ratings(80, 600)
     with pytest.warns(UserWarning, match="constant model"):
