@@ -66,9 +66,12 @@ def calibrate(
     if fit is not None and n_rarest < ROWS_PER_PARAMETER * n_parameters:
         leave_each_row_out(scores, task, fit, factors)
 
-    multiplier, offset, separation = platt.discriminant_start(scores, shares, task.ordered)
+    # A stream's first batch may lack a class that is to come: Laplace's rule gives it a share.
+    expected = shares.clip(1 / (n_rows + 2), 1 - 1 / (n_rows + 2)) if task.stream else shares
+    multiplier, offset, separation = platt.discriminant_start(scores, expected, task.ordered)
     separation = np.minimum(separation, 2)  # from one side of the margin to the other
-    most = _most_multiplier(n_rows, n_parameters, separation)
+    # A stream's scores will grow, however close together its first batch has left them.
+    most = _most_multiplier(n_rows, n_parameters, 2.0 if task.stream else separation)
     regression = platt.Regression(scores, shares, exclusive, n_rows)
     coupled = exclusive and task.n_outputs <= MOST_COUPLED
     shrinkage = SHRINKAGE / n_rows * (separation / 2) ** 2

@@ -15,6 +15,7 @@ from sklearn.model_selection import KFold, cross_val_predict, train_test_split
 from sklearn.preprocessing import scale
 
 import sklearn_losses as sl
+from tests.ordered import ratings
 from tests.reference import logistic_regression
 
 pytestmark = pytest.mark.filterwarnings("ignore:The optimum of loss")
@@ -264,3 +265,14 @@ def test_periodic_and_sorted_orders_give_the_probabilities_of_shuffled_rows(
         for rows in (np.argsort(keys[order], kind="stable"), rng.permutation(len(X)))
     )
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "huber"])
+def test_a_stream_of_single_rows_gets_sensible_probabilities(loss):
+    X, y, truth = ratings(1000)
+    model = sl.LinearLossClassifier(loss, random_state=0)
+    for i in range(200):
+        model.partial_fit(X[i : i + 1], y[i : i + 1], classes=range(4))
+        if i == 10:
+            assert log_loss(y, model.predict_proba(X)) < 2 * np.log(4)
+    assert log_loss(y, model.predict_proba(X)) < 1.2 * log_loss(y, truth)
