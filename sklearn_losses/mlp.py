@@ -2,42 +2,56 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ._data.samples import Samples
-from ._estimators import networks
+from ._estimators import networks, parameters
 from ._estimators.base import Attributes
 from ._estimators.classifier import Classifier
 from ._estimators.regressor import Regressor
-from ._estimators.supervised import SupervisedEstimator
+from ._estimators.supervised import SupervisedEstimator, Targets
 from ._input.offsets import split_off
-from ._network.training import default_alpha, train_network
+from ._network.fit import default_alpha, train_network
+from ._network.sample import count_distinct
 from ._task.evaluation import Predict
-from ._task.layers import ACTIVATIONS, Layers
+from ._task.layers import ACTIVATIONS, Curves, Layers, curves_of, with_curves
 from ._task.predictor import Predictor
 from ._task.task import Monitor, Task, Trained
 from ._typing import Array
 
 
 class _MLP(SupervisedEstimator):
-    _rules = networks.RULES
+    _rules = networks.RULES | {
+        "hidden_layer_sizes": parameters.or_auto(networks.RULES["hidden_layer_sizes"])
+    }
     activation: str
+    feature_curves: bool | str
     coefs_: list[Array]
     intercepts_: list[Array]
+    curve_columns_: Array | None
+    curve_knots_: Array
+    curve_heights_: Array
 
     def _default_alpha(self, task: Task) -> float:
         return default_alpha(task)
 
     def _train(self, task: Task, alpha: Array | float, monitor: Monitor | None) -> Trained:
-        settings = networks.settings_of(self, in_memory=isinstance(task.data, Samples))
+        settings = networks.settings_of(self, isinstance(task.data, Samples), self.feature_curves)
         return train_network(task, settings, float(alpha), monitor)
 
     def _layers(self) -> Layers:
-        return networks.as_layers(self.coefs_, self.intercepts_)
+        layers = networks.as_layers(self.coefs_, self.intercepts_)
+        if self.curve_columns_ is None:
+            return layers
+        curves = Curves(self.curve_columns_, self.curve_knots_, self.curve_heights_)
+        return with_curves(layers, curves)
 
     def _layer_attributes(self, layers: Layers, vector: bool) -> Attributes:
-        return networks.as_attributes(layers, self.activation)
+        names = "curve_columns_", "curve_knots_", "curve_heights_"
+        curves = dict(zip(names, curves_of(layers) or (None, None, None)))
+        return networks.as_attributes(layers, self.activation) | curves
 
     def hidden_features(self, X: Any) -> Array:
         """Return the activations of the last hidden layer, in which the outputs are linear.
@@ -86,12 +100,17 @@ class MLPLossClassifier(Classifier, _MLP):
     alpha : float or "auto", default="auto"
         The strength of the penalty. "auto" starts from a value that suits the size of the data.
         Under "adam" or "sgd", `fit` then tunes it on rows that it holds out for the first epochs.
-    hidden_layer_sizes : tuple of int, default=(100,)
-        The number of units in each hidden layer.
+    hidden_layer_sizes : tuple of int or "auto", default="auto"
+        The number of units in each hidden layer. "auto" is (100,) without curves. With them, it is
+        the mean of five networks of (32, 32), which is held as one of (160, 160).
+    feature_curves : bool or "auto", default="auto"
+        Whether the network learns a scale for each column, and piecewise-linear curves of those
+        with more than two values. "auto" takes them on tables, if `hidden_layer_sizes` is "auto"
+        and alpha is tuned.
     activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
         The function that hidden units apply.
     batch_size : int or "auto", default="auto"
-        The most rows in a step of "sgd" or "adam". "auto" is 200.
+        The most rows in a step of "sgd" or "adam". "auto" is 200, or with curves 128 or 256.
     dropout : float, default=0.0
         The probability that a hidden unit is left out of a row's step, under "sgd" or "adam".
     class_weight : dict, "balanced" or None, default=None
@@ -126,8 +145,14 @@ class MLPLossClassifier(Classifier, _MLP):
     Attributes
     ----------
     coefs_ : list of ndarray of shape (n_inputs, n_units)
-        Each layer's weights. The first is in the units of X.
+        Each layer's weights. The first's inputs are the columns of X, in their own units, followed
+        by any curves.
     intercepts_ : list of ndarray of shape (n_units,)
+    curve_columns_ : ndarray of shape (n_curved,) or None
+    curve_knots_ : ndarray of shape (n_curved, n_knots) or None
+    curve_heights_ : ndarray of shape (n_curved, n_knots, n_curves) or None
+        Curve k of the j-th curved column is `np.interp(X[:, curve_columns_[j]], curve_knots_[j],
+        curve_heights_[j, :, k])`. They are None in a plain network.
     activation_ : str
     classes_ : ndarray of shape (n_classes,)
         The sorted labels, or the column numbers of a 2-D y, or a multi-label frame's column names.
@@ -176,7 +201,8 @@ class MLPLossClassifier(Classifier, _MLP):
         loss: Any = "logistic",
         *,
         alpha: float | str = "auto",
-        hidden_layer_sizes: Any = (100,),
+        hidden_layer_sizes: Any = "auto",
+        feature_curves: bool | str = "auto",
         activation: str = "relu",
         batch_size: int | str = "auto",
         dropout: float = 0.0,
@@ -196,6 +222,7 @@ class MLPLossClassifier(Classifier, _MLP):
         self.loss = loss
         self.alpha = alpha
         self.hidden_layer_sizes = hidden_layer_sizes
+        self.feature_curves = feature_curves
         self.activation = activation
         self.batch_size = batch_size
         self.dropout = dropout
@@ -212,6 +239,14 @@ class MLPLossClassifier(Classifier, _MLP):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _calibrate(
+        self, task: Task, targets: Targets, predictor: Predictor, duals: Array | None
+    ) -> Attributes:
+        """Under alpha="auto", the weights' unit says nothing of how many rows there are."""
+        if isinstance(self.alpha, str) and not (task.stream or task.calculus.loss.log_likelihood):
+            task = replace(task, weight=count_distinct(task.data))
+        return super()._calibrate(task, targets, predictor, duals)
+
 
 class MLPLossRegressor(Regressor, _MLP):
     """A small neural network regressor for any loss, on features in any units.
@@ -227,12 +262,17 @@ class MLPLossRegressor(Regressor, _MLP):
     alpha : float or "auto", default="auto"
         The strength of the penalty. "auto" starts from a value that suits the size of the data.
         Under "adam" or "sgd", `fit` then tunes it on rows that it holds out for the first epochs.
-    hidden_layer_sizes : tuple of int, default=(100,)
-        The number of units in each hidden layer.
+    hidden_layer_sizes : tuple of int or "auto", default="auto"
+        The number of units in each hidden layer. "auto" is (100,) without curves. With them, it is
+        the mean of five networks of (32, 32), which is held as one of (160, 160).
+    feature_curves : bool or "auto", default="auto"
+        Whether the network learns a scale for each column, and piecewise-linear curves of those
+        with more than two values. "auto" takes them on tables, if `hidden_layer_sizes` is "auto"
+        and alpha is tuned.
     activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
         The function that hidden units apply.
     batch_size : int or "auto", default="auto"
-        The most rows in a step of "sgd" or "adam". "auto" is 200.
+        The most rows in a step of "sgd" or "adam". "auto" is 200, or with curves 128 or 256.
     dropout : float, default=0.0
         The probability that a hidden unit is left out of a row's step, under "sgd" or "adam".
     offset_column : str or int, default=None
@@ -265,8 +305,14 @@ class MLPLossRegressor(Regressor, _MLP):
     Attributes
     ----------
     coefs_ : list of ndarray of shape (n_inputs, n_units)
-        Each layer's weights. The first is in the units of X.
+        Each layer's weights. The first's inputs are the columns of X, in their own units, followed
+        by any curves.
     intercepts_ : list of ndarray of shape (n_units,)
+    curve_columns_ : ndarray of shape (n_curved,) or None
+    curve_knots_ : ndarray of shape (n_curved, n_knots) or None
+    curve_heights_ : ndarray of shape (n_curved, n_knots, n_curves) or None
+        Curve k of the j-th curved column is `np.interp(X[:, curve_columns_[j]], curve_knots_[j],
+        curve_heights_[j, :, k])`. They are None in a plain network.
     activation_ : str
     target_scale_ : float or ndarray of shape (n_outputs,)
         The median distance of y from its median, which `alpha="auto"`, `delta=None` and
@@ -307,7 +353,8 @@ class MLPLossRegressor(Regressor, _MLP):
         loss: Any = "squared_error",
         *,
         alpha: float | str = "auto",
-        hidden_layer_sizes: Any = (100,),
+        hidden_layer_sizes: Any = "auto",
+        feature_curves: bool | str = "auto",
         activation: str = "relu",
         batch_size: int | str = "auto",
         dropout: float = 0.0,
@@ -326,6 +373,7 @@ class MLPLossRegressor(Regressor, _MLP):
         self.loss = loss
         self.alpha = alpha
         self.hidden_layer_sizes = hidden_layer_sizes
+        self.feature_curves = feature_curves
         self.activation = activation
         self.batch_size = batch_size
         self.dropout = dropout

@@ -66,9 +66,10 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
         model under `scoring="neg_loss"`.
     alphas : list of float, default=None
         `None` is powers of ten times what `alpha="auto"` comes to: for a linear model, from a
-        constant model to a nearly unpenalised one; for an MLP, from 100 to 0.1. A loss's range
-        then widens while its score is best, and still rising, at an end. The earlier candidate
-        wins a tie, but among one loss's default alphas, that with the lowest held-out loss.
+        constant model to a nearly unpenalised one; for a plain MLP, from 100 to 0.1. An MLP
+        with curves takes 4 to 0.5 times its tuned alpha. A loss's range then widens while its
+        score is best, and still rising, at an end. The earlier candidate wins a tie, but among one
+        loss's default alphas, that with the lowest held-out loss.
     cv : int, splitter, iterable of splits or "loo", default=None
         As in `GridSearchCV`. `None` is five folds, stratified for a classifier. "loo" scores the
         pooled leave-one-out predictions of a linear model with a convex loss, as one split. They
@@ -98,7 +99,8 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
     best_params_ : dict
     best_score_ : float
     best_index_ : int
-        The parameters, mean score and place in `cv_results_` of the best candidate.
+        The parameters, mean score and place in `cv_results_` of the best candidate. The parameters
+        include `feature_curves=True` for an MLP whose default fit takes curves.
     best_estimator_ : estimator
     refit_time_ : float
         Under `refit`, the best candidate fitted on all the rows, and the seconds that took.
@@ -252,6 +254,8 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
         leave_one_out.report_unscored(tried, raises)
         sides = ["test", "train"] if self.return_train_score else ["test"]
         self.cv_results_ = results.tabulate(tried, prefix, sides, metrics, self.error_score)
+        for candidate in self.cv_results_["params"]:
+            candidate.update(schedule.settings)
         self.scorer_ = scorers if is_several(self.scoring) else scorers[SINGLE]
         self.multimetric_ = is_several(self.scoring) or any(o.returned_dict for o in outcomes)
         self.n_splits_, self._prefix = len(splits), prefix

@@ -487,3 +487,17 @@ def test_ordered_classes(setup, loss, n_classes):
     assert_close(decisions if n_classes > 2 else decisions[:, 1:], model.decision_function(X))
     _, chances = run(model.fit(X, y, offset=offset), X, more_inputs={"offset": offset})
     assert_allclose(chances, model.predict_proba(X, offset=offset), rtol=1e-6, atol=1e-12)
+
+
+@PRECISIONS
+@pytest.mark.parametrize("sizes", ["auto", ()])
+@pytest.mark.parametrize("opset", [13, None])
+def test_networks_with_curves(fitted, served, sizes, opset):
+    X, y = REGRESSORS[0].data()
+    X[:, 1], X[:, 2], X[:, 3] = X[:, 1].round(), X[:, 2] > 0, np.exp(X[:, 3])
+    options = {"feature_curves": True, "hidden_layer_sizes": sizes, "max_iter": 10, "tol": 0}
+    new = np.r_[X, 2 * X].astype(served)  # on the knots, between them and beyond
+    model = sl.MLPLossRegressor(random_state=0, **options).fit(X.astype(fitted), y)
+    assert_close(run(model, new, target_opset=opset)[0], model.predict(new))
+    model = sl.MLPLossClassifier(random_state=0, **options).fit((X > 0).astype(fitted), y > 0)
+    assert_classifies_alike(model, new, target_opset=opset)  # no column has a curve

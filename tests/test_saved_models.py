@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 from sklearn_losses._estimators import saving
 from tests.saved.make import LABELS, TARGET, X, fitted_models, predictions
@@ -106,6 +107,18 @@ def test_an_older_classifier_has_no_ordered_classes(version):
     path = ROOT / "tests" / "saved" / f"format-{version}.pickle"
     model = pickle.loads(path.read_bytes())["mlp_stream"]
     assert (model.class_order_, model.thresholds_) == (None, None)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_networks_from_before_curves_stay_plain(version):
+    old = pickle.loads((ROOT / "tests" / "saved" / f"format-{version}.pickle").read_bytes())
+    assert not hasattr(old["embedder"], "feature_curves")
+    for model, y in (old["mlp_classifier"], LABELS), (old["mlp_regressor"], X**2):
+        assert model.get_params()["feature_curves"] == "auto"
+        before = model.score(X, y)
+        assert model.set_params(warm_start=True).fit(X, y).score(X, y) >= before
+        for fitted in model, model.partial_fit(X, y), clone(model).fit(X, y):
+            assert fitted.curve_columns_ is None and fitted.coefs_[0].shape == (3, 4)
 
 
 # The first score that release 0.1.0 gives, after more batches, for the models that it saved. A

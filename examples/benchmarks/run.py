@@ -18,7 +18,7 @@ from pathlib import Path
 from timing import summary
 
 RACES = ["everyday", "optimum", "defaults", "counts", "search"]  # whose rows have one mean
-SUITES = [*RACES, "cliffs", "sgd", "networks", "costs", "probabilities", "cluster"]
+SUITES = [*RACES, "cliffs", "sgd", "networks", "tables", "costs", "probabilities", "cluster"]
 HEADER = "| Work | Ours, ms | Peer | Peer, ms | Ratio | Note |\n" + "| --- " * 6 + "|"
 
 
@@ -46,6 +46,8 @@ def main() -> None:
         rows.append(row)
     if args.suites[0] in RACES:
         print(f"\n{summary(rows)}")
+    elif hasattr(suite, "conclusion"):
+        print(f"\n{suite.conclusion(rows)}")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import numpy as np
 from .._data.samples import Samples
 from .._input.labels import ClassWeights
 from .._task.label_weights import LabelWeighted
+from .._task.layers import curves_of
 from .._task.ordering import without_thresholds
 from .._task.predictor import LEAST_MULTIPLIER, Calibration, Link, Predictor
 from .._task.task import Task
@@ -193,7 +194,7 @@ def _drift(task: Task, predictor: Predictor, earlier: Predictor, n_rows: float) 
     """
     (weights, intercept), *deeper = predictor.layers
     growth = np.ones(task.n_outputs)
-    if deeper:
+    if deeper or curves_of(predictor.layers):
         return growth, 0 * growth
     (old_weights, old_intercept), moments = earlier.layers[0], task.columns.typical
     if n_rows >= ROWS_PER_PARAMETER * _n_parameters(task, predictor):

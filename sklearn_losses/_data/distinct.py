@@ -27,6 +27,10 @@ def merged(samples: Samples, rows: Array, starts: Array) -> tuple[Array, Array]:
 
 def grouped_rows(samples: Samples) -> tuple[Array, Array]:
     """The rows that weigh something, in the order of their hashes, and where each run starts."""
+    return runs_of_equal_keys(row_hashes(samples), samples.weights)
+
+
+def row_hashes(samples: Samples) -> Array:
     from . import kernels
 
     matrix, (n, d) = samples.matrix, samples.shape
@@ -42,7 +46,7 @@ def grouped_rows(samples: Samples) -> tuple[Array, Array]:
         matrix.by_bands("hash_sparse", hashes)
     hashes = hashes if len(hashes) == n else np.resize(hashes, n)
     kernels.hash_dense(np.ascontiguousarray(labels, float), d, hashes)
-    return runs_of_equal_keys(hashes, samples.weights)
+    return hashes
 
 
 def runs_of_equal_keys(keys: Array, weights: Array, within: float = 0) -> tuple[Array, Array]:

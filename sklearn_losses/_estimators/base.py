@@ -17,7 +17,7 @@ from .._input.offsets import for_outputs, for_scores, predict_with_column, read_
 from .._optimize.result import Status
 from .._runtime import ignoring_float_errors
 from .._task.evaluation import Predict, Validator
-from .._task.layers import Layers
+from .._task.layers import Layers, curves_of, with_curves
 from .._task.predictor import Link, Predictor
 from .._task.stream import Stream
 from .._task.task import Monitor, Trained
@@ -233,6 +233,7 @@ class LossEstimator(CallbackSupportMixin, Versioned):
             (weights.astype(dtype, copy=copy), intercept.astype(dtype, copy=copy))
             for weights, intercept in units.restored(trained.layers)
         ]
+        layers = with_curves(layers, curves_of(trained.layers))
         finite = all(np.isfinite(array).all() for layer in layers for array in layer)
         if not (finite and math.isfinite(trained.curve[-1])):
             raise ValueError(

@@ -13,10 +13,12 @@ from .base import Attributes
 RULES = parameters.RULES | {"solver": parameters.one_of(["auto", "lbfgs", "sgd", "adam"])}
 
 
-def settings_of(estimator: Any, in_memory: bool = True) -> NetworkSettings:
+def settings_of(estimator: Any, in_memory: bool = True, curves: Any = False) -> NetworkSettings:
     """The estimator's checked parameters."""
+    sizes = parameters.unless_auto(estimator.hidden_layer_sizes)
     return NetworkSettings(
-        hidden_sizes=tuple(map(int, parameters.layer_sizes(estimator.hidden_layer_sizes))),
+        hidden_sizes=None if sizes is None else tuple(map(int, parameters.layer_sizes(sizes))),
+        curves=None if isinstance(curves, str) else bool(curves),
         activation=estimator.activation,
         dropout=estimator.dropout,
         solver=choose_solver(estimator.solver, in_memory),

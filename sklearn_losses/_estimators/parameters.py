@@ -33,6 +33,10 @@ def unless_auto(value: Any) -> Any:
     return None if _auto(value) else value
 
 
+def or_auto(rule: Rule) -> Rule:
+    return lambda v: _auto(v) or rule[0](v), f"'auto' or {rule[1]}"
+
+
 def one_of(options: Iterable[str]) -> Rule:
     options = tuple(options)
     return lambda v: isinstance(v, str) and v in options, "one of " + ", ".join(map(repr, options))
@@ -54,6 +58,7 @@ RULES: dict[str, Rule] = {
     ),
     "dropout": (lambda v: _number(v) and 0 <= v < 1, "a number from 0 to below 1"),
     "early_stopping": _FLAG,
+    "feature_curves": or_auto(_FLAG),
     "fit_intercept": _FLAG,
     "hidden_layer_sizes": (
         lambda v: all(_integer(size) and size > 0 for size in layer_sizes(v)),

@@ -115,6 +115,14 @@ def _add_constants(estimator: BaseEstimator, state: State) -> None:
         state["constants_"] = {}
 
 
+def _add_feature_curves(estimator: BaseEstimator, state: State) -> None:
+    """An MLP of format 2 has no curves. It names its layers, so "auto" will give it none."""
+    if "hidden_layer_sizes" in state and "n_components" not in state:  # the embedder has that
+        state["feature_curves"] = "auto"
+        if "coefs_" in state:
+            state |= dict.fromkeys(["curve_columns_", "curve_knots_", "curve_heights_"])
+
+
 # For each format, the steps to the next. A step gets the blank estimator, which tells its class,
 # and changes the saved state in place. Every class's state passes through it, fitted or not.
 MIGRATIONS: dict[int, list[Callable[[BaseEstimator, State], None]]] = {
@@ -125,5 +133,5 @@ MIGRATIONS: dict[int, list[Callable[[BaseEstimator, State], None]]] = {
         _add_score_offset,
         _drop_class_numbers,
     ],
-    2: [_keep_agreement, _add_offset_column, _add_class_order, _add_constants],
+    2: [_keep_agreement, _add_offset_column, _add_class_order, _add_constants, _add_feature_curves],
 }

@@ -450,4 +450,5 @@ def _stream_after(
         optimiser=trained.optimiser,
         target_sample=targets.sample,
         alpha_factor=trained.alpha_factor,
+        distinct_rows=trained.distinct_rows,
     )

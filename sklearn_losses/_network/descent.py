@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
 from .._typing import Array
 from .batches import Batches
-from .model import Passes
+from .model import AnyPasses
 
 
 class MinibatchDescent:
-    """`state` (2, parameters) and `steps` carry the optimiser from one call to the next."""
+    """`state` (2, parameters) and `steps` carry the optimiser from one call to the next.
+
+    Each member descends its own objective. What is reported is their mean.
+    """
 
     def __init__(
         self,
         method: str,
-        passes: Passes,
+        passes: AnyPasses,
         batches: Batches,
         params: Array,
         alpha: float,
@@ -33,8 +35,7 @@ class MinibatchDescent:
         self.params, self.gradient, network = params, np.empty_like(params), passes.network
         self.state, self.steps = np.zeros((2, params.size), params.dtype), 0
         self.layers, self.gradients = network.layers(params), network.layers(self.gradient)
-        spans = zip(pairwise(network.bounds), network.sizes[1:])
-        self.spans = np.array([(start, stop - width, stop) for (start, stop), width in spans])
+        self.spans, self.members = network.spans, network.members
         self.curve: list[float] = []
         self.best = np.inf
         self.initial = np.inf  # the objective on the first batch, before any step
@@ -48,6 +49,7 @@ class MinibatchDescent:
             loss, slopes = self.batches.loss(
                 self.passes.forward(self.layers, rows, self.rng), about
             )
+            loss /= self.members
             if not (i or self.curve):
                 self.initial = loss + self.penalty()
             if abs(loss) > 1e4:  # an exponential loss could overflow Adam's squares
@@ -60,7 +62,8 @@ class MinibatchDescent:
         return self.curve[-1]
 
     def penalty(self) -> float:
-        return self.alpha / 2 * sum(float(np.vdot(layer[:-1], layer[:-1])) for layer in self.layers)
+        weights = (self.params[start:intercepts] for start, intercepts, _ in self.spans)
+        return self.alpha / 2 * sum(float(own @ own) for own in weights) / self.members
 
     def _adam(self, rate: float) -> None:
         rate *= math.sqrt(1 - 0.999**self.steps) / (1 - 0.9**self.steps)
@@ -68,7 +71,7 @@ class MinibatchDescent:
         self.kernels.adam(self.params, self.gradient, self.state, self.spans, numbers)
 
     def _momentum(self, rate: float) -> None:
-        clip = 1 / max(math.sqrt(np.vdot(self.gradient, self.gradient)), 1)
+        clip = 1 / max(math.sqrt(self.gradient @ self.gradient / self.members), 1)
         numbers = np.array([rate, self.alpha, 0.9, clip, 1e-20, 1, 0], self.params.dtype)
         self.kernels.momentum(self.params, self.gradient, self.state, self.spans, numbers)
 

@@ -13,13 +13,13 @@ from .._calculus.base import Calculus
 from .._data.matrix import row_blocks
 from .._data.samples import Samples, ShardState
 from .._typing import Array
-from .model import Network, Passes
+from .model import AnyNetwork, AnyPasses
 
 About = TypeVar("About")
 
 
 def summed_gradient(
-    passes: Passes,
+    passes: AnyPasses,
     params: Array,
     batches: Iterable[tuple[Array, About]],
     loss: Callable[[Array, About], tuple[float, Array]],
@@ -41,20 +41,20 @@ class NetworkState(ShardState):
     rows: Array | None = None  # the distinct ones, in an order of their own
     weights: Array | None = None
     smoothing: Array | None = None  # of the augmented Lagrangian
-    multipliers: Array | None = None
+    multipliers: Array | None = None  # batch by batch, and in each member by member
     slopes: Array | None = None  # at the last parameters that were evaluated
 
 
 class NetworkShard:
-    """One partition's share, in batches that bound the memory of a pass."""
+    """One partition's share, summed over the members, in batches that bound a pass's memory."""
 
-    def __init__(self, calculus: Calculus, network: Network, samples: Samples) -> None:
+    def __init__(self, calculus: Calculus, network: AnyNetwork, samples: Samples) -> None:
         self.calculus, self.network, self.samples = calculus, network, samples
         self.state = NetworkState()
 
     @cached_property
-    def passes(self) -> Passes:
-        return Passes(self.network, self.samples.matrix)
+    def passes(self) -> AnyPasses:
+        return self.network.passes(self.samples.matrix)
 
     @cached_property
     def batches(self) -> list[tuple[Array, slice]]:
@@ -64,23 +64,25 @@ class NetworkShard:
             return []
         if self.state.rows is None:
             self.state.rows, self.state.weights = distinct_rows(self.samples)
-        cuts = row_blocks(len(self.state.rows), sum(self.network.sizes[1:]), 2**18, least=256)
+        cuts = row_blocks(len(self.state.rows), self.network.activations, 2**18, least=256)
         return [(self.state.rows[cut], cut) for cut in cuts]
 
     def evaluate(self, params: Array) -> tuple[Array, Array]:
         """The smoothed loss, the true one and what moving the multipliers would gain, in one
         array; and the gradient."""
         state, calculus, others, found = self.state, self.calculus, np.zeros(2), []
+        members = self.network.members
 
         def loss(scores: Array, cut: slice) -> tuple[float, Array]:
             assert state.rows is not None and state.weights is not None
-            targets, weights = self.samples.targets[state.rows[cut]], state.weights[cut]
-            scores = self.samples.plus_offset(scores, state.rows[cut])
+            rows, weights = np.tile(state.rows[cut], members), np.tile(state.weights[cut], members)
+            targets, scores = self.samples.targets[rows], self.samples.plus_offset(scores, rows)
             if state.smoothing is None:
                 values, slopes = calculus.value_and_slope(targets, scores)
                 others[0] += (weights @ values).sum()
             else:
-                multipliers = None if state.multipliers is None else state.multipliers[cut]
+                own = slice(members * cut.start, members * cut.stop)
+                multipliers = None if state.multipliers is None else state.multipliers[own]
                 values, slopes = calculus.augmented(targets, scores, state.smoothing, multipliers)
                 moves = slopes if multipliers is None else slopes - multipliers
                 others[0] += (weights @ calculus.value(targets, scores)).sum()

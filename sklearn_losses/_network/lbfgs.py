@@ -33,6 +33,7 @@ def minimise(
     smooth: Callable[[Array], object] | None,
     l2: Array,
     start: Array,
+    history: History,
     tol: float,
     max_iter: int,
     monitor: Monitor | None,
@@ -40,6 +41,7 @@ def minimise(
     """Stop once the last iterations have gained less than `tol`, relative to the objective.
 
     `evaluate` and `smooth` are those of a `NetworkShard`; a loss with no kink needs no `smooth`.
+    `history` is updated in place.
     """
 
     def point_at(x: Array) -> Point:
@@ -47,7 +49,7 @@ def minimise(
         penalty = float(x @ (l2 * x)) / 2
         return Point(x, smoothed + penalty, true + penalty, gain, gradient + l2 * x)
 
-    schedule, history = Schedule(np.full(1, FIRST_SMOOTHING)), History()
+    schedule = Schedule(np.full(1, FIRST_SMOOTHING))
     if smooth:
         smooth(schedule.smoothing)
     point = point_at(start.astype(float))

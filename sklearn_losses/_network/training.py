@@ -1,56 +1,39 @@
-"""The choice and set-up of a network's solver: its rate, its epochs and the default alpha."""
+"""A network's settings, and the runs of its solvers, which the MLPs and the embedder share."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from .._data.matrix import Dense
-from .._data.moments import Moments, Scaler, coarse
-from .._data.samples import Samples
+from .._data.moments import Scaler
 from .._memory import require_memory
 from .._optimize.epochs import Cycles, run_epochs
+from .._optimize.quasi_newton import History
 from .._optimize.result import Status
-from .._task.predictor import Predictor
-from .._task.stream import OLD_ROWS, Optimiser, Stream
-from .._task.task import Monitor, Task, Trained, WarmStart, watching
+from .._task.stream import Optimiser, Stream
+from .._task.task import Monitor, Trained, WarmStart, watching
 from .._typing import Array
-from .batches import TargetBatches
 from .descent import MinibatchDescent
-from .full_batch import NetworkShard
-from .input_scale import input_scaler, nonzero_weights, without_leverage
 from .lbfgs import minimise
-from .model import Network, Passes
-from .ordered import for_task
+from .model import AnyNetwork, Network
 from .tuning import TunedDescent
 
 TOL = 1e-2
 LBFGS_MAX_ITER = 5000
-BATCH = 200
 SGD_RATE = 0.1
-STEPS = 2000  # that a small data set gets, on top of the epochs that any gets
-LEAST_EPOCHS, MOST_EPOCHS = 30, 500
-STREAM_STEPS = 20_000  # a stream's rate falls as 1 / sqrt(1 + rows visited / this)
-FIT_RATE = 1.5  # Adam's first rate in `fit`, which lowers it to zero, over that in a stream
 WARM_MEMORY = 30  # a warm fit gets the full rate unless earlier ones took this many times its steps
-HELD_OUT = 0.2  # share of the rows that tune alpha: fewer are noisier, and more are missed
-LEAST_HELD_OUT = 50  # distinct rows. Fewer tell less than `default_alpha` does
-LEAST_TUNING_EPOCHS = 10  # fewer leave no time to tune alpha and then learn the held-out rows
-LARGEST_OFFSET = 100  # in standard deviations: beside it, float32 keeps five digits of a column
-LARGEST_SPREAD = 1e12  # of a scaled column with wild cells: float32 must hold their squares
 LEAST_MOVE = 0.1  # of the first parameters' length. A sound rate moves them by about all of it
-CONSTANT_SPREAD = 0.01  # of scores, in log-odds, margins or the targets' scale
 
 
 @dataclass(frozen=True)
 class NetworkSettings:
     """A network's shape and how to train it. None stands for a default that suits the data."""
 
-    hidden_sizes: tuple[int, ...]
+    hidden_sizes: tuple[int, ...] | None
+    curves: bool | None
     activation: str
     dropout: float
     solver: str  # "lbfgs", "sgd" or "adam"
@@ -71,198 +54,58 @@ def choose_solver(asked: str, in_memory: bool) -> str:
     return "adam" if in_memory else "lbfgs"
 
 
-def default_alpha(task: Task) -> float:
-    """Measured on tables: more inputs and a steeper loss want more. It stays below 1 / 40 of the
-    loss's scale, so that four rows can still teach XOR. `TunedDescent` starts from it."""
-    n_features, slope = task.data.shape[1], task.calculus.typical_slope
-    rows = min(max(0.7 * n_features, 1), 10) * max(round(slope, 1), 1)
-    return rows / (float(coarse(task.weight)) + 40 * rows) * task.units.objective_scale
-
-
-def train_network(
-    task: Task, settings: NetworkSettings, alpha: float, monitor: Monitor | None
-) -> Trained:
-    """Minimise the weighted loss + alpha / 2 * |W|^2, with W on scaled inputs and outputs."""
-    before = task.start.stream if task.start else None
-    inherited = before.alpha_factor if before and settings.auto_alpha else 1.0
-    alpha = float(coarse(inherited * alpha / task.units.objective_scale))
-    nonzero = _nonzero_shares(task, before)
-    scaler = input_scaler(task.columns.typical, nonzero)
-    task = replace(task, data=without_leverage(task, scaler), calculus=task.calculus.for_network())
-    train = _train_on_all_rows if settings.solver == "lbfgs" else _train_on_batches
-    trained = train(task, settings, scaler, alpha, monitor)
-    judged = settings.tol and trained.status is Status.CONVERGED and task.stream is None
-    if judged and _ignores_x(task, trained, settings):
-        trained = replace(trained, status=Status.CONSTANT)
-    assert trained.scaling
-    return replace(
-        trained,
-        dtype=task.data.dtype,
-        scaling=replace(trained.scaling, nonzero=nonzero),
-        alpha_factor=inherited * trained.alpha_factor,
-    )
-
-
-def _nonzero_shares(task: Task, before: Stream | None) -> Array | None:
-    """Each column's share of cells that are not zero, over a stream's earlier batches too."""
-    old = before.scaling.nonzero if before and before.scaling else None
-    if before and old is None:
-        return None  # a model of format 1 goes on with the scale that it was trained on
-    shares = task.data.total(nonzero_weights)
-    if task.stream is None or old is None:
-        return shares
-    old_weight, new_weight = OLD_ROWS * task.stream.weight, task.weight - task.stream.weight
-    return old + new_weight / (old_weight + new_weight) * (shares - old)
-
-
-def _ignores_x(task: Task, trained: Trained, settings: NetworkSettings) -> bool:
-    """Whether the scores are all but constant, although X and the targets are not."""
-    scores, targets = task.data.total(_spreads, Predictor(trained.layers, settings.activation))
-    varied = targets.variance.any() and task.columns.typical.variance.any()
-    return bool(varied and scores.variance.max() < CONSTANT_SPREAD**2)
-
-
-def _spreads(samples: Samples, predictor: Predictor) -> tuple[Moments, Moments]:
-    scores = predictor.scores(samples.matrix.X)
-    targets = samples.targets.reshape(len(scores), -1)
-    return Dense(scores).moments(samples.weights), Dense(targets).moments(samples.weights)
-
-
-def _train_on_all_rows(
-    task: Task, settings: NetworkSettings, scaler: Scaler, alpha: float, monitor: Monitor | None
-) -> Trained:
-    data, rng = task.data, np.random.default_rng(task.seed)
-    network = build_network(settings, scaler, task.n_outputs, data.dtype, min(BATCH, data.shape[0]))
-    network = for_task(network, task)
-    start = _first_parameters(task, network, rng)
-    shards = data.attach(partial(NetworkShard, task.calculus, network))
-    evaluate = shards.summing(NetworkShard.evaluate)
-    smooth = shards.summing(NetworkShard.smooth) if task.calculus.kinked else None
-    return run_lbfgs(network, evaluate, smooth, start, alpha, settings, monitor)
-
-
-def _train_on_batches(
-    task: Task, settings: NetworkSettings, scaler: Scaler, alpha: float, monitor: Monitor | None
-) -> Trained:
-    data, stream = task.data, task.stream
-    assert isinstance(data, Samples)
-    rows, weights = _visits(data, streaming=stream is not None)
-    size = min(settings.batch_size or BATCH, len(rows))
-    batches = TargetBatches(data, rows, weights, task.calculus, size)
-    dtype = np.dtype(np.float32) if _float32_serves(task, settings, scaler) else data.dtype
-    network = for_task(build_network(settings, scaler, task.n_outputs, dtype, size), task)
-    rng = np.random.default_rng(task.seed)
-    start = _first_parameters(task, network, rng)
-    rate = min(0.01, 0.1 / math.sqrt(max(network.sizes[:-1])))
-    rate = settings.rate(rate if stream else FIT_RATE * rate)
-    if stream is not None:
-        small_batch = min(1, math.sqrt(len(rows) / batches.count / BATCH))
-        rate *= small_batch / math.sqrt(1 + stream.n_steps / STREAM_STEPS)
-    passes = Passes(network, data.matrix, settings.dropout)
-    descent = MinibatchDescent(settings.solver, passes, batches, start, alpha, rate, rng)
-    if stream is not None:
-        return _run_once(descent, stream, settings.solver, monitor)
-
-    epochs = min(LEAST_EPOCHS + STEPS // batches.count, MOST_EPOCHS)
-    tunable = (
-        settings.auto_alpha
-        and task.start is None  # a fitted network has seen the rows that would be held out
-        and (settings.max_iter or epochs) >= LEAST_TUNING_EPOCHS
-        and not (monitor and monitor.stops_early)
-    )
-    tuned = _tuned_descent(descent, task, rows, weights, size) if tunable else None
-    return run_descent(descent, epochs, settings, task.start, monitor, tuned)
-
-
-def _float32_serves(task: Task, settings: NetworkSettings, scaler: Scaler) -> bool:
-    """Adam's noise is far above float32's rounding, and float32's products take half the time."""
-    assert isinstance(task.data, Samples)
-    if settings.solver != "adam" or task.stream is not None:  # one pass is too short to gain
-        return False
-    if (np.sqrt(task.columns.overall.variance) * scaler.factor).max() > LARGEST_SPREAD:
-        return False
-    # Dense rows are centred before they are rounded. Sparse ones are centred in the products.
-    offset = np.abs(scaler.centre * scaler.factor).max()
-    return not task.data.matrix.sparse or bool(offset < LARGEST_OFFSET)
-
-
-def _tuned_descent(
-    descent: MinibatchDescent, task: Task, rows: Array, weights: Array, size: int
-) -> TunedDescent | None:
-    """The descent with some of `rows` held out to tune alpha on, if there are enough."""
-    from .._data.distinct import hold_out
-
-    data = task.data
-    assert isinstance(data, Samples)
-    # Rows with equal features stay together, or training would see the other labels of a row.
-    nothing = np.zeros(data.shape[0], np.intp)
-    held = hold_out(replace(data, targets=nothing, offset=None), nothing, HELD_OUT, task.seed)[rows]
-    if len(np.unique(rows[held])) < LEAST_HELD_OUT or held.all():
-        return None
-    kept, held_out = (
-        TargetBatches(data, rows[part], weights[part] / weights[part].mean(), task.calculus, size)
-        for part in (~held, held)
-    )
-    passes = Passes(descent.passes.network, data.matrix, descent.passes.dropout)
-    return TunedDescent(descent, kept, held_out, passes)
-
-
-def _visits(samples: Samples, streaming: bool) -> tuple[Array, Array]:
-    """The rows of one epoch, and their weights, whose mean is 1."""
-    from .._data.distinct import distinct_rows, even_visits
-
-    if not streaming:
-        return even_visits(*distinct_rows(samples))
-    rows = samples.weights.nonzero()[0]
-    return rows, samples.weights[rows] * len(rows)
-
-
-def _first_parameters(task: Task, network: Network, rng: np.random.Generator) -> Array:
-    start = (
-        task.start.parameters(network, network.sizes, network=True)
-        if task.start
-        else network.initial(rng)
-    )
-    if not (first := network.layers(start)[0])[:-1].any():  # every column was constant so far
-        first[:] = network.layers(network.initial(rng))[0]
-    return start
-
-
 def build_network(
     settings: NetworkSettings, scaler: Scaler, n_outputs: int, dtype: np.dtype, batch: int
 ) -> Network:
-    """The network on scaled columns, if the solver can train it on `batch` rows at once."""
-    lbfgs = settings.solver == "lbfgs"
+    """The plain network of the named layers, if the solver can train it on `batch` rows at once."""
+    assert settings.hidden_sizes is not None
+    sizes = len(scaler.factor), *settings.hidden_sizes, n_outputs
+    network = Network(scaler, sizes, settings.activation, dtype)
+    require_trainable(network, settings, batch)
+    return network
+
+
+def require_trainable(network: AnyNetwork, settings: NetworkSettings, batch: int) -> None:
+    lbfgs, itemsize = settings.solver == "lbfgs", network.dtype.itemsize
     if settings.dropout and lbfgs:
         raise ValueError(
             "dropout needs solver='adam' or 'sgd': it would defeat L-BFGS's line search."
         )
-    sizes = len(scaler.factor), *settings.hidden_sizes, n_outputs
-    network = Network(scaler, sizes, settings.activation, dtype)
-    weights = network.bounds[-1] * (240 if lbfgs else 16 + 5 * dtype.itemsize)
+    weights = network.size * (240 if lbfgs else 16 + 5 * itemsize)
     require_memory(
-        weights + 4.0 * batch * sum(sizes[1:]) * dtype.itemsize,
-        f"Training a network of sizes {sizes} on batches of {batch:,} rows",
+        weights + 4.0 * batch * network.activations * itemsize,
+        f"Training a network of sizes {network.exported_sizes} on batches of {batch:,} rows",
         "Lower hidden_layer_sizes or batch_size.",
     )
-    return network
 
 
 def run_lbfgs(
-    network: Network,
+    network: AnyNetwork,
     evaluate: Callable[[Array], tuple[Array, Array]],
     smooth: Callable[[Array], object] | None,
     start: Array,
     alpha: float,
     settings: NetworkSettings,
     monitor: Monitor | None,
+    before: Stream | None = None,
 ) -> Trained:
-    l2, max_iter = alpha * network.penalty_factor(), settings.max_iter or LBFGS_MAX_ITER
+    """It goes on with the pairs of steps and changes in the gradient that `before` holds."""
+    l2, max_iter = np.zeros(network.size), settings.max_iter or LBFGS_MAX_ITER
+    for first, intercepts, _ in network.spans:
+        l2[first:intercepts] = alpha
+    history, old = History(), before.optimiser if before else None
+    if old and old.method == "lbfgs" and old.averages.shape[-1] == network.size:
+        for step, change in old.averages:
+            history.remember(step, change)
     if monitor:
         monitor.begin("lbfgs", max_iter)
     watch = watching(monitor, network)
-    result = minimise(evaluate, smooth, l2, start, settings.tol, max_iter, watch)
-    return Trained.of(result, network, network.dtype, "lbfgs")
+    result = minimise(evaluate, smooth, l2, start, history, settings.tol, max_iter, watch)
+    result.curve = [value / network.members for value in result.curve]
+    kept = None
+    if settings.warm_start:
+        kept = Optimiser("lbfgs", np.array([pair[:2] for pair in history.pairs]), 0)
+    return Trained.of(result, network, network.dtype, "lbfgs", kept)
 
 
 def run_descent(
@@ -303,7 +146,7 @@ def run_descent(
     return replace(trained, status=status, optimiser=kept, alpha_factor=factor)
 
 
-def _run_once(
+def run_once(
     descent: MinibatchDescent, stream: Stream, solver: str, monitor: Monitor | None
 ) -> Trained:
     """One pass over a stream's batch, with the optimiser as the last batch left it."""

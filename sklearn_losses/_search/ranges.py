@@ -1,6 +1,6 @@
 """The default alphas: a range that suits the data, and its widening.
 
-Every alpha is a power of ten times what `alpha="auto"` comes to, and so follows y's unit.
+Every alpha is a multiple of what `alpha="auto"` comes to, and so follows y's unit.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from .._input.columns import read_factors
 from .._typing import Array
 from .folds import Fold, for_one_use
 from .paths import is_linear
-from .wrappers import reach_model
+from .wrappers import find_model, reach_model
 
 # A penalty this many times the loss's curvature leaves a tenth of the weights at most, and under
 # L1 nothing: the model is all but constant.
@@ -25,25 +25,44 @@ CONSTANT_PENALTY = 10.0
 # there are the slowest. The range widens for those that do.
 WEAKEST_MULTIPLE = 1e-3
 MOST_POWERS = 24  # bounds the work where one column's scale is absurd
-NETWORK_POWERS = range(2, -2, -1)
+NETWORK_MULTIPLES = 100, 10, 1, 0.1
+# With curves, a factor of two in alpha shows in the score. The range is about the tuned alpha.
+CURVED_MULTIPLES = 4, 2, 1, 0.5
 # A score has stopped changing when a power of ten moves it by less than this share of its span
 # over the range. Less would be the noise of the solvers' default tolerance.
 SETTLED = 1e-4
 MOST_WIDENINGS = 8
 
 ONE_STEP = {"solver": "auto", "max_iter": 1, "tol": 0, "early_stopping": False, "verbose": 0}
+_TUNED = {"tol": 0, "verbose": 0}
+
+
+def takes_curves(fold: Fold, loss: Any) -> bool:
+    """Whether "auto" gives the model curves on a fold's training rows. A number for alpha, such as
+    each candidate has, would leave them out."""
+    model = find_model(fold.estimator)[0]
+    shape = (getattr(model, name, None) for name in ("feature_curves", "hidden_layer_sizes"))
+    if not all(isinstance(value, str) for value in shape):
+        return False
+    try:
+        tail = next(fold.fit(_TUNED | {"loss": loss}, ["auto"]))
+    except Exception:  # the real fits meet the same fault, and report it
+        return False
+    return reach_model(tail)[0].curve_columns_ is not None
 
 
 def first_range(fold: Fold, loss: Any) -> list[float]:
     """One loss's falling alphas, from a fold's training rows; none if it cannot be fitted."""
+    curved = getattr(find_model(fold.estimator)[0], "feature_curves", None) in (True,)
     try:
-        tail = next(fold.fit(ONE_STEP | {"loss": loss}, ["auto"]))
+        tail = next(fold.fit((_TUNED if curved else ONE_STEP) | {"loss": loss}, ["auto"]))
     except Exception:  # the real fits meet the same fault, and report it
         return []
     model = reach_model(tail)[0]
     auto = float(np.max(model.alpha_))
     if not is_linear(model):
-        return [_rounded(auto * 10.0**power) for power in NETWORK_POWERS]
+        multiples = CURVED_MULTIPLES if curved else NETWORK_MULTIPLES
+        return [_rounded(auto * multiple) for multiple in multiples]
     X = reach_model(tail, for_one_use(tail, fold.X))[1]
     weights = next((v for k, v in fold.params.items() if k.endswith("sample_weight")), None)
     weights = np.ones(np.shape(X)[0]) * np.asarray(1 if weights is None else weights, float)
@@ -103,7 +122,8 @@ def beyond(alphas: list[Any], scores: Array) -> float | None:
     if len(alphas) < 2 or np.isnan(scores).all():
         return None
     best, negligible = np.nanmax(scores), SETTLED * (np.nanmax(scores) - np.nanmin(scores))
-    for end, neighbour, factor in (0, 1, 10.0), (-1, -2, 0.1):
+    for end, neighbour in (0, 1), (-1, -2):
+        factor = min(max(alphas[end] / alphas[neighbour], 0.1), 10)
         if scores[end] == best and scores[end] - scores[neighbour] > negligible:
             return _rounded(alphas[end] * factor)
     return None

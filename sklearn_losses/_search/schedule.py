@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from . import ranges
 from .candidates import Candidate, loss_names
 from .folds import Fold, Split, Trial
-from .paths import runs_to_optimum
+from .paths import is_linear, runs_to_optimum
 from .results import fold_scores
-from .wrappers import tail_of
+from .wrappers import find_model, tail_of
 
 
 class Schedule:
@@ -28,6 +30,7 @@ class Schedule:
     ) -> None:
         self.trial = trial
         self.folds: list[Split | Fold] = list(splits)
+        self.settings = self._shared_settings(losses[0])
         self.by_loss = [
             [Candidate(name, loss, alpha) for alpha in alphas or self._first_range(loss)]
             for name, loss in zip(loss_names(losses), losses)
@@ -36,6 +39,21 @@ class Schedule:
     @property
     def candidates(self) -> list[Candidate]:
         return [candidate for path in self.by_loss for candidate in path]
+
+    def _shared_settings(self, loss: Any) -> dict[str, Any]:
+        """What every candidate sets besides its loss and alpha, so that it is the network that a
+        default fit would take. The trial and its folds are given those settings."""
+        model, prefix, _ = find_model(self.trial.estimator)
+        if is_linear(model):
+            return {}
+        self.folds[0] = first = self.trial.prepare(self.folds[0])
+        if first.error or not ranges.takes_curves(first, loss):
+            return {}
+        settings = {f"{prefix}feature_curves": True}
+        estimator = clone(self.trial.estimator).set_params(**settings)
+        self.trial = replace(self.trial, estimator=estimator)
+        first.estimator.set_params(**settings)  # the fold's own copy
+        return settings
 
     def _first_range(self, loss: Any) -> list[Any]:
         """The range from the first fold on which the loss can be fitted."""

@@ -3,14 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from .._data.matrix import as_matrix
 from .._data.moments import Scaler
 from .._typing import Array
 
 Layers = list[tuple[Array, Array]]  # weights (outputs, inputs) and intercepts, in the units of X
+
+
+class Curves(NamedTuple):
+    """Piecewise-linear functions of single columns of X, flat beyond their outer knots."""
+
+    columns: Array
+    knots: Array  # (columns, knots), rising. A column with fewer repeats its last
+    heights: Array  # (columns, knots, curves of one column)
+
+    @property
+    def n_values(self) -> int:
+        return self.heights.shape[0] * self.heights.shape[2]
+
+    def at(self, X: Any) -> Array:
+        """The values of the first column's curves, then of the second's, and so on."""
+        cells = as_matrix(X).dense_cells(slice(None), self.columns)
+        n_columns, n_knots, n_curves = self.heights.shape
+        numbers, places = np.arange(float(n_knots)), np.empty(cells.shape)
+        for j, knots in enumerate(self.knots):
+            places[:, j] = np.interp(cells[:, j], knots, numbers)
+        bins = np.fmin(places, n_knots - 2).astype(np.intp)  # a NaN stays in `places`
+        table, rows = self.heights.reshape(-1, n_curves), bins + n_knots * np.arange(n_columns)
+        values, rises = table.take(rows, axis=0), table.take(rows + 1, axis=0)
+        rises -= values
+        rises *= (places - bins)[..., None]
+        values += rises
+        return values.reshape(len(cells), self.n_values)
+
+
+class _CurvedLayer(tuple[Array, Array]):
+    """A first layer whose inputs are the columns of X, followed by its curves."""
+
+    curves: Curves
+
+
+def curves_of(layers: Layers) -> Curves | None:
+    return layers[0].curves if isinstance(layers[0], _CurvedLayer) else None
+
+
+def with_curves(layers: Layers, curves: Curves | None) -> Layers:
+    if curves is None:
+        return layers
+    first = _CurvedLayer(layers[0])
+    first.curves = curves
+    return [first, *layers[1:]]
 
 
 class Model(Protocol):

@@ -9,19 +9,21 @@ from __future__ import annotations
 import numpy as np
 
 from .._typing import Array
-from .layers import Layers
+from .layers import Layers, curves_of, with_curves
 
 
 def with_thresholds(layers: Layers, thresholds: Array) -> Layers:
     """The layers whose outputs are the margins. Those are what training and `Predictor` see."""
     weights, intercept = layers[-1]
-    return [*layers[:-1], (weights.repeat(len(thresholds), axis=0), intercept - thresholds)]
+    last = weights.repeat(len(thresholds), axis=0), intercept - thresholds
+    return with_curves([*layers[:-1], last], curves_of(layers))
 
 
 def without_thresholds(layers: Layers) -> tuple[Layers, Array]:
     """The layers of the one score, which has no intercept, and the thresholds."""
     weights, intercept = layers[-1]
-    return [*layers[:-1], (weights[:1].copy(), np.zeros(1, intercept.dtype))], -intercept
+    last = weights[:1].copy(), np.zeros(1, intercept.dtype)
+    return with_curves([*layers[:-1], last], curves_of(layers)), -intercept
 
 
 def lies_above(ranks: Array, n_thresholds: int) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from .._data.matrix import as_matrix, row_blocks
 from .._typing import Array
 from ..losses.ranking import unit_rows
-from .layers import ACTIVATIONS, Layers
+from .layers import ACTIVATIONS, Layers, curves_of
 from .ordering import class_probabilities
 
 LEAST_MULTIPLIER = 1e-3
@@ -75,9 +75,11 @@ class Predictor(NamedTuple):
         """An (n, outputs) array, float32 if X is. A row that is not finite gives such scores."""
         n_rows, first = X.shape[0], self.layers[0][0]
         more_digits = X.dtype == np.float32 and first.dtype == np.float64
-        if len(self.layers) == 1 and not more_digits:
+        curves = curves_of(self.layers)
+        if len(self.layers) == 1 and curves is None and not more_digits:
             return self._forward(X)
         widest = max(len(weights) for weights, _ in self.layers)
+        widest = widest if curves is None else max(widest, curves.n_values)
         if more_digits:
             # Rounding the weights could lose all their digits beside a column's offset. `size`
             # counts the stored entries of a sparse matrix.
@@ -93,7 +95,11 @@ class Predictor(NamedTuple):
 
     def _forward(self, X: Any) -> Array:
         (weights, intercept), *deeper = self.layers
-        scores = as_matrix(X).dot(weights)
+        if (curves := curves_of(self.layers)) is None:
+            scores = as_matrix(X).dot(weights)
+        else:
+            scores = as_matrix(X).dot(weights[:, : X.shape[1]])
+            scores += (weights[:, X.shape[1] :] @ curves.at(X).T).T
         scores += intercept
         if not deeper:
             return scores

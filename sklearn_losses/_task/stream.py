@@ -29,7 +29,7 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Optimiser:
-    """The running averages of Adam, or the velocities of SGD."""
+    """The running averages of Adam, the velocities of SGD, or the pairs of L-BFGS."""
 
     method: str
     averages: Array
@@ -62,6 +62,7 @@ class Stream:
     optimiser: Optimiser | None = None
     target_sample: TargetSample | None = None  # None after `fit`, whose units are kept
     alpha_factor: float = 1.0  # by which a network's `fit` tuned the default alpha
+    distinct_rows: int | None = None  # which a network's default alpha follows, if it took that
 
     def moments_with(self, batch: Moments) -> Moments:
         """The columns' statistics, once the stream has seen this batch."""

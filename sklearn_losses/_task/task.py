@@ -118,6 +118,7 @@ class Trained:
     scaling: Scaling | None = None
     optimiser: Optimiser | None = None
     alpha_factor: float = 1.0  # the alpha that training ended with, over the one it was given
+    distinct_rows: int | None = None  # for a network's default alpha, with a stream's earlier ones
     duals: Array | None = None  # (rows, outputs): the slopes that proved `dual_gap`, if in memory
 
     @classmethod

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._typing import Array
-from .layers import Layers
+from .layers import Layers, curves_of, with_curves
 
 
 @dataclass(frozen=True)
@@ -90,4 +90,5 @@ def _rescaled(layers: Layers, factor: Array | float, shift: Array | float) -> La
     if isinstance(shift, float) and (factor, shift) == (1, 0):  # a classifier's or an embedder's
         return layers
     weights, intercept = layers[-1]
-    return [*layers[:-1], ((weights.T * factor).T, intercept * factor + shift)]
+    last = (weights.T * factor).T, intercept * factor + shift
+    return with_curves([*layers[:-1], last], curves_of(layers))

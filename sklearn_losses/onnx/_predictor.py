@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._task.layers import Curves, curves_of
 from .._task.predictor import LEAST_MULTIPLIER, Calibration, Link, Predictor, least_log_odds
 from ._graph import Graph, Tensor
 from ._ordering import class_probabilities
@@ -17,11 +18,26 @@ def n_scores(predictor: Predictor) -> int:
 
 def forward(graph: Graph, predictor: Predictor, X: Tensor) -> Tensor:
     units = X
+    if (curves := curves_of(predictor.layers)) and curves.n_values:
+        units = graph("Concat", X, _curves(graph, curves, X), axis=1)
     for depth, (weights, intercept) in enumerate(predictor.layers):
         if depth:
             units = graph(ACTIVATIONS[predictor.activation], units)
         units = graph("Add", graph("MatMul", units, weights.T), intercept)
     return units
+
+
+def _curves(graph: Graph, curves: Curves, X: Tensor) -> Tensor:
+    """ONNX has no binary search. So each bin adds its rise, times the share passed."""
+    cells = graph("Transpose", graph("Gather", X, curves.columns.astype(np.int64), axis=1))
+    cells = graph("Reshape", cells, np.array([len(curves.columns), -1, 1], np.int64))
+    knots = curves.knots[:, None]
+    low, high, widths = knots[..., :-1], knots[..., 1:], np.diff(knots)
+    passed = graph("Sub", graph("Min", graph("Max", cells, low), high), low)
+    shares = graph("Div", passed, np.where(widths > 0, widths, 1))
+    risen = graph("MatMul", shares, np.diff(curves.heights, axis=1))  # (columns, rows, curves)
+    values = graph("Transpose", graph("Add", risen, curves.heights[:, :1]), perm=[1, 0, 2])
+    return graph("Reshape", values, np.array([-1, curves.n_values], np.int64))
 
 
 def response(graph: Graph, predictor: Predictor, scores: Tensor) -> Tensor:

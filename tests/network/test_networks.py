@@ -77,7 +77,7 @@ def test_alpha_rises_with_the_noise_and_is_left_alone_if_given():
 
 def test_a_stream_and_a_warm_fit_go_on_with_the_tuned_alpha():
     X, y = loans(2000)
-    model = MLPLossClassifier(random_state=0).fit(X, y)
+    model = MLPLossClassifier(feature_curves=False, random_state=0).fit(X, y)
     tuned, before = model.alpha_, model.predict_proba(X)
     assert tuned > 1.5 * MLPLossClassifier(max_iter=1, tol=0).fit(X, y).alpha_
     twin = pickle.loads(pickle.dumps(model)).partial_fit(X[:10], y[:10])

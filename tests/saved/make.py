@@ -38,6 +38,7 @@ def fitted_models():
         "linear_stream": LinearLossRegressor(**brief).partial_fit(X, TARGET),
         "mlp_classifier": MLPLossClassifier("cross_entropy", **small).fit(X, LABELS),
         "mlp_regressor": MLPLossRegressor(activation="tanh", **small).fit(X, X**2),
+        "mlp_curves": MLPLossRegressor(feature_curves=True, **small).fit(X, TARGET),
         "mlp_stream": MLPLossClassifier(**small).partial_fit(X, LABELS, np.unique(LABELS)),
         "embedder": MetricEmbedder(**brief).fit(X, LABELS),
         "proxy_embedder": MetricEmbedder("proxy_circle", **small).fit(X, LABELS),
