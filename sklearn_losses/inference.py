@@ -97,7 +97,8 @@ def coef_table(
         estimator, X, y, sample_weight, offset, groups, robust, frequency_weights
     )
     coef = np.concatenate([own.coef for own in weights])
-    error = np.sqrt(np.concatenate([own.covariance.diagonal() for own in blocks]))
+    variances = [np.where(own.known, own.covariance.diagonal(), np.nan) for own in blocks]
+    error = np.sqrt(np.concatenate(variances))
     freedom = np.concatenate([np.full(len(own.notes), own.freedom) for own in blocks])
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has errors of 0
         z = coef / error
@@ -158,13 +159,13 @@ def coef_covariance(
     )
     index = index_of(weights)
     errors.require_size(len(index))
+    known = np.concatenate([own.known for own in blocks])
+    known = np.outer(known, known)
     if robust and len(blocks) > 1:
-        known = np.concatenate([own.known for own in blocks])
         matrix = run_held(partial(ignoring_float_errors(errors.sandwich), blocks))[0]
-        known = np.outer(known, known)
     else:
         matrix = block_diag(*(own.covariance for own in blocks))
-        known = block_diag(*(np.ones(own.covariance.shape, bool) for own in blocks))
+        known &= block_diag(*(np.ones(own.covariance.shape, bool) for own in blocks))
     covariance = pd.DataFrame(np.where(known, matrix, np.nan), index, index)
     if (first := weights[0].relative_to) is not None:
         covariance.attrs["relative_to"] = first
@@ -181,6 +182,9 @@ def _errors(
     robust: bool,
     frequency_weights: bool,
 ) -> tuple[list[Reported], list[errors.Errors]]:
+    for name, flag in ("robust", robust), ("frequency_weights", frequency_weights):
+        if not isinstance(flag, bool | np.bool_):
+            raise ValueError(f"{name} must be True or False; got {flag!r}.")
     model, X, targets = final_model(estimator, X, y)
     _check_model(model, groups, robust)
     names = output_names(model, y), column_names(estimator, model)

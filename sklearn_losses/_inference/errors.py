@@ -16,29 +16,20 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._linear.constants import held_parameters
-from .._linear.design import ALL
-from .._linear.inverse_hessian import Block, free_root
 from .._linear.newton_system import MAX_SIDE, affordable
 from .._memory import TooLargeError, require_memory
 from .._typing import Array
 from .fitted import Fit
+from .hessian import Hessian
 from .likelihood import likelihood_of
-from .null_space import NullSpace, tolerance_of
-from .optimum import NEGLIGIBLE, refuse_separation, share_taken
+from .optimum import NEGLIGIBLE, refuse_separation, unfinished
 from .rows import BlockRows, Rows
 from .weights import Reported
-from .window import kink_window
 
-NO_ERROR = AT_BOUND, COLLINEAR, FEW_ROWS, OFFSET = (
-    "at a bound",
-    "collinear",
-    "too few rows",
-    "offset",
-)
-PENALISED, UNFINISHED = "moved by the penalty", "not converged"
-SMOOTH_WINDOW = 1e-3  # of a difference of slopes, which may be differences themselves
-NEAR_BOUND = 1e-6  # a standardised weight may be so far from its bound, once rounded to float32
+AT_BOUND, COLLINEAR, FEW_ROWS, OFFSET = "at a bound", "collinear", "too few rows", "offset"
+PENALISED, UNFINISHED = "moved by the penalty", "not converged"  # these two keep their errors
+# Rows with a leverage of 1 hide their noise. A weight may owe this share of its variance to them.
+LONE_SHARE = 0.005
 
 
 class Request(NamedTuple):
@@ -53,157 +44,95 @@ class Errors:
 
     Attributes
     ----------
-    covariance : NaN for a weight that has no error.
     notes : for each weight, "" or one of the remarks above.
+    covariance : of the weights. It means nothing for one that is not `known`.
     freedom : the degrees of freedom of Student's t for these errors; infinity for the normal.
     """
 
     def __init__(self, fit: Fit, weights: Reported, request: Request) -> None:
-        self.fit, self.names, self.request = fit, np.array(weights.columns, object), request
-        reported, penalty, k = weights.from_params, fit.problem.penalty, len(fit.params)
-        free = penalty.is_free(fit.params - NEAR_BOUND) & penalty.is_free(fit.params + NEAR_BOUND)
-        free &= ~held_parameters(fit.problem.calculus, *free.shape)
-        self.notes = np.where(reported[:, ~free.ravel()].any(axis=1), AT_BOUND, "").astype(object)
-        self.notes[weights.is_offset] = OFFSET
-        self.columns = np.append(np.flatnonzero(free[:, :-1].any(axis=0)), free.shape[1] - 1)
-        self.free = free[:, self.columns].ravel()
-        self.reported = reported.reshape(len(reported), k, -1)[..., self.columns]
-        self.reported = self.reported.reshape(len(reported), -1)
-        self.stiffness = (penalty.l2 + np.zeros(free.shape))[:, self.columns].ravel()
-
-        self.n_rows, gradient = fit.sum(_start, fit.params)
-        self._require_rows(
-            self.n_rows, "rows", len(self.columns) - (not fit.problem.model.constant)
-        )
+        self.fit, self.request, self.names = fit, request, np.array(weights.columns, object)
+        n_rows, gradient = fit.sum(_start, fit.params)
+        _require_more(n_rows, "rows", fit.params.shape[1] - (not fit.problem.model.constant))
         refuse_separation(fit, None)
-        self.window = self._window()
-        if fit.problem.calculus.kinked:
-            gradient = fit.sum(_gradient)
-        self.hessian = fit.sum(BlockRows.hessian, self.columns, self.window)
-        self.flat = self._null_space(self.hessian)
-        self.rank = np.count_nonzero(self.free) - self.flat.dimension
+        self.hessian = hessian = Hessian(fit)
+        derivatives = weights.from_params.reshape(-1, *fit.params.shape)
+        self.derivatives = hessian.narrowed(derivatives)
+
+        self.notes = np.where(weights.is_offset, OFFSET, "").astype(object)
+        is_intercept = derivatives[:, :, -1].any(axis=1)  # it takes in every column's centre
+        self._mark(derivatives[:, hessian.held].any(axis=1) & ~is_intercept, AT_BOUND)
         self._mark_undetermined()
-        self.inverse = self._inverse(self.hessian, self.stiffness)
-        self.bread = self.reported @ self.inverse.root.T
-        self.covariance, self.freedom = self._sandwich()
-        self._check_optimum(gradient + penalty.l2 * fit.params)
+
+        self.inverse = hessian.inverse()
+        self.bread = self.derivatives @ self.inverse.root.T
+        self.correction, self.freedom = self._for_groups(n_rows)
+        self.covariance, (lone,) = sandwich([self])
+        if request.robust:
+            shares = np.vecdot(self.bread @ lone, self.bread) / np.vecdot(self.bread, self.bread)
+            self._mark(shares > LONE_SHARE, FEW_ROWS)
+        self._mark_unfinished(gradient, n_rows)
         if not request.robust:
-            self.covariance, self.freedom = self._from_likelihood()
+            self.covariance, self.freedom = self._from_likelihood(n_rows - hessian.rank)
         self._mark_penalised()
-        self.known = ~np.isin(self.notes, NO_ERROR)
-        self.covariance = np.where(np.outer(self.known, self.known), self.covariance, np.nan)
+
+    @property
+    def known(self) -> Array:
+        return np.isin(self.notes, ["", PENALISED, UNFINISHED])
+
+    def _for_groups(self, n_rows: float) -> tuple[float, float]:
+        """The factor on the covariance, and the degrees of freedom."""
+        if not self.request.n_groups:
+            return 1.0, np.inf
+        count = np.count_nonzero(self.fit.sum(_group_weights, self.request.n_groups))
+        rank = max(self.hessian.rank, 1)
+        _require_more(count, "groups", rank)
+        return count / (count - 1) * (n_rows - 1) / (n_rows - rank), count - 1
+
+    def _from_likelihood(self, spare_rows: float) -> tuple[Array, float]:
+        found = likelihood_of(self.hessian, self.request.total_weight, spare_rows)
+        bread = self.derivatives @ self.hessian.inverse(matrix=found.information).root.T
+        return found.scale * bread @ bread.T, spare_rows if found.estimated else np.inf
 
     def _mark(self, weights: Array, note: str) -> None:
         self.notes[weights & (self.notes == "")] = note
 
-    def _beyond_errors(self, step: Array) -> Array:
+    def _in_errors(self, step: Array) -> Array:
         """How far a step in the parameters moves each unmarked weight, in its standard errors."""
-        moves = np.abs(self.reported @ step) / np.sqrt(self.covariance.diagonal() + 1e-300)
+        moves = np.abs(self.derivatives @ step) / np.sqrt(self.covariance.diagonal() + 1e-300)
         return np.where(self.notes == "", moves, 0)
 
-    def _widened(self, step: Array) -> Array:
-        whole = np.zeros(self.fit.params.shape)
-        whole[:, self.columns] = step.reshape(len(whole), -1)
-        return whole
-
-    @staticmethod
-    def _require_rows(count: float, kind: str, n_weights: int) -> None:
-        if count <= n_weights:
-            raise ValueError(
-                f"There are too few {kind} for standard errors: {count:g}, for {n_weights} "
-                f"weights. Use more {kind} than weights, or fewer columns."
-            )
-
-    # The Hessian.
-
-    def _window(self) -> float | None:
-        """None where the calculus has the true curvature. For a loss that is not convex or couples
-        its scores, it may have only what serves a solver."""
-        calculus, k = self.fit.problem.calculus, len(self.fit.params)
-        if calculus.kinked:
-            return kink_window(self.fit, len(self.columns) * (k - calculus.shift_invariant))
-        exact = getattr(calculus, "softmax_link", calculus.convex and not calculus.coupled)
-        return None if exact else SMOOTH_WINDOW
-
-    def _null_space(self, matrix: Array) -> NullSpace:
-        return NullSpace.of(matrix[np.ix_(self.free, self.free)], tolerance_of(self.fit.problem))
-
-    def _inverse(self, hessian: Array, stiffness: Array) -> Block:
-        hessian, flat = hessian + np.diag(stiffness), self.flat
-        if flat.dimension and stiffness.any():
-            flat = self._null_space(hessian)
-        hessian[np.ix_(self.free, self.free)] += flat.filling()
-        outputs = np.arange(len(self.fit.params))
-        return Block(outputs, self.columns, *free_root(hessian, np.where(self.free, 0.0, np.inf)))
-
     def _mark_undetermined(self) -> None:
-        """The loss is flat where columns are collinear, and where no row has any curvature."""
-        reported = self.reported[:, self.free]
-        self._mark(~reported.any(axis=1), COLLINEAR)  # a constant column
-        if not (undetermined := self.flat.moves(reported)).any():
-            return
-        gram = np.kron(np.eye(len(self.fit.params)), self.fit.sum(_gram, self.columns))
-        self._mark(self._null_space(gram).moves(reported), COLLINEAR)
-        if (undetermined := undetermined & (self.notes == "")).any():
-            direction = np.zeros(len(self.free))
-            direction[self.free] = self.flat.part_of(
-                self.fit.params[:, self.columns].ravel()[self.free]
-            )
-            refuse_separation(self.fit, self._widened(direction), self.names[undetermined])
-            self._mark(undetermined, FEW_ROWS)
+        collinear, flat = self.hessian.undetermined(self.derivatives)
+        self._mark(collinear, COLLINEAR)
+        if (flat := flat & (self.notes == "")).any():
+            refuse_separation(self.fit, self.hessian.flat_part(), self.names[flat])
+            self._mark(flat, FEW_ROWS)
 
-    # The covariance.
-
-    def _sandwich(self) -> tuple[Array, float]:
-        n_groups, freedom, self.correction = self.request.n_groups, np.inf, 1.0
-        if n_groups:
-            count = np.count_nonzero(self.fit.sum(_group_weights, n_groups))
-            self._require_rows(count, "groups", max(self.rank, 1))
-            self.correction = count / (count - 1) * (self.n_rows - 1) / (self.n_rows - self.rank)
-            freedom = count - 1
-        covariance, (lone,) = sandwich([self])
-        shares = np.vecdot(self.bread @ lone, self.bread) / np.vecdot(self.bread, self.bread)
-        self._mark(shares > NEGLIGIBLE**4, FEW_ROWS)
-        return covariance, freedom
-
-    def _from_likelihood(self) -> tuple[Array, float]:
-        spare = self.n_rows - self.rank
-        found = likelihood_of(
-            self.fit, self.hessian, self.columns, self.request.total_weight, spare
-        )
-        bread = self.reported @ self._inverse(found.information, self.stiffness).root.T
-        self.notes[self.notes == FEW_ROWS] = np.where(
-            self.flat.moves(self.reported[:, self.free]), FEW_ROWS, ""
-        )[self.notes == FEW_ROWS]  # the likelihood tells the noise of a row that stands alone
-        return found.scale * bread @ bread.T, spare if found.estimated else np.inf
-
-    # What the formula takes for granted.
-
-    def _check_optimum(self, gradient: Array) -> None:
-        """Newton's step from the fitted weights should go nowhere."""
-        fit, gap = self.fit, self.request.dual_gap
-        whitened = self.inverse.root @ gradient[:, self.columns].ravel()
-        step, fall = -whitened @ self.inverse.root, whitened @ whitened / 2
-        moves, proved = self._beyond_errors(step), None if gap is None else gap / fit.height
-        far = moves > NEGLIGIBLE
-        if far.any() or np.abs(step).max() > NEGLIGIBLE:
-            refuse_separation(fit, self._widened(step), self.names[far])
-        if far.any() or (proved is not None and fall > max(proved, 1e-9)):
-            far = moves * share_taken(fit, self._widened(step), fall, proved) > NEGLIGIBLE
-        if far.any() and proved is None:
-            raise ValueError(
-                "The model's gradient on these data is not zero. Either it was not fitted on them, "
-                "or its fit ended short of the optimum. Pass the data that fit had, or fit again "
-                "with solver='auto', early_stopping=False and a lower tol."
-            )
-        self._mark(far, UNFINISHED)
+    def _mark_unfinished(self, gradient: Array, n_rows: float) -> None:
+        """By Newton's step from the fitted weights, which should go nowhere."""
+        fit, hessian, root = self.fit, self.hessian, self.inverse.root
+        if fit.problem.calculus.kinked:  # the rows on a kink have other slopes by now
+            gradient = fit.sum(_gradient)
+        whitened = root @ hessian.narrowed(gradient + fit.problem.penalty.l2 * fit.params)
+        step, fall = -whitened @ root, whitened @ whitened / 2
+        moves, gap = self._in_errors(step), self.request.dual_gap
+        found = unfinished(fit, hessian.widened(step), fall, moves, self.names, n_rows, gap)
+        self._mark(found, UNFINISHED)
 
     def _mark_penalised(self) -> None:
         """By Newton's step to the optimum of the loss alone."""
-        if self.stiffness.any():
-            root = self._inverse(self.hessian, 0 * self.stiffness).root
-            slopes = self.stiffness * self.fit.params[:, self.columns].ravel()
-            self._mark(self._beyond_errors(root @ slopes @ root) > NEGLIGIBLE, PENALISED)
+        if (hessian := self.hessian).stiffness.any():
+            root = hessian.inverse(penalised=False).root
+            slopes = hessian.stiffness * hessian.narrowed(self.fit.params)
+            self._mark(self._in_errors(root @ slopes @ root) > NEGLIGIBLE, PENALISED)
+
+
+def _require_more(count: float, kind: str, n_weights: int) -> None:
+    if count <= n_weights:
+        raise ValueError(
+            f"There are too few {kind} for standard errors: {count:g}, for {n_weights} weights. "
+            f"Use more {kind} than weights, or fewer columns."
+        )
 
 
 def require_size(side: int) -> None:
@@ -216,10 +145,10 @@ def require_size(side: int) -> None:
 
 def sandwich(blocks: Sequence[Errors]) -> tuple[Array, tuple[Array, ...]]:
     """The covariance of these blocks' weights together, and each one's part of `Rows.meat`."""
-    n_groups, side = blocks[0].request.n_groups, sum(len(own.free) for own in blocks)
+    n_groups, side = blocks[0].request.n_groups, sum(len(own.hessian.free) for own in blocks)
     purpose = f"Summing {side:,} slopes in each of {n_groups:,} groups"
     require_memory(24.0 * n_groups * side, purpose, "Use fewer columns or groups.")
-    inverses = {own.fit.index: (own.inverse, own.window) for own in blocks}
+    inverses = {own.fit.index: (own.inverse, own.hessian.window) for own in blocks}
     meat, lone = blocks[0].fit.shards.sum(Rows.meat, inverses, n_groups)
     bread = block_diag(*(own.bread * np.sqrt(own.correction) for own in blocks))
     covariance = bread @ (meat.T @ meat if n_groups else meat) @ bread.T
@@ -233,10 +162,6 @@ def _start(rows: BlockRows, params: Array) -> tuple[float, Array]:
 
 def _gradient(rows: BlockRows) -> Array:
     return rows.backward(rows.state.slopes)
-
-
-def _gram(rows: BlockRows, columns: Array) -> Array:
-    return rows.features.design.gram(ALL, np.sqrt(rows.weights)[:, None], columns)
 
 
 def _group_weights(rows: BlockRows, n_groups: int) -> Array:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array
-from .fitted import Fit
+from .hessian import Hessian
 from .rows import BlockRows
 
 MISMATCH = 1e-4  # above the error of a numerical derivative
@@ -26,18 +26,16 @@ class Likelihood(NamedTuple):
     estimated: bool  # whether the scale is, from the residuals
 
 
-def likelihood_of(
-    fit: Fit, hessian: Array, columns: Array, total_weight: float, spare_rows: float
-) -> Likelihood:
+def likelihood_of(hessian: Hessian, total_weight: float, spare_rows: float) -> Likelihood:
     """`spare_rows` are the residual degrees of freedom."""
-    calculus = fit.problem.calculus
+    fit, calculus = hessian.fit, hessian.fit.problem.calculus
     if calculus.loss.log_likelihood:
-        return Likelihood(hessian, 1 / (total_weight * fit.height), False)
+        return Likelihood(hessian.matrix, 1 / (total_weight * fit.height), False)
     if not (calculus.coupled or calculus.kinked):
         targets = fit.sum(_extreme_targets)
         ends = (min(targets), max(targets)) if min(targets) < max(targets) else (0.25, 0.75)
         misfits, pearson, others, (b, b_squared), information = fit.sum(
-            _as_deviance, *ends, float(fit.unit[0]), columns
+            _as_deviance, *ends, float(fit.unit[0]), hessian.columns
         )
         if not misfits:
             # Poisson's and the binomial family are those with a constant b, and a mean whose
