@@ -49,3 +49,8 @@ left, right = panels()
 plot.decision_boundary(network, X, y, ax=left)
 plot.training_curves(network, ax=right)
 save("training")
+
+# The scorecard's picture is drawn by the code on its page.
+page = (Path(__file__).parents[1] / "scorecard.md").read_text(encoding="utf-8")
+exec("".join(block.split("```")[0] for block in page.split("```python\n")[1:5]))
+save("coefficients")
