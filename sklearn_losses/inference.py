@@ -215,11 +215,6 @@ def _check_model(model: Any, groups: Any, robust: bool) -> None:
             "be exchanged and rescaled. Fit LinearLossClassifier or LinearLossRegressor, or use "
             "sklearn.inspection.permutation_importance."
         )
-    if model._offset_position is not None and len(getattr(model.loss_, "scores", ())) > 1:
-        raise ValueError(
-            "Under a loss of several scores, standard errors need the offset as an argument, not "
-            "as an offset_column."
-        )
     if model.l1_ratio and np.any(model.alpha_):
         raise ValueError(
             "A model with an L1 penalty has no standard errors, since the same rows chose its "

@@ -86,8 +86,8 @@ class _Linear(SupervisedEstimator):
         ((coef, intercept),) = layers
         if bounds := self._bounds():
             coef = exactly_within(coef, *bounds)
-        if self._offset_position is not None:
-            coef = np.insert(coef, self._offset_position, 1, axis=1)
+        if column := self._offset_column():
+            coef = np.insert(coef, column.position, column.weights(len(coef)), axis=1)
         if vector:
             return {"coef_": coef[0], "intercept_": intercept[0]}
         return {"coef_": coef, "intercept_": intercept}

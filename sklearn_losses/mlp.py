@@ -12,7 +12,7 @@ from ._estimators.base import Attributes
 from ._estimators.classifier import Classifier
 from ._estimators.regressor import Regressor
 from ._estimators.supervised import SupervisedEstimator, Targets
-from ._input.offsets import split_off
+from ._input.offsets import OffsetColumn
 from ._network.fit import default_alpha, train_network
 from ._network.sample import count_distinct
 from ._task.evaluation import Predict
@@ -73,12 +73,14 @@ class _MLP(SupervisedEstimator):
             )
         finish = partial(_activated, self.activation_)
         units = self._on_block(Predictor(hidden, self.activation_), finish)
-        return self._map_rows(partial(_without_offset, units, self._offset_position), X)
+        return self._map_rows(partial(_without_offset, units, self._offset_column()), X)
 
 
-def _without_offset(units: Predict, position: int | None, X: Any, offset: None = None) -> Array:
+def _without_offset(
+    units: Predict, column: OffsetColumn | None, X: Any, offset: None = None
+) -> Array:
     """An offset belongs to the scores, and has no part in the hidden units."""
-    return units(X if position is None else split_off(X, position)[0])
+    return units(column.split(X)[0] if column else X)
 
 
 def _activated(activation: str, units: Array) -> Array:

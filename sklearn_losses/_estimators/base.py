@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._input.features import is_dask, read_columns, refuse_values
-from .._input.offsets import for_outputs, for_scores, predict_with_column, read_offset
+from .._input.offsets import OffsetColumn, for_outputs, for_scores, read_offset
 from .._optimize.result import Status
 from .._runtime import ignoring_float_errors
 from .._task.evaluation import Predict, Validator
@@ -191,7 +191,8 @@ class LossEstimator(CallbackSupportMixin, Versioned):
         """`finish` of the scores of a user's X; lazily, block by block, for a Dask collection."""
         offset, predict = self._offset_or_refuse(offset), self._on_block(predictor, finish)
         if self._offset_position is not None:
-            predict = functools.partial(predict_with_column, predict, self._offset_position)
+            column = OffsetColumn(self._offset_position, predictor.first_only)
+            predict = functools.partial(column.through, predict)
         return self._map_rows(predict, X, offset)
 
     def _map_rows(self, function: Predict, X: Any, offset: Any = None) -> Any:

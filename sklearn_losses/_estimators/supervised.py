@@ -17,7 +17,7 @@ from .._input.columns import read_position
 from .._input.datasets import checked_moments, read_dataset, read_samples
 from .._input.features import is_dask
 from .._input.labels import ClassWeights
-from .._input.offsets import with_column_as_offset
+from .._input.offsets import OffsetColumn
 from .._task import evaluation
 from .._task.convex_start import with_convex_start
 from .._task.layers import Layers
@@ -26,6 +26,7 @@ from .._task.stream import Stream, TargetSample
 from .._task.task import Monitor, Task, Trained, WarmStart, normalised
 from .._task.units import Units
 from .._typing import Array
+from ..losses import MultiScoreLoss
 from .base import Attributes, LossEstimator, all_or_nothing
 from .parameters import seed_of
 from .progress import Progress
@@ -68,6 +69,10 @@ class SupervisedEstimator(LossEstimator):
     n_features_in_: int
     _sorts_indices: ClassVar[bool] = True  # even those of a large sparse X, which is slow
     _lent_offsets: Sequence[tuple[Any, Any]] = ()  # by `Progress`, to a callback's copy
+
+    def _loss(self) -> Any:
+        """The loss object that the parameter `loss` stands for."""
+        raise NotImplementedError
 
     def _targets(self, data: Dataset, resumed: bool) -> Targets:
         """The targets of `fit`."""
@@ -137,8 +142,13 @@ class SupervisedEstimator(LossEstimator):
         """Move `offset_column` from X to the offset. With `reset`, first find where it is."""
         if reset:
             self._offset_position = self._find_offset_column()
-        position = self._offset_position
-        return data if position is None else with_column_as_offset(data, position)
+        column = self._offset_column()
+        return column.moved_out_of(data) if column else data
+
+    def _offset_column(self) -> OffsetColumn | None:
+        if self._offset_position is None:
+            return None
+        return OffsetColumn(self._offset_position, isinstance(self._loss(), MultiScoreLoss))
 
     def _find_offset_column(self) -> int | None:
         if self.offset_column is None:

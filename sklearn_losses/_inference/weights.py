@@ -27,15 +27,12 @@ class Reported(NamedTuple):
 
 def reported_by(fit: Fit, model: Any, outputs: list[Any], columns: list[str]) -> Reported:
     """Where only the differences of the scores matter, they are those from the first."""
-    ((coef, intercept),) = model._layers()
+    coef, intercept = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
     ((by_param, intercept_by_param),) = fit.problem.model.export(np.eye(fit.params.shape[1]))
     scored = fit.outputs[: len(fit.outputs) - fit.problem.calculus.n_constants]
     values, derivatives = coef[scored].astype(float), by_param.T
     if (position := model._offset_position) is not None:
-        values, derivatives = (
-            np.insert(values, position, 1, 1),
-            np.insert(derivatives, position, 0, 0),
-        )
+        derivatives = np.insert(derivatives, position, 0, axis=0)
     if (thresholds := getattr(model, "thresholds_", None)) is not None:
         # Each is minus the intercept and, after the first, minus a weight of its own.
         levels = np.insert(derivatives[len(columns) :], 0, 0, axis=0) + intercept_by_param

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -49,37 +49,6 @@ def for_outputs(offset: Array, n_outputs: int, competing: bool = False) -> Array
     return np.asfortranarray(np.broadcast_to(offset, (len(offset), n_outputs)))
 
 
-def split_off(X: Any, position: int, offset: Array | None = None) -> tuple[Any, Array]:
-    """A copy of X without the column at this position, and that column plus any other offset."""
-    column = as_matrix(X).dense_cells(slice(None), np.array([position]))
-    column = read_offset(column, X.shape[0], "The offset_column of X")
-    if isinstance(X, np.ndarray):
-        others = np.concatenate([X[:, :position], X[:, position + 1 :]], axis=1)
-    else:
-        others = X[:, np.delete(np.arange(X.shape[1]), position)]
-    return others, column if offset is None else column + offset
-
-
-def with_column_as_offset(data: Dataset, position: int) -> Any:
-    """The data set in which that column has left X, to join the offset."""
-    split = data.map(_split_samples, position)
-    if isinstance(split, Samples):
-        return split
-    return replace(split, shape=(data.shape[0], data.shape[1] - 1))
-
-
-def _split_samples(samples: Samples, position: int) -> Samples:
-    X, offset = split_off(samples.matrix.X, position, samples.offset)
-    return Samples(as_matrix(X), samples.targets, samples.weights, offset)
-
-
-def predict_with_column(
-    predict: Callable[..., Array], position: int, X: Any, offset: Array | None = None
-) -> Array:
-    """`predict` of the other columns, with that one as an offset."""
-    return predict(*split_off(X, position, offset))
-
-
 def for_scores(offset: Array, n_scores: int) -> Array:
     """A column for each score of one loss. One column is the first's: an exposure is no spread."""
     if offset.shape[1] not in (1, n_scores):
@@ -88,3 +57,42 @@ def for_scores(offset: Array, n_scores: int) -> Array:
             f"which is {n_scores}; it has {offset.shape[1]}."
         )
     return np.pad(offset, [(0, 0), (0, n_scores - offset.shape[1])])
+
+
+@dataclass(frozen=True)
+class OffsetColumn:
+    """A column of X that is an offset: of every score or, as in `for_scores`, of the first only."""
+
+    position: int
+    first_only: bool
+
+    def split(self, X: Any, offset: Array | None = None) -> tuple[Any, Array]:
+        """A copy of X without the column, and the column plus any other offset."""
+        position = self.position
+        column = as_matrix(X).dense_cells(slice(None), np.array([position]))
+        column = read_offset(column, X.shape[0], "The offset_column of X")
+        if isinstance(X, np.ndarray):
+            others = np.concatenate([X[:, :position], X[:, position + 1 :]], axis=1)
+        else:
+            others = X[:, np.delete(np.arange(X.shape[1]), position)]
+        if offset is None:
+            return others, column
+        return others, offset + (for_scores(column, offset.shape[1]) if self.first_only else column)
+
+    def moved_out_of(self, data: Dataset) -> Any:
+        """The data set in which the column has left X, to join the offset."""
+        split = data.map(self._split_samples)
+        if isinstance(split, Samples):
+            return split
+        return replace(split, shape=(data.shape[0], data.shape[1] - 1))
+
+    def _split_samples(self, samples: Samples) -> Samples:
+        X, offset = self.split(samples.matrix.X, samples.offset)
+        return Samples(as_matrix(X), samples.targets, samples.weights, offset)
+
+    def through(self, predict: Callable[..., Array], X: Any, offset: Array | None = None) -> Array:
+        """`predict` of the other columns, with this one as an offset."""
+        return predict(*self.split(X, offset))
+
+    def weights(self, n_scores: int) -> Array:
+        return np.eye(n_scores)[0] if self.first_only else np.ones(n_scores)

@@ -14,7 +14,6 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from .._input.offsets import predict_with_column
 from .._typing import Array
 from .._warn import warn
 from ..linear import LinearLossClassifier, LinearLossRegressor
@@ -53,8 +52,8 @@ def _whole_offset(estimator: Any, losses: list[Any], split: Split) -> Array | No
         with suppress(Exception), quiet():  # the real fits have reported it
             fitted = clone(estimator).set_params(**settings).fit(split.X, split.y, **split.params)
             model, X, _ = reach_model(fitted, split.X)
-            split_columns = partial(predict_with_column, lambda _, offset: offset)
-            return model._map_rows(partial(split_columns, model._offset_position), X, split.offsets)
+            offset_of = partial(model._offset_column().through, lambda _, offset: offset)
+            return model._map_rows(offset_of, X, split.offsets)
     return None
 
 

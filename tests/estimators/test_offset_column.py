@@ -44,6 +44,7 @@ MODELS = [
     LinearLossClassifier("hinge", random_state=0),
     LinearLossRegressor("poisson", random_state=0),
     LinearLossRegressor("huber", random_state=0),
+    LinearLossClassifier("ordinal", random_state=0),
     MLPLossClassifier(**SMALL),
     MLPLossRegressor("poisson", **SMALL),
 ]
@@ -97,6 +98,16 @@ def test_streams_warm_starts_and_validation_rows(model):
         with pytest.raises(ValueError, match="offset_column was 1, not 0"):
             getattr(ours.set_params(offset_column=0), method)(X, y)
     assert_array_equal(ours.raw_predict(X), before)
+
+
+def test_under_a_loss_of_several_scores_it_is_the_first_ones():
+    ours, twin, y = pair(LinearLossRegressor("gaussian", alpha=0))
+    more = 0.1 * REST
+    ours.fit(X, y, offset=more), twin.fit(REST, y, offset=more + np.outer(OFFSET, [1, 0]))
+    assert_allclose(ours.coef_, np.insert(twin.coef_, 1, [1, 0], axis=1))
+    assert_allclose(ours.raw_predict(X, offset=more), X @ ours.coef_.T + ours.intercept_ + more)
+    table = coef_table(ours, X, y, offset=more).xs("x1", level="column")
+    assert table.coef.tolist() == [1, 0] and (table.note == "offset").all()
 
 
 def test_bounds_and_factors_go_by_the_columns_of_x_and_pass_it_by():
