@@ -56,9 +56,9 @@ class Method(NamedTuple):
 
 
 def solve_path(problems: Sequence[Problem], method: Method, warm: bool) -> Iterator[Run]:
-    """A finished run for each problem. They share a design, and their penalties weaken.
+    """A finished run for each problem. They share a design and the rows' weights.
 
-    Unless `warm`, each starts from zero.
+    If `warm`, they differ only in their penalties, which weaken. Otherwise each starts from zero.
     """
     (n_rows, _), k = problems[0].data.shape, problems[0].n_outputs
     together = max(MOST_SCORES // (n_rows * k), 1)
@@ -110,10 +110,13 @@ def _side_by_side(problems: Sequence[Problem], method: Method) -> Sequence[Run |
     stage = method.plan(weakest)[0]
     if stage.name not in ("newton", "interior-point"):
         return unsolved
-    samples = weakest.samples
+    samples = [each.samples for each in problems]
+    targets = np.concatenate([own.targets.T for own in samples]).T
+    offsets = [own.offset.T for own in samples if own.offset is not None]
+    offset = np.concatenate(offsets).T if offsets else None
     stacked = replace(
         weakest,
-        data=samples.with_outputs(np.tile(np.arange(k), len(problems))),
+        data=replace(weakest.samples, targets=np.asfortranarray(targets), offset=offset),
         n_outputs=k * len(problems),
         raw_penalty=ElasticNet(np.repeat([each.raw_penalty.l2 for each in problems], k, axis=0)),
     )

@@ -16,12 +16,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._calculus.scalar import ScalarCalculus
 from .._data.matrix import row_blocks
 from .._data.wild import ColumnMoments
 from .._typing import Array
 from .design import GRAM_CELLS
 from .leave_one_out import NewtonSteps, mean_weight
-from .path import Method
+from .path import MOST_SCORES, Method, solve_path
 from .problem import Problem, standardising
 from .run import Run
 
@@ -36,6 +37,7 @@ PRIOR_REFITS = 2  # the estimates count as this many refits do, in judging how f
 MOST_CELLS, FEWEST_REFITS = 2**27, 32
 STEPS_PER_REFIT = 64  # second Newton steps that cost as much as a fit
 MINOR_ERROR = 0.1  # of a row's largest: an output whose error is smaller is not fitted again
+FAR_MARGIN = 1e4  # to which an offset takes a row, for its loss to be flat: see `_out_of_the_way`
 
 
 class Needs(NamedTuple):
@@ -77,8 +79,8 @@ def held_out_moves(
         moves, errors = moves + added, errors + added_errors
     if steps.problem.calculus.kinked:  # scores are then off by about the gap, and not by its root
         method = method._replace(finishes=False)
-    scores_without = partial(_scores_without, method, balanced)
-    return (moves, common) if _refit(steps, moves, errors, needs, scores_without) else None
+    refit = partial(_scores_without, method, balanced, steps.problem)
+    return (moves, common) if _refit(steps, moves, errors, needs, refit) else None
 
 
 def _measure(steps: NewtonSteps, moves: Array, errors: Array, needs: Needs) -> None:
@@ -106,7 +108,7 @@ def _refit(
     moves: Array,
     errors: Array,
     needs: Needs,
-    scores_without: Callable[[Problem, int], Array],
+    scores_without: Callable[[Array], Array],
 ) -> bool:
     """Fit again without the rows in doubt, and enter that. Return whether the doubt is gone."""
     calculus, left = steps.problem.calculus, most_refits(steps.problem)
@@ -130,17 +132,17 @@ def _refit(
         # Give up early if far more rows need a fit than are left. The ratio settles as they go on.
         if len(ratios) * (len(chosen) - left) >= FEWEST_REFITS * left:
             return False
-        for row in chosen[: min(1 + len(ratios) // 4, left)]:
-            doubtful = (errors[row] >= MINOR_ERROR * errors[row].max()) | calculus.coupled
-            outputs = np.flatnonzero(doubtful)
-            true = scores_without(steps.problem.outputs(outputs), row)
-            true -= steps.scores[row, outputs]
-            misses = true - moves[row, outputs]
+        rows, wanted = chosen[: min(1 + len(ratios) // 2, left)], np.zeros(moves.shape, bool)
+        wanted[rows] = errors[rows] >= MINOR_ERROR * errors[rows].max(axis=1, keepdims=True)
+        wanted[rows] |= calculus.coupled
+        true, left = scores_without(wanted) - steps.scores, left - len(rows)
+        for row in rows:
+            misses = (true[row] - moves[row])[wanted[row]]
             if calculus.shift_invariant:
                 misses -= misses.mean()
-            if np.isfinite(estimate := errors[row, outputs].sum()):
+            if np.isfinite(estimate := errors[row, wanted[row]].sum()):
                 ratios.append(np.abs(misses).sum() / estimate)
-            moves[row, outputs], errors[row, outputs], left = true, 0, left - 1
+        moves[wanted], errors[wanted] = true[wanted], 0
 
 
 def _most_doubtful(doubts: Array, total: float) -> Array:
@@ -193,7 +195,50 @@ def _chances(gaps: Array, errors: Array) -> Array:
     return np.exp(-(gaps + 1e-300) / errors) / 2
 
 
-def _scores_without(method: Method, balanced: Array | None, problem: Problem, row: int) -> Array:
+def _scores_without(
+    method: Method, balanced: Array | None, problem: Problem, wanted: Array
+) -> Array:
+    """The `wanted` ones of the rows' scores, each under the model of all the other rows."""
+    scores, calculus = np.full(wanted.shape, np.nan), problem.calculus
+    ramps = isinstance(calculus, ScalarCalculus) and not calculus.residual and calculus.ramps
+    ridge = problem.raw_penalty.quadratic and problem.raw_penalty.strength.all()
+    ends_flat = ramps and ramps.slope_range[1] == 0
+    if ends_flat and ridge and balanced is None and 2 * len(wanted) <= MOST_SCORES:
+        rows, outputs = wanted.nonzero()
+        for cut in row_blocks(len(rows), len(wanted), MOST_SCORES, least=1):
+            pairs = rows[cut], outputs[cut]
+            scores[pairs] = _out_of_the_way(method, problem, *pairs)
+    for row in np.flatnonzero((missing := wanted & np.isnan(scores)).any(axis=1)).tolist():
+        outputs = np.flatnonzero(missing[row])
+        scores[row, outputs] = _fit_without(method, balanced, problem.outputs(outputs), row)
+    return scores
+
+
+def _out_of_the_way(method: Method, problem: Problem, rows: Array, outputs: Array) -> Array:
+    """`_fit_without` for each pair of a row and an output, under a margin loss that ends flat.
+
+    A row with no slope is as good as absent, and an offset takes it to where it has none; NaN if
+    that was not far enough. Such problems share the rows' weights, so they are solved side by side.
+    """
+    samples, problems, places = problem.samples, [], np.arange(len(rows))
+    signs, offsets = samples.targets[rows, outputs], np.zeros((len(samples.weights), len(rows)))
+    offsets[rows, places] = FAR_MARGIN * signs
+    each = samples.with_outputs(outputs)
+    each.offset = each.plus_offset(offsets)
+    strengths = (1 - samples.weights[rows]) / (1 - mean_weight(samples.weights))
+    for j, strength in enumerate(strengths):
+        data, penalty = each.with_outputs(slice(j, j + 1)), problem.raw_penalty.times(strength)
+        problems.append(replace(problem, data=data, n_outputs=1, raw_penalty=penalty))
+    params = np.concatenate([run.best for run in solve_path(problems, method, warm=False)])
+    shard = problem.shards().local
+    scores = np.vecdot(params, shard.features.design.cells(rows).T)
+    scores += 0 if samples.offset is None else samples.offset[rows, outputs]
+    moved = (scores + FAR_MARGIN * signs)[:, None]
+    slopes = problem.calculus.value_and_slope(signs[:, None], moved)[1]
+    return np.where(slopes[:, 0] == 0, scores, np.nan)
+
+
+def _fit_without(method: Method, balanced: Array | None, problem: Problem, row: int) -> Array:
     """The row's scores under the model of all the other rows.
 
     It starts from zero. Under a weak penalty, the fit on all the rows is already within `tol` of

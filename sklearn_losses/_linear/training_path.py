@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .._task.task import Trained
 from .auto import plan
+from .finishing import FEW_COLUMNS
 from .path import Method, solve_path
 from .run import Run
 from .thresholds import TwoClassForm
@@ -28,7 +29,7 @@ class Solved(NamedTuple):
 def train_path(tasks: Sequence[LinearTask], warm: bool) -> Iterator[Solved]:
     """The tasks are convex, and differ only in their penalties, which weaken but stay above zero.
 
-    Unless `warm`, each starts from zero.
+    Unless `warm`, each ends where it would from zero.
     """
     task = tasks[-1]
     if columns := task.used_columns():
@@ -43,6 +44,8 @@ def train_path(tasks: Sequence[LinearTask], warm: bool) -> Iterator[Solved]:
     tol = TOL if task.tol is None else task.tol
     stages = partial(plan, solver=task.solver, tol=tol, seed=task.seed, follows_start=False)
     method = Method(stages, tol, task.max_iter or MAX_ITER, finishes=task.tol is None)
+    # Finished to many digits, the fit of a smooth loss to a table does not show its start.
+    warm |= method.finishes and not task.calculus.kinked and task.data.shape[1] <= FEW_COLUMNS
     weakest = parts_of(task)
     all_parts = [*(parts_of(each, weakest[0].problem) for each in tasks[:-1]), weakest]
     paths = [solve_path([part.problem for part in same], method, warm) for same in zip(*all_parts)]
