@@ -33,16 +33,28 @@ def threads_to_factor(side: int) -> AbstractContextManager[None]:
 
 def cholesky(matrix: Array, added: Array | float = 0.0) -> Array:
     """The factor of a positive semi-definite matrix with `added` on its diagonal."""
-    for jitter in JITTERS:
-        work = matrix.copy()
-        diagonal = work.ravel()[:: len(work) + 1]
-        diagonal += added + TINY
-        diagonal *= 1 + jitter
-        with threads_to_factor(len(work)):
-            factor, failed = dpotrf(work.T, 1, 0, 1)  # lower, not cleaned, in place
-        if not failed:
-            return factor
-    return np.eye(len(matrix))  # it holds NaN or infinity, which the objective will show
+    return choleskys(matrix[None], added)[0]
+
+
+def choleskys(
+    matrices: Array, added: Array | float, jitters: tuple[float, ...] = JITTERS
+) -> list[Array]:
+    """`cholesky` of each matrix, with its own row of `added`."""
+    work, (count, side, _) = matrices.copy(), matrices.shape
+    diagonals = work.reshape(count, -1)[:, :: side + 1]
+    diagonals += added + TINY
+    diagonals *= 1 + jitters[0]
+    with threads_to_factor(side):
+        found = [dpotrf(own, 1, 0, 1) for own in work.mT]  # lower, not cleaned, in place
+
+    def again(i: int) -> Array:
+        if len(jitters) == 1:
+            return np.eye(side)  # it holds NaN or infinity, which the objective will show
+        return choleskys(matrices[i, None], np.broadcast_to(added, (count, side))[i], jitters[1:])[
+            0
+        ]
+
+    return [again(i) if failed else factor for i, (factor, failed) in enumerate(found)]
 
 
 def solve_factored(factor: Array, rhs: Array) -> Array:
@@ -60,7 +72,7 @@ class NewtonSystem:
     `stiffness` is the penalty's second derivative, of the shape of the parameters.
     """
 
-    places: list[Array | slice]
+    places: list[Array | slice] | None  # None if they take all the parameters in turn
     factors: list[Array]
     stiffness: Array
 
@@ -73,6 +85,8 @@ class NewtonSystem:
         free: Array | None = None,
     ) -> NewtonSystem:
         """From the loss's Hessians in these `columns`, for the weights that are `free` to move."""
+        if columns is None and free is None:
+            return cls(None, choleskys(hessians, stiffness.reshape(len(hessians), -1)), stiffness)
         flat, places, factors = stiffness.ravel(), [], []
         for hessian, place in zip(hessians, places_of(len(hessians), stiffness.shape, columns)):
             if free is not None:
@@ -85,8 +99,9 @@ class NewtonSystem:
 
     def solve(self, rhs: Array, elsewhere: Array | None = None) -> Array:
         """The step. Weights outside the system take that of `elsewhere`, or none."""
-        if len(self.factors) == 1 and isinstance(self.places[0], slice):  # it has every weight
-            return solve_factored(self.factors[0], rhs.ravel()).reshape(rhs.shape)
+        if self.places is None:
+            steps = map(solve_factored, self.factors, rhs.reshape(len(self.factors), -1))
+            return np.array(list(steps)).reshape(rhs.shape)
         step, flat = np.zeros(rhs.size) if elsewhere is None else elsewhere.flatten(), rhs.ravel()
         for place, factor in zip(self.places, self.factors):
             step[place] = solve_factored(factor, flat[place])

@@ -1,13 +1,13 @@
-"""Refits that share their work, against fits of the other rows by cvxpy."""
+"""Refits that share their work, against fits of the other rows alone."""
 
 import numpy as np
 import pytest
 
+from sklearn_losses import LinearLossClassifier
 from sklearn_losses._linear import refits
 from sklearn_losses._linear.auto import plan
 from sklearn_losses._linear.path import Method
 
-from .. import reference
 from .problems import as_solvers_see, data_for
 
 
@@ -26,8 +26,6 @@ def test_rows_that_are_put_out_of_the_way_count_as_dropped(loss, far, monkeypatc
 
     for row in np.flatnonzero(wanted):
         others = np.arange(len(y)) != row
-        data = X[others], y[others], weights[others], offset[others]
-        model = as_solvers_see(loss, *data, alpha=alpha)[0]
-        model.coef_ = np.zeros((1, X.shape[1]))
-        coef, intercept = reference.Problem(model, loss, *data).solution()
-        assert scores[row] == pytest.approx(coef @ X[row] + intercept + offset[row], abs=1e-4)
+        model = LinearLossClassifier(loss, alpha=alpha, tol=1e-10)
+        model.fit(X[others], y[others], weights[others], offset=offset[others])
+        assert scores[row] == pytest.approx(model.raw_predict(X, offset=offset)[row], abs=1e-4)
