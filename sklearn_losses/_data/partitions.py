@@ -1,4 +1,4 @@
-"""Samples in the partitions of a Dask collection. Only sums come back from them.
+"""Samples in the partitions of a Dask collection. Sums come back from them, and small samples.
 
 Every task is a pure function of the results of others, so Dask can run it again after losing a
 worker. Results are tuples of arrays, or states, whose size Dask can see and so does not move.

@@ -91,8 +91,16 @@ def _working_rows(facts: Facts) -> list[Stage]:
     return [Stage(facts.second_order[-1].name, make)]
 
 
+def _working_rows_on_cluster(facts: Facts) -> list[Stage]:
+    """Its small problems are in memory, where they may be tall enough for working rows again."""
+    if not facts.few_rows_can_travel:
+        return []
+    inner = partial(plan, solver="auto", tol=facts.tol / 2, seed=0, follows_start=False)
+    return [Stage("interior-point", partial(WorkingRows, inner, facts.tol))]
+
+
 def _corrected_sample(facts: Facts) -> list[Stage]:
-    """It goes before any rule's own solvers, the first of which is its successor."""
+    """It goes before the solvers of whichever rule applies."""
     make = partial(CorrectedSample, stage("lbfgs", facts.problem).make)
     return [Stage("newton", make)] if facts.tall_and_smooth else []
 
@@ -120,7 +128,7 @@ RULES = [
     Rule(
         "A Dask collection",
         lambda f: f.on_cluster,
-        [LBFGS],
+        [Step("working rows", _working_rows_on_cluster), LBFGS],
     ),
     Rule(
         "Descent is needed, with L1 on many columns",

@@ -13,8 +13,9 @@ from .._data.samples import Samples
 from .problem import Problem
 from .row_sample import first_size, most_size
 from .run import Stage
+from .sampling import SORTED_ROWS
 from .solvers.stochastic.proximal_sdca import ProximalDualAscent
-from .solvers.wrappers.working_rows import first_rows
+from .solvers.wrappers.working_rows import first_rows, rows_after_a_sample
 from .stages import as_second_order_sees, in_row_space, refusal, second_order_stages
 from .work import CALLS, Work
 
@@ -27,8 +28,7 @@ CHEAP, CHEAP_WITH_A_KINK = 13, 180
 # With more rows than this for each weight, and than this in all, samples and working sets of rows
 # save more than an interior point's sure steps do.
 TALL, MANY_ROWS = 60, 2500
-# A fit starts on a sample from this many rows, and this many for each row that is drawn.
-FEWEST_TALL_ROWS, ROWS_PER_DRAWN = 2**15, 6
+ROWS_PER_DRAWN = 6  # with fewer, steps on a sample cost as much as the passes that they save
 DEAR_HESSIAN = 1000  # columns, from which L-BFGS is left with a diagonal for many iterations
 # Dual ascent takes about ten epochs with up to this many rows for each weight, or up to this ratio
 # of the columns' mean square to the L2 penalty.
@@ -50,6 +50,8 @@ class Facts:
         self.sparse = problem.data.density < 1
         self.kinked, self.goes_flat = calculus.kinked, calculus.goes_flat
         self.needs_descent = self.follows_start or not calculus.convex
+        # A sample that is drawn by position shows the rows' order, which smaller fits must not.
+        self.may_draw = self.n_rows > SORTED_ROWS and not self.needs_descent
 
     @cached_property
     def l1_on_many_columns(self) -> bool:
@@ -76,7 +78,7 @@ class Facts:
     def tall_and_smooth(self) -> bool:
         """Whether Newton's method on a sample costs little beside a pass over all the rows."""
         problem, n = self.problem, self.n_rows
-        if n < FEWEST_TALL_ROWS or self.kinked or self.needs_descent or refusal("newton", problem):
+        if not self.may_draw or self.kinked or refusal("newton", problem):
             return False
         size, work = first_size(problem), Work.of(problem, n)
         hessians = Work.of(problem, size).hessians(problem.n_blocks, problem.block_size, None)
@@ -133,6 +135,14 @@ class Facts:
         calculus, n = self.problem.calculus, self.n_rows
         straight = isinstance(calculus, ScalarCalculus) and calculus.ramps and self.goes_flat
         return bool(straight and self.second_order) and n > 4 * first_rows(n, self.n_columns + 1)
+
+    @cached_property
+    def few_rows_can_travel(self) -> bool:
+        """Whether a cluster's rows near a kink fit on the client, with room for them to double."""
+        if not (self.may_draw and self.kinked):
+            return False
+        most = most_size(self.problem) * self.problem.data.density  # they travel as dense rows
+        return self.few_rows_decide and 2 * rows_after_a_sample(self.problem) <= most
 
     @cached_property
     def second_order_cost(self) -> float:

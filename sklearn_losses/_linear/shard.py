@@ -58,6 +58,8 @@ class RowState(ShardState):
     groups: Array = field(default_factory=lambda: np.zeros(0))  # of rows, by which it balances
     sampler: RowSampler | None = None
     drawn: Array | None = None  # the rows that a solver has taken away, as a sample
+    pieces: Array | None = None  # for working rows, as are the `keys`
+    keys: dict[int, int] = field(default_factory=dict)
 
 
 class HessianRequest(NamedTuple):

@@ -11,7 +11,7 @@ from sklearn_losses._data import products
 from sklearn_losses._data.matrix import as_matrix
 from sklearn_losses._data.moments import Scaler
 from sklearn_losses._linear.design import ALL
-from sklearn_losses._linear.designs import ImplicitDesign, SparseDesign, StoredDesign
+from sklearn_losses._linear.designs import ImplicitDesign, SparseDesign, StoredDesign, make_design
 
 FORMS = {
     "stored": (StoredDesign, np.asarray),
@@ -80,3 +80,24 @@ def test_the_gram_matrix_of_coupled_outputs(form):
     for rows in ALL, np.arange(0, len(cells), 3):
         vectors = np.array([np.kron(root, row) for root, row in zip(roots[rows], cells[rows])])
         np.testing.assert_allclose(design.gram(rows, roots[rows]), vectors.T @ vectors, atol=1e-9)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, sp.csr_array])
+@pytest.mark.parametrize("constant", [0.0, 1.0])
+def test_a_sweep_visits_each_row_once_and_gives_both_products(form, constant):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-9, 9, (70_001, 40)).astype(float)
+    scaler, params = (
+        Scaler(constant * rng.normal(size=40), rng.random(40)),
+        rng.normal(size=(2, 41)),
+    )
+    shares = rng.normal(size=(len(X), 1))
+
+    def visit(rows, scores):
+        return np.array([[len(scores)] * 2, scores.sum(axis=0)]), np.tanh(scores) * shares[rows]
+
+    sums, gradient = make_design(as_matrix(form(X)), scaler, constant).sweep(params, visit)
+    cells = np.column_stack([(X - scaler.centre) * scaler.factor, np.full(len(X), constant)])
+    scores = cells @ params.T
+    np.testing.assert_allclose(sums, [[len(X)] * 2, scores.sum(axis=0)], rtol=1e-9)
+    np.testing.assert_allclose(gradient, (np.tanh(scores) * shares).T @ cells, atol=1e-8)

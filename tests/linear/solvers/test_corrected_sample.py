@@ -1,6 +1,8 @@
 """Tall data, which start on a sample of their rows and are proved on it."""
 
-import dask.array as da
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -10,9 +12,10 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 from sklearn_losses import LinearLossClassifier, LinearLossRegressor
+from sklearn_losses._linear import facts
 from sklearn_losses._linear.auto import plan
 from sklearn_losses._linear.certificate import Tolerance
-from sklearn_losses._linear.row_sample import RowSample
+from sklearn_losses._linear.row_sample import RowSample, first_size, most_size
 from sklearn_losses._linear.solvers.wrappers import corrected_sample
 from sklearn_losses._linear.solvers.wrappers.corrected_sample import CorrectedSample
 
@@ -20,6 +23,13 @@ from ..problems import PENALTIES, Case, as_solvers_see, data_for
 
 N = 40_000
 LOSSES = ["logistic", "squared_hinge", "cross_entropy", "poisson", "squared_error", "huber"]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def tall_from_fewer_rows():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(facts, "SORTED_ROWS", N // 2)
+        yield
 
 
 @pytest.fixture
@@ -77,9 +87,12 @@ def test_the_bound_holds_far_from_the_optimum_too(loss, penalty, seed):
     assert found.objective - found.gap <= best.objective + 1e-14
 
 
-def test_the_weights_are_scikit_learns():
-    X, y = data_for("logistic", n=150_000)
-    ours = LinearLossClassifier("logistic", alpha=1e-3).fit(X, y)
+@pytest.mark.parametrize("dtype", [float, np.float32])
+def test_the_weights_are_scikit_learns(dtype, sweeps):
+    """X is large enough to be swept as it lies, in blocks and threads."""
+    X, y = data_for("logistic", n=150_000, d=20)
+    ours = LinearLossClassifier("logistic", alpha=1e-3).fit(X.astype(dtype), y)
+    assert 0 < len(sweeps) <= 6
     theirs = LogisticRegression(C=1 / 150, solver="newton-cholesky", tol=1e-12).fit(X, y)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
 
@@ -120,12 +133,21 @@ def hard_cases():
     yield "by column", logistic, np.asfortranarray(X), y
     yield "labels", logistic, X, np.column_stack([y, X[:, 2] + X[::-1, 0] > 4])
     yield "one large claim", LinearLossRegressor("poisson"), X, y + 1e6 * (np.arange(N) == 7)
+    yield "ordered", LinearLossClassifier("ordinal"), X, y + (X[::-1, 0] > 1)
+    yield "one-hot", clone(logistic).set_params(alpha=0), np.eye(4)[X.argmax(axis=1)], y
     yield "values only", LinearLossRegressor(lambda r: np.logaddexp(r, -r)), X, X[::-1, 0] + y
 
 
 @pytest.mark.parametrize("case", [*hard_cases()], ids=lambda case: case[0])
 def test_data_that_no_small_sample_resembles(case):
     assert_as_on_all_the_rows(*case[1:])
+
+
+def test_a_column_of_timestamps_changes_only_the_intercept():
+    X, y = data_for("logistic", n=150_000)
+    plain = LinearLossClassifier("logistic").fit(X, y)
+    X[:, 0] += 1.7e9
+    np.testing.assert_allclose(clone(plain).fit(X, y).coef_, plain.coef_, atol=1e-4)
 
 
 def test_a_fit_that_no_sample_serves_is_finished_on_all_the_rows(monkeypatch):
@@ -136,6 +158,7 @@ def test_a_fit_that_no_sample_serves_is_finished_on_all_the_rows(monkeypatch):
 
 @pytest.mark.parametrize("sparse", [False, True])
 def test_partitions_give_the_fit_in_memory(sparse):
+    da = pytest.importorskip("dask.array")
     X, y = data_for("cross_entropy", n=N)
     X, y = X[np.argsort(y)], np.sort(y)  # so that a partition holds one class
     chunks = da.from_array(X, chunks=((5, 9995, 30_000), -1))
@@ -143,6 +166,12 @@ def test_partitions_give_the_fit_in_memory(sparse):
     fit = clone(model).fit(chunks.map_blocks(sp.csr_matrix) if sparse else chunks, y)
     assert fit.solver_ == "newton"
     np.testing.assert_allclose(fit.coef_, model.fit(X, y).coef_, atol=2e-4)
+
+
+def test_what_travels_is_bounded_however_many_the_rows():
+    problem = as_solvers_see("logistic", *data_for("logistic", d=50))[2]
+    huge = replace(problem, data=SimpleNamespace(shape=(10**12, 50), density=1.0))
+    assert first_size(huge) <= most_size(huge) <= 2**26 / (8 * 50)
 
 
 def test_a_sample_has_about_its_size_and_stands_for_all_the_rows():

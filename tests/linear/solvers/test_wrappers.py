@@ -4,7 +4,9 @@ from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
+from sklearn_losses import LinearLossClassifier
 from sklearn_losses._linear.run import Run, Stage
 from sklearn_losses._linear.solvers.second_order.interior_point import InteriorPoint
 from sklearn_losses._linear.solvers.wrappers.row_space import RowSpace
@@ -111,3 +113,36 @@ def test_working_rows_take_over_early_unless_a_class_lies_on_the_kink(signal):
     with np.errstate(all="ignore"):
         run.finish()
     assert would_suffice(problem, ROUGH_ITERATIONS, run.params) == signal
+
+
+@pytest.fixture
+def da(monkeypatch):
+    """Dask's arrays, which count as tall from fewer rows."""
+    monkeypatch.setattr("sklearn_losses._linear.facts.SORTED_ROWS", 2**15)
+    return pytest.importorskip("dask.array")
+
+
+@pytest.mark.parametrize(
+    ("loss", "options"),
+    [("hinge", {}), ("hinge", {"l1_ratio": 1, "alpha": 0.01}), ("quantile", {"alpha": 0})],
+)
+def test_working_rows_on_partitions_reach_the_optimum_in_memory(loss, options, da):
+    X, y = data_for(loss, 40_000)
+    order, weights = np.argsort(y), np.arange(40_000.0) % 3
+    weights[:7] = 0  # the whole of the first partition
+    X, y = X[order], y[order]
+    model = as_solvers_see(loss, X, y, **options)[0]
+    fit = clone(model).fit(da.from_array(X, ((7, 9993, 30_000), -1)), y, weights)
+    optimum = clone(model).set_params(tol=1e-9).fit(X, y, weights).loss_curve_[-1]
+    assert fit.solver_ == "interior-point"
+    assert -1e-9 * optimum <= fit.loss_curve_[-1] - optimum <= fit.dual_gap_ <= 1e-4 * optimum
+
+
+def test_a_whole_class_on_the_kink_stays_on_its_partitions(da):
+    """Its rows are all copies of two, so none is nearer to the kink than the others."""
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(2, size=(40_000, 1)) * 1.0, rng.random(40_000) < 0.1
+    with pytest.warns(UserWarning, match="constant model"):
+        fit = LinearLossClassifier("hinge").fit(da.from_array(X, (20_000, 1)), y)
+    assert fit.solver_ == "lbfgs"
+    assert fit.loss_curve_[-1] == pytest.approx(2 * y.mean(), rel=1e-4)

@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...._arrays import all_true
+from ...._optimize.quasi_newton import History
 from ...._typing import Array
 from ...certificate import Certificate, Tolerance
 from ...dual_search import Correction, certify
@@ -36,7 +37,7 @@ class MatchedObjective(Objective):
 
     def __init__(self, problem: Problem, start: Array) -> None:
         self.linear, self.origin = np.zeros(problem.shape), start
-        self.kept: tuple[Array, Array] | None = None  # scores, and the undamped Hessians there
+        self.formed_at: Array | None = None  # the scores, if `last_hessians` can be used again
         super().__init__(problem, start)
 
     def _settle(self, losses: Array, loss_gradient: Array) -> None:
@@ -56,12 +57,13 @@ class MatchedObjective(Objective):
 
     def hessians(self, request: HessianRequest) -> Array:
         scores, exact = self.shards.local.state.scores, self.problem.calculus.quadratic
-        if self.kept and (exact or np.abs(scores - self.kept[0]).max() < STALE_SCORE):
-            return self.kept[1]
-        hessians = super().hessians(request)
-        whole = request.sample_size is None and not np.count_nonzero(request.damping)
-        self.kept = (scores, hessians) if whole else None
-        return hessians
+        if self.formed_at is None or not (
+            exact or abs(scores - self.formed_at).max() < STALE_SCORE
+        ):
+            self.last_hessians = super().hessians(request)
+            whole = request.sample_size is None and not np.count_nonzero(request.damping)
+            self.formed_at = scores if whole else None
+        return self.last_hessians
 
 
 class CorrectedSample(Solver):
@@ -85,6 +87,7 @@ class CorrectedSample(Solver):
 
     def _draw(self, size: int) -> None:
         self.size, self.sample = size, RowSample.drawn(self.problem, self.shards, size)
+        self.history = History()
         self.objective = MatchedObjective(self.problem.rows(self.sample.weighted), self.x)
 
     def _minimise(self, newton: Newton) -> None:
@@ -106,11 +109,36 @@ class CorrectedSample(Solver):
         self.gradient = self.others.correlations + own.gradient - own.penalty_slopes  # the loss's
 
     def _solve(self) -> None:
+        origin, linear = self.objective.origin, self.objective.linear
         self.objective.match(self.x, self.gradient)
         newton = Newton(self.objective)
         newton.sample_size = None
         self._minimise(newton)
         self.expected_gap = self.gain / self._share
+        if linear.any():
+            self._accelerate(newton.system, self.x - origin, self.objective.linear - linear)
+
+    def _accelerate(self, system: NewtonSystem, step: Array, error: Array) -> None:
+        """Along the last `step`, the sample's gradient changed by this `error` too little. Such
+        pairs correct its Hessian H, and so the next step, as in L-BFGS. That saves a sweep in
+        four. It holds only while the same weights are free."""
+        problem, free = self.problem, self.problem.penalty.is_free(self.target)
+        if np.count_nonzero(step[~free]) or not all_true(problem.penalty.is_free(self.x) == free):
+            self.history.pairs.clear()
+            return
+        hessians, by_block = self.objective.last_hessians, (problem.n_blocks, -1)
+
+        def times_h(x: Array) -> Array:
+            product = np.vecdot(hessians, x.reshape(len(hessians), 1, -1))
+            return product + (problem.stiffness * x).reshape(by_block)
+
+        def solve(rhs: Array) -> Array:
+            return problem.centred(system.solve(rhs.reshape(problem.shape))).reshape(by_block)
+
+        self.history.remember(step.reshape(by_block), times_h(step) + error.reshape(by_block))
+        gradient = -times_h(self.target - self.x)
+        extra = self.history.direction(gradient, solve, False) + solve(gradient)
+        self.target = problem.penalty.within_bounds(self.target + free * extra.reshape(free.shape))
 
     @property
     def _share(self) -> float:
@@ -161,7 +189,7 @@ class CorrectedSample(Solver):
             self._solve()
         problem, penalty, shards = self.problem, self.problem.penalty, self.own_shards
         if problem.calculus.goes_flat:  # old curvature would move slopes that have no room to move
-            self.objective.kept = None
+            self.objective.formed_at = None
         self.objective.match(self.x, self.gradient)
         hessians = self.objective.hessians(HessianRequest(problem.calculus.coupled))
         curvature = self.objective.shards.local.state.curvature
