@@ -55,7 +55,7 @@ class ScalarCalculus(ExactCalculus):
         require_no_overflow(loss, unit * _PROBES[10:22], values[10:22])  # from -2 to 2
         # A margin loss is left as it is if it changes by about 1 between margins of 0 and 1.
         if self.residual or not 0.1 < abs(values[16, 0] - values[20, 0]) < 10:
-            self.height = self._rise()
+            self.height = self.height_in(unit)
         self._check_derivatives(values)
         slope = self.slope_at if self._derivative else None
         self._curve = curve = Curve(self.value_at, slope, self._breakpoints())
@@ -112,10 +112,10 @@ class ScalarCalculus(ExactCalculus):
             mine, theirs = self.value_at(at.copy()), other.value_at(at)
         return mine.shape == theirs.shape and np.allclose(mine, theirs, rtol=1e-13, atol=1e-13)
 
-    def _rise(self) -> float:
+    def height_in(self, unit: float) -> float:
         """How much the loss changes per unit either side of zero, from where it first does."""
         sides = np.array([-1.0, 1.0]) * 4.0 ** np.arange(12)[:, None]
-        rises = np.abs(self._value(self.unit * sides) - self._value(np.zeros((1, 1)))).sum(axis=1)
+        rises = np.abs(self._value(unit * sides) - self._value(np.zeros((1, 1)))).sum(axis=1)
         first = int(np.argmax(rises > 0))
         return float(rises[first] / sides[first, 1]) if 0 < rises[first] < np.inf else 1.0
 
@@ -267,6 +267,12 @@ class ScalarCalculus(ExactCalculus):
 
 def calculus_in_units(loss: Loss, units: Array) -> tuple[Calculus, Array | float]:
     """The calculus and the heights of a loss whose outputs each have a unit."""
+    shared = all(value is vars(loss)[name] for name, value in vars(loss.for_output(0)).items())
+    if shared and len(units) > 2:
+        # A piecewise loss that is the same in two units is homogeneous, like the squared error.
+        low, high = (ScalarCalculus(loss, float(unit)) for unit in (units.min(), units.max()))
+        if low.ramps and high.ramps and low.same_as(high):
+            return low, np.array([low.height_in(unit) for unit in units.tolist()])
     parts = [ScalarCalculus(loss.for_output(j), unit) for j, unit in enumerate(units.tolist())]
     alike = all(part.same_as(parts[0]) for part in parts[1:])
     return parts[0] if alike else PerOutput([*parts]), np.array([part.height for part in parts])

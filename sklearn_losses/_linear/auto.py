@@ -17,6 +17,7 @@ from .problem import Problem
 from .run import Stage
 from .solvers.stochastic.proximal_sdca import PASSES_PER_STEP, ProximalDualAscent
 from .solvers.wrappers.corrected_sample import CorrectedSample
+from .solvers.wrappers.support_rows import SupportRows, few_rows_have_loss
 from .solvers.wrappers.working_columns import WorkingColumns, would_cost_less
 from .solvers.wrappers.working_rows import WorkingRows, would_suffice
 from .stages import refusal, second_order_stages, stage
@@ -45,6 +46,8 @@ def _lbfgs_trial(facts: Facts) -> list[Stage]:
     if not facts.second_order:
         return []  # the L-BFGS that ends the rule then runs with no limit
     trial = stage("lbfgs", facts.problem, max(facts.fallback_cost / 4, TRIAL_ITERATIONS))
+    if facts.has_support_rows:
+        return [trial._replace(overtaken=partial(few_rows_have_loss, facts.problem))]
     if facts.kinked and facts.few_rows_decide and facts.fallback_cost < CHEAP_WITH_A_KINK:
         return [trial._replace(overtaken=partial(would_suffice, facts.problem))]
     return [trial]
@@ -85,6 +88,8 @@ def _working_columns(facts: Facts) -> list[Stage]:
 
 
 def _working_rows(facts: Facts) -> list[Stage]:
+    if facts.has_support_rows:
+        return [Stage("interior-point", partial(SupportRows, second_order_stages, facts.tol))]
     if not facts.few_rows_decide:
         return []
     make = partial(WorkingRows, second_order_stages, facts.tol)

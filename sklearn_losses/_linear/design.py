@@ -114,6 +114,8 @@ class Design(ABC):
 
     def grams(self, weights: Array, columns: Array | None = None) -> Array:
         """X' diag(w) X for each column w of `weights`. Rows that weigh zero cost nothing."""
+        if weights.shape[1] > 1 and all(np.array_equal(own, weights[:, 0]) for own in weights.T):
+            return self.grams(weights[:, :1], columns).repeat(weights.shape[1], axis=0)
         side, weighs = self.width if columns is None else len(columns), weights.T > 0
         found = np.empty((len(weighs), side, side))
 

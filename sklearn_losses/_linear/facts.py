@@ -25,6 +25,8 @@ MANY_SPARSE_COLUMNS, MANY_DENSE_COLUMNS = 200, 500
 NEWTON_ITERATIONS, INTERIOR_ITERATIONS = 5, 11
 # Hessians are cheap if all of them cost less than L-BFGS usually does, which is more with a kink.
 CHEAP, CHEAP_WITH_A_KINK = 13, 180
+# Least squares on wide dense data fits every direction of the rows, and L-BFGS must find them all.
+CHEAP_ON_WIDE_DATA = 60
 # With more rows than this for each weight, and than this in all, samples and working sets of rows
 # save more than an interior point's sure steps do.
 TALL, MANY_ROWS = 60, 2500
@@ -94,6 +96,8 @@ class Facts:
         problem = self.problem
         if not self.second_order:
             return False
+        if problem.calculus.quadratic and in_row_space(problem) and not self.sparse:
+            return self.second_order_cost < CHEAP_ON_WIDE_DATA
         if not self.kinked:  # L-BFGS could only smooth L1 or bounds
             return not problem.penalty.quadratic or self.second_order_cost < CHEAP
         if self.sparse and in_row_space(problem) and self.takes_dual_ascent:
@@ -143,6 +147,12 @@ class Facts:
             return False
         most = most_size(self.problem) * self.problem.data.density  # they travel as dense rows
         return self.few_rows_decide and 2 * rows_after_a_sample(self.problem) <= most
+
+    @cached_property
+    def has_support_rows(self) -> bool:
+        """Whether a loss of coupled outputs may leave most of many rows with no slope."""
+        calculus, many = self.problem.calculus, self.n_rows > MANY_ROWS and not self.on_cluster
+        return calculus.coupled and calculus.piecewise and many and bool(self.second_order)
 
     @cached_property
     def second_order_cost(self) -> float:

@@ -6,6 +6,7 @@ Every alpha is a multiple of what `alpha="auto"` comes to, and so follows y's un
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,9 @@ CONSTANT_PENALTY = 10.0
 # On standardised columns, few scores still move below this multiple of "auto" (C=1000), and fits
 # there are the slowest. The range widens for those that do.
 WEAKEST_MULTIPLE = 1e-3
+# Under five rows for each sparse column, as in text, a weak penalty fits every row. Such fits would
+# take nine tenths of a search and seldom win, so they are left to the widening.
+WEAKEST_ON_TEXT, ROWS_PER_WORD = 0.1, 5
 MOST_POWERS = 24  # bounds the work where one column's scale is absurd
 NETWORK_MULTIPLES = 100, 10, 1, 0.1
 # With curves, a factor of two in alpha shows in the score. The range is about the tuned alpha.
@@ -68,11 +72,12 @@ def first_range(fold: Fold, loss: Any) -> list[float]:
     weights = np.ones(np.shape(X)[0]) * np.asarray(1 if weights is None else weights, float)
     # Outputs in different units have an "auto" each. The range holds the range of every one.
     outputs = list(np.broadcast(model.alpha_, getattr(model, "target_scale_", 1.0)))
+    text = sp.issparse(X) and np.count_nonzero(weights) < ROWS_PER_WORD * X.shape[1]
+    reach = partial(_linear_powers, model.l1_ratio, WEAKEST_ON_TEXT if text else WEAKEST_MULTIPLE)
     powers: set[int] = set()
     for decade, variances in _variances_by_decade(model, X, weights).items():
         ends = [
-            np.add(_linear_powers(model.l1_ratio, unit, variances, weights), math.log10(own / auto))
-            for own, unit in outputs
+            np.add(reach(unit, variances, weights), math.log10(own / auto)) for own, unit in outputs
         ]
         weakest, strongest = round(np.min(ends)) - decade, math.ceil(np.max(ends)) - decade
         powers.update(range(weakest, min(strongest, weakest + MOST_POWERS) + 1))
@@ -94,9 +99,11 @@ def _variances_by_decade(model: Any, X: Any, weights: Array) -> dict[int, Array]
     return {int(each): variances[decades == each] for each in np.unique(decades)} or {0: np.ones(1)}
 
 
-def _linear_powers(ratio: float, unit: float, variances: Array, weights: Array) -> list[float]:
-    """The powers of ten that take "auto" to a constant model, and to a nearly unpenalised one, for
-    this `l1_ratio` and an output with this scale.
+def _linear_powers(
+    ratio: float, weakest: float, unit: float, variances: Array, weights: Array
+) -> list[float]:
+    """The powers of ten that take "auto" to a constant model, and to the `weakest` multiple of
+    it on standardised columns, for this `l1_ratio` and an output with this scale.
 
     Take y in units of its scale, and a loss of slope and curvature near 1. An L2 penalty then
     competes with the Hessian, whose eigenvalues sum to the total variance. An L1 penalty zeroes
@@ -113,7 +120,7 @@ def _linear_powers(ratio: float, unit: float, variances: Array, weights: Array) 
     strongest = power_to_reach(CONSTANT_PENALTY * total, CONSTANT_PENALTY * largest)
     # The weak end moves only if the columns are all large, or all small together.
     variance = np.clip(1.0, variances.min(), total)
-    weak = WEAKEST_MULTIPLE / max(weights.sum(), np.count_nonzero(weights))
+    weak = weakest / max(weights.sum(), np.count_nonzero(weights))
     return [strongest, power_to_reach(weak * variance, weak * math.sqrt(variance))]
 
 

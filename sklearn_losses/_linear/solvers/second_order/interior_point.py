@@ -44,7 +44,9 @@ LONG_STEPS, OVERSHOOT, LEAST_SHARE = 30, 2.5, 0.2  # see `_long_step`
 # mu starts at three times the objective, which is more than that can be above its optimum. Less
 # gives short steps where the rows all but separate, or where the start fits nearly every row.
 FIRST_MU, LEAST_FIRST_MU = 3.0, 0.3
-PATIENCE = 12  # iterations without halving the expected gap, after which it has stalled
+# It has stalled if this many iterations leave the expected gap above this share of what it was.
+# Where rows all but separate, it may take thirty short steps to halve.
+PATIENCE, LEAST_FALL = 12, 0.9
 
 
 class Direction(NamedTuple):
@@ -178,7 +180,7 @@ class InteriorPoint(Solver):
     def _progressing(self) -> bool:
         size = sum(math.log2(abs(gap) + 1e-300) for gap in self.expected_gap.tolist())
         self.idle += 1
-        if size < self.lowest - 1:
+        if size < self.lowest + math.log2(LEAST_FALL):
             self.lowest, self.idle = size, 0
         return self.idle < PATIENCE
 
