@@ -111,13 +111,9 @@ def _visit(
 
 
 @helper
-def _load_row(rows: DenseRows, order: Array, i: int, out: Array) -> None:
-    """Scale row `order[i]` into `out`, and prefetch the start of a later one."""
-    d, later = rows.X.shape[1], order[min(i + AHEAD, len(order) - 1)]
-    for j in range(0, min(d + 7, 128), 8):
-        prefetch(rows.X, later * d + j)
-    source = np.uintp(order[i])
-    for j in range(d):
+def _load_row(rows: DenseRows, index: int, out: Array) -> None:
+    source = np.uintp(index)
+    for j in range(rows.X.shape[1]):
         out[j] = (rows.X[source, j] - rows.centre[j]) * rows.factor[j]
 
 
@@ -136,9 +132,12 @@ def _step_on_group(
     """From visit `first`. The rows are all loaded beforehand, so that no step waits for one."""
     count, width = min(len(group), len(batch.rows) - first), group.shape[1]
     for r in range(count):
-        _load_row(rows, batch.rows, first + r, group[r])
+        _load_row(rows, batch.rows[first + r], group[r])
     for r in range(count):
         i, row = first + r, group[r]
+        later = batch.rows[min(i + max(len(group), AHEAD), len(batch.rows) - 1)]
+        for j in range(0, min(width + 6, 128), 8):
+            prefetch(rows.X, later * (width - 1) + j)
         for k in range(len(change)):
             batch.scores[i, k] += dot(flat, k * width, row, width)
         _visit(loss, batch, duals, i, dot(row, 0, row, width), old, change)

@@ -85,11 +85,11 @@ class ProximalSGD:
         order = shuffled(np.arange(n), block.rng)
         for start in range(0, n, self.loop.piece):
             piece = order[start : start + self.loop.piece]
-            rows, weights = visits.rows[piece], visits.weights[piece]
-            times = np.arange(start, start + len(rows))
+            rows, weights = visits.rows.take(piece), visits.weights.take(piece)
+            times = np.arange(start, start + len(rows), dtype=float)
             if visits.steps_before is None:
                 rates = times * (self.rate * (last - first) / n) + self.rate * first
-                rates /= 1 + (times + self.done) * self.decay
+                rates /= times * self.decay + (1 + self.done * self.decay)
             else:
                 rates = self.rate / np.sqrt(1 + (times + visits.steps_before) / self.length)
             scores = self.loop.sweep(block, rows, rates * weights)
@@ -144,10 +144,10 @@ class ProximalSGD:
         self.best, self.done = np.inf, 0
         return True
 
-    def final_solution(self, tol: float) -> Array:
-        """The last steps' noise leaves small weights where L1 wants none. Those that a Newton step
+    def pruned(self, params: Array, tol: float) -> Array:
+        """The last steps' noise leaves small `params` where L1 wants none. Those that a Newton step
         on their own column would take to zero are set to it, if that costs less than `tol`."""
-        problem, params = self.given, self.solution()
+        problem = self.given
         if not problem.penalty.steepness.any() or self.visits.steps_before is not None:
             return params
         objective = Objective(problem, params)
