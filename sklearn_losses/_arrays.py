@@ -20,6 +20,11 @@ def all_true(mask: Array) -> bool:
     return np.count_nonzero(mask) == mask.size
 
 
+def in_columns(values: Array, columns: Array) -> Array:
+    """values[..., columns], twice as quickly where they lie column by column."""
+    return values.T.take(columns, 0).T if values.flags.f_contiguous else values[..., columns]
+
+
 def widened(values: Array, columns: Array, width: int) -> Array:
     """These values in these `columns` of an array that is otherwise zero. It lies column by column,
     as a sparse X reads its weights."""

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import clip
+from .._arrays import clip, in_columns
 from .._threads import bands, in_threads, threads_for
 from .._typing import Array
 from .moments import Moments
@@ -162,7 +162,8 @@ class Sparse:
             # A few rows of many columns. Give each entry its own weights, and copy no others.
             X, entries = self.X, np.arange(self.stored, dtype=self.X.indices.dtype)
             apart = sp.csr_array((X.data, entries, X.indptr), (self.shape[0], self.stored))
-            return np.asfortranarray(apart @ weights.T[X.indices].astype(self.dtype, copy=False))
+            own = in_columns(weights, X.indices).T.astype(self.dtype, copy=False)
+            return np.asfortranarray(apart @ own)
         if self.stored * len(weights) < 2**21:  # too quick to repay loading compiled code
             return np.asfortranarray(self.X @ weights.T.astype(self.dtype, copy=False))
         scores = np.empty((len(weights), self.shape[0]), self.dtype)

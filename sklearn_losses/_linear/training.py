@@ -245,6 +245,8 @@ def _stochastic(task: LinearTask, parts: list[Part], monitor: Monitor | None) ->
     if monitor:
         monitor.begin("sgd", max_iter)
     result = run_epochs(together, Cycles(first, 2), tol, max_iter, watching(monitor, model))
-    params = np.concatenate([each.pruned(result.params[own], tol) for each, (own, _) in zip(steppers, parts)])
+    params = np.concatenate(
+        [each.pruned(result.params[own], tol) for each, (own, _) in zip(steppers, parts)]
+    )
     dtype = weights_dtype(task, model, params, task.bounds)
     return Trained.of(replace(result, params=params), model, dtype, "sgd")

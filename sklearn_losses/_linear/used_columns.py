@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from .._arrays import widened
+from .._arrays import in_columns, widened
 from .._data.matrix import Sparse
 from .._data.samples import Samples
 from .._task.layers import Layers
@@ -53,7 +53,7 @@ class UsedColumns:
         return replace(start, fitted=self.narrow_layers(start.fitted), stream=stream)
 
     def narrow_layers(self, layers: Layers) -> Layers:
-        return [(weights[:, self.used], intercept) for weights, intercept in layers]
+        return [(in_columns(weights, self.used), intercept) for weights, intercept in layers]
 
     def widen_layers(self, layers: Layers) -> Layers:
         return [(self._widen(weights), intercept) for weights, intercept in layers]

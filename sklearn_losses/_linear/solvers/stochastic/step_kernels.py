@@ -96,12 +96,12 @@ def _table_slope(table: Array, argument: float, reach: float) -> float:
     """The slope at the p that solves p + reach * slope(p) = argument."""
     one = np.uintp(1)  # unsigned indices spare Numba its check for negative ones
     low, span = np.uintp(0), np.uintp(len(table) - 1)
-    while span > 3:  # a search by quarters, whose three comparisons run side by side
-        quarter = span >> np.uintp(2)
-        first, second, third = low + quarter, low + quarter + quarter, low + np.uintp(3) * quarter
-        passed = _passed(table, first, argument, reach) + _passed(table, second, argument, reach)
-        low += quarter * (passed + _passed(table, third, argument, reach))
-        span -= np.uintp(3) * quarter
+    while span > 7:  # a search by eighths, whose seven comparisons run side by side
+        eighth, passed = span >> np.uintp(3), np.uintp(0)
+        for j in range(1, 8):
+            passed += _passed(table, low + np.uintp(j) * eighth, argument, reach)
+        low += eighth * passed
+        span -= np.uintp(7) * eighth
     while span > 1:
         half = span >> one
         low += half * _passed(table, low + half, argument, reach)
