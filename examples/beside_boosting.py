@@ -10,7 +10,7 @@ from sklearn.model_selection import train_test_split
 from sklearn_losses import MLPLossRegressor, losses
 
 
-def rents(n=2000):
+def rents(n=1000):
     """Made-up rents, with what tables have: skewed columns, a step, a category and a useless id."""
     rng = np.random.default_rng(0)
     area, distance = rng.lognormal(4, 0.4, n), rng.exponential(5, n)

@@ -22,7 +22,7 @@ def locate(cells: Array, knots: Array, bins: Array, fractions: Array) -> None:
             half = np.uint32(span // 2)
             for i in range(len(column)):
                 found[i] += half * np.uint32(own[found[i] + half] <= column[i])
-            span -= half
+            span -= span // 2
         for i in range(len(column)):
             low, high = own[found[i]], own[found[i] + np.uint32(1)]
             fractions[j, i] = (min(max(column[i], low), high) - low) / max(high - low, 1e-300)

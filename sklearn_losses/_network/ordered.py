@@ -108,7 +108,8 @@ def for_task(network: Network | Ensemble, task: Task) -> AnyNetwork:
     own["first_intercepts"] = coarse(np.log(above / below))
     if isinstance(network, Network):
         return OrderedNetwork(**own)
-    return OrderedEnsemble(**own | {"sizes": (*network.sizes[:-1], 1)})
+    own["sizes"] = *network.sizes[:-1], 1
+    return OrderedEnsemble(**own)
 
 
 def _weights_by_side(samples: Samples) -> Array:
