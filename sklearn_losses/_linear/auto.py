@@ -15,6 +15,7 @@ from typing import NamedTuple
 from .facts import CHEAP_WITH_A_KINK, Facts
 from .problem import Problem
 from .run import Stage
+from .solvers.second_order.interior_point import EliminatingInteriorPoint
 from .solvers.stochastic.proximal_sdca import PASSES_PER_STEP, ProximalDualAscent
 from .solvers.wrappers.corrected_sample import CorrectedSample
 from .solvers.wrappers.support_rows import SupportRows, few_rows_have_loss
@@ -123,6 +124,10 @@ SMOOTH_CD_TRIAL = Step(
     lambda f: [] if f.kinked else [stage("cd", f.problem, 8)],
 )
 PROXIMAL_SDCA = Step("proximal dual ascent", _proximal_ascent)
+ELIMINATION = Step(
+    "an interior point with those levels eliminated",
+    lambda f: [Stage("interior-point", EliminatingInteriorPoint)],
+)
 SECOND_ORDER = Step("second order", lambda f: f.second_order)
 WORKING_COLUMNS = Step("working columns", _working_columns)
 WORKING_ROWS = Step("working rows", _working_rows)
@@ -144,6 +149,11 @@ RULES = [
         "Descent is needed",
         lambda f: f.needs_descent,
         [LBFGS],
+    ),
+    Rule(
+        "A kink and unpenalised columns, where most of 1,000 or more are one factor's levels",
+        lambda f: f.free_columns_beside_a_factor,
+        [ELIMINATION, LBFGS],
     ),
     Rule(
         "L1 on many sparse columns, under a loss that is not curved everywhere",

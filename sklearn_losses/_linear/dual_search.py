@@ -22,6 +22,7 @@ from .._typing import Array
 from .certificate import Certificate, Tolerance, duality_gap, penalty_tangent
 from .conjugate_gradients import IterativeSystem
 from .duals import Duals, OtherRows
+from .elimination import EliminatedSystem
 from .newton_system import NewtonSystem
 from .problem import Problem
 from .shard import LinearShard
@@ -33,7 +34,7 @@ class Correction(NamedTuple):
     """What it takes to improve on a solver's slopes: its last Newton system, whose rows' curvature
     the shards hold, and the `residual` of X' u + v = 0 at the penalty's own `slopes` v."""
 
-    system: NewtonSystem | IterativeSystem
+    system: NewtonSystem | IterativeSystem | EliminatedSystem
     slopes: Array
     residual: Array
     values: Array  # the objective, roughly

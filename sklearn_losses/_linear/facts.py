@@ -14,6 +14,7 @@ from .problem import Problem
 from .row_sample import first_size, most_size
 from .run import Stage
 from .sampling import SORTED_ROWS
+from .solvers.second_order.interior_point import EliminatingInteriorPoint
 from .solvers.stochastic.proximal_sdca import ProximalDualAscent
 from .solvers.wrappers.working_rows import first_rows, rows_after_a_sample
 from .stages import as_second_order_sees, in_row_space, refusal, second_order_stages
@@ -71,6 +72,14 @@ class Facts:
         if self.l1_on_many_columns:
             return self.goes_flat
         return self.n_columns >= DEAR_HESSIAN and not self.takes_dual_ascent
+
+    @cached_property
+    def free_columns_beside_a_factor(self) -> bool:
+        """Dual ascent cannot take an unpenalised column, and L-BFGS cannot prove it at a kink."""
+        problem = self.problem
+        if not (self.kinked and self.n_columns >= DEAR_HESSIAN):
+            return False
+        return not problem.raw_penalty.strength.all() and EliminatingInteriorPoint.suits(problem)
 
     @cached_property
     def l2_on_many_sparse_columns(self) -> bool:

@@ -36,6 +36,16 @@ def cholesky(matrix: Array, added: Array | float = 0.0) -> Array:
     return choleskys(matrix[None], added)[0]
 
 
+def cholesky_of_difference(matrix: Array, added: Array, terms: Array) -> Array:
+    """`cholesky` of a matrix that has the rounding of larger ones, whose diagonal is `terms`."""
+    for jitter in JITTERS[1:]:
+        with threads_to_factor(len(matrix)):
+            factor, failed = dpotrf(matrix + np.diag(added + jitter * terms + TINY), lower=1)
+        if not failed:
+            return factor
+    return np.eye(len(matrix))
+
+
 def choleskys(
     matrices: Array, added: Array | float, jitters: tuple[float, ...] = JITTERS
 ) -> list[Array]:

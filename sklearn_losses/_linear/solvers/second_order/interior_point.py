@@ -19,6 +19,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +28,15 @@ from ...._arrays import clip
 from ...._calculus.base import Curvature
 from ...._calculus.multiclass import MulticlassCalculus
 from ...._calculus.ramps import UNBOUNDED
+from ...._data.matrix import Sparse
 from ...._data.samples import Samples
 from ...._typing import Array
 from ...certificate import Certificate, Tolerance
 from ...design import ALL, Rows
 from ...dual_search import Correction, certify
-from ...newton_system import NewtonSystem
+from ...elastic_net import needs_elastic_net
+from ...elimination import EliminatedSystem, Elimination, disjoint_columns
+from ...newton_system import NewtonSystem, affordable
 from ...problem import EPSILON, Problem
 from ...shard import HessianRequest
 from ..base import Solver
@@ -139,7 +143,9 @@ class InteriorPoint(Solver):
         return self.problem.by_block(sum(totals[1:], totals[0]))
 
     def step(self, goal: Array) -> bool:
-        step_length = _long_step if self.n_steps < LONG_STEPS else _textbook_step
+        # A long step leaves an error in X' u, which a proof cannot bear where there is no penalty.
+        long = self.n_steps < LONG_STEPS and not self.problem.rounding_matters
+        step_length = _long_step if long else _textbook_step
         self._factor()
         affine = self._direction([None] * len(self.terms))
         self.predicted, self.predicted_from = self.x + affine.params, self.x
@@ -197,11 +203,14 @@ class InteriorPoint(Solver):
         diagonal = sum((other.diagonal for other in others), first.diagonal)
         coupling = None if first.coupling is None else self._on_all_rows(first.coupling)
         curvature = Curvature(self._on_all_rows(diagonal), coupling)
-        hessians = self.shard.hessians(HessianRequest(self.problem.calculus.coupled), curvature)
         stiffness = self.problem.stiffness.copy()
         for columns, term in self.weight_terms:
             stiffness[:, columns] += term.weights * term.linearise(self.x[:, columns]).diagonal.T
-        self.system = NewtonSystem.of(hessians, stiffness)
+        self.system = self._system(curvature, stiffness)
+
+    def _system(self, curvature: Curvature, stiffness: Array) -> NewtonSystem | EliminatedSystem:
+        hessians = self.shard.hessians(HessianRequest(self.problem.calculus.coupled), curvature)
+        return NewtonSystem.of(hessians, stiffness)
 
     def _slopes(self, shifts: list[Array]) -> tuple[Array, Array]:
         """The rows' slopes and the penalty's, with a shift added to each term's."""
@@ -247,6 +256,29 @@ class InteriorPoint(Solver):
         residual = self.shard.backward(self.shard.state.slopes) + penalty
         correction = Correction(self.system, penalty, residual, self.values)
         return certify(self.problem, self.shards, params, tolerance, correction)
+
+
+class EliminatingInteriorPoint(InteriorPoint):
+    """For uncoupled outputs on a sparse X whose columns are mostly the levels of one factor."""
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        calculus, data = problem.calculus, problem.data
+        if not (isinstance(data, Samples) and isinstance(data.matrix, Sparse)):
+            return False
+        if calculus.coupled or not calculus.piecewise or needs_elastic_net(problem.raw_penalty):
+            return False
+        side = np.count_nonzero(~disjoint_columns(data.matrix.X)) + 1
+        return 2 * side < data.shape[1] and affordable(problem.n_blocks, side)
+
+    @cached_property
+    def parts(self) -> Elimination:
+        return Elimination(self.shard.features.design)
+
+    def _system(self, curvature: Curvature, stiffness: Array) -> EliminatedSystem:
+        self.shard.state.curvature = curvature  # for the certificate's corrections
+        weighted = curvature.diagonal * self.shard.weights[:, None]
+        return EliminatedSystem(self.parts, weighted, stiffness)
 
 
 def _row_terms(problem: Problem, samples: Samples, scores: Array, mu: Array) -> list[Term]:
