@@ -83,7 +83,7 @@ class Errors:
         """The factor on the covariance, and the degrees of freedom."""
         if not self.request.n_groups:
             return 1.0, np.inf
-        count = np.count_nonzero(self.fit.sum(_group_weights, self.request.n_groups))
+        count = len(self.fit.sum(_group_weights, self.request.n_groups).nonzero()[0])
         rank = max(self.hessian.rank, 1)
         _require_more(count, "groups", rank)
         return count / (count - 1) * (n_rows - 1) / (n_rows - rank), count - 1
@@ -93,7 +93,7 @@ class Errors:
         bread = self.derivatives @ self.hessian.inverse(matrix=found.information).root.T
         return found.scale * bread @ bread.T, spare_rows if found.estimated else np.inf
 
-    def _mark(self, weights: Array, note: str) -> None:
+    def _mark(self, weights: Array | np.bool_, note: str) -> None:
         self.notes[weights & (self.notes == "")] = note
 
     def _in_errors(self, step: Array) -> Array:

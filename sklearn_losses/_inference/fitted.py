@@ -80,8 +80,8 @@ def fits_of(task: LinearTask, observations: Observations) -> list[Fit]:
     if task.ordered:
         return [_ordered_fit(task, observations)]
     weighted, k = task.calculus, task.n_outputs
-    by_label = isinstance(weighted, LabelWeighted)
-    parts = parts_of(replace(task, calculus=weighted.plain) if by_label else task)  # type: ignore[attr-defined]
+    plain = weighted.plain if isinstance(weighted, LabelWeighted) else weighted
+    parts = parts_of(replace(task, calculus=plain))
     blocks = [
         (replace(problem, n_outputs=len(own)), own)
         for outputs, problem in parts
@@ -90,7 +90,7 @@ def fits_of(task: LinearTask, observations: Observations) -> list[Fit]:
     model, makers = parts[0].problem.model, []
     for problem, own in blocks:
         select: Any = partial(Samples.with_outputs, chosen=own) if len(own) < k else copy
-        if by_label:
+        if isinstance(weighted, LabelWeighted):
             select = partial(one_label, calculus=weighted, own=slice(own[0], own[0] + 1))
         makers.append(partial(BlockRows, problem.calculus, len(own), model, select))
     shards = attach(task.data, observations, partial(Rows, model, makers))

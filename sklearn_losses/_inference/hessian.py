@@ -40,7 +40,7 @@ class Hessian:
         self.window = self._window()
         self.matrix = fit.sum(BlockRows.hessian, self.columns, self.window)
         self.flat = self._null_space(self.matrix)
-        self.rank = np.count_nonzero(self.free) - self.flat.dimension
+        self.rank = int(self.free.sum()) - self.flat.dimension
 
     def narrowed(self, params: Array) -> Array:
         """Vectors, from arrays whose last two axes are those of the parameters."""
@@ -79,7 +79,7 @@ class Hessian:
         if flat.any():
             gram = np.kron(np.eye(len(self.held)), self.fit.sum(_gram, self.columns))
             collinear |= self._null_space(gram).moves(combinations)
-        return collinear, flat & ~collinear
+        return np.asarray(collinear), flat & ~collinear
 
     def flat_part(self) -> Array:
         """The part of the parameters that lies in the null space."""

@@ -7,7 +7,7 @@ That is read from its formula, as are the mean and whether the family has a disp
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def _extreme_targets(rows: BlockRows) -> list[float]:
 
 def _as_deviance(
     rows: BlockRows, low: float, high: float, unit: float, columns: Array
-) -> tuple[int, float, Array, Array, Array]:
+) -> tuple[Any, ...]:
     """The number of rows whose slope is not straight in y; Pearson's statistic; the numbers that
     are not of Poisson's family and not of the binomial; two moments of b; and the information."""
     calculus, scores, counted = rows.calculus, rows.state.scores, rows.weights[:, None] > 0

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._calculus.base import ExactCalculus
+from .._calculus.base import Curvature, ExactCalculus
 from .._data.matrix import row_blocks
 from .._data.samples import Dataset, LocalShard, Samples, Shards, ShardState
 from .._linear.design import GRAM_CELLS
@@ -80,9 +80,8 @@ class BlockRows(LinearShard):
         `window` below the scores to `window` above. Of shape (rows, k, k)."""
         if window is None:
             assert self.state.curvature is not None
-            own = self.state.curvature._make(
-                a if a is None else a[rows] for a in self.state.curvature
-            )
+            diagonal, coupling = self.state.curvature
+            own = Curvature(diagonal[rows], None if coupling is None else coupling[rows])
             return row_hessians(own, (len(own.diagonal), 1, self.shape[1]))[:, 0]
         below, above = self.slopes_beside(window, rows)
         hessians = (above - below) / (2 * window)
@@ -129,7 +128,8 @@ class BlockRows(LinearShard):
         forms = np.vecdot(cells[:, :, None], cells[:, None])
         gain = gains(curvature @ forms / np.maximum(copies, 1)[:, None, None])
         alone = ~(np.abs(gain).max(axis=(1, 2)) < MOST_GAIN)
-        lone = np.tensordot(cells[alone], curvature[alone] @ cells[alone], ((0, 1), (0, 1)))
+        own, side = cells[alone], cells.shape[2]
+        lone = own.reshape(-1, side).T @ (curvature[alone] @ own).reshape(-1, side)
         if self.groups is None:
             slopes = np.matvec(gain, slopes) / np.sqrt(copies + (copies == 0))[:, None]
         slopes = np.where(alone[:, None], 0, slopes)

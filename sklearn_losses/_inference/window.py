@@ -25,9 +25,16 @@ def kink_window(fit: Fit, n_weights: int) -> float:
     solution has one for each weight, and more if targets are tied."""
     loss, slope = fit.sum(_loss_and_slope)
     low, high = ON_KINK * np.clip(loss / (slope + 1e-300), 1e-9, 1), WIDEST
-    first, second = fit.sum(_take_mean_slopes, low)
+    n_rows, first, second = fit.sum(_take_mean_slopes, low)
+    on_kink = fit.sum(_near_a_kink, low)
+    if on_kink - n_weights > n_rows / 2:
+        raise ValueError(
+            f"Most rows lie on the kink of loss {fit.problem.calculus.loss!r}, as when targets are "
+            "tied or the best model is constant. Its weights then move in jumps, and have no "
+            "standard errors. Use a smooth loss, such as 'squared_hinge', 'huber' or 'poisson'."
+        )
     needed = WINDOW_ROWS * (first**2 / (second + 1e-300)) ** (2 / 3)
-    needed += max(fit.sum(_near_a_kink, low), n_weights)
+    needed += max(on_kink, n_weights)
     while high > 1.02 * low:  # bisection
         middle = np.sqrt(low * high)
         low, high = (low, middle) if fit.sum(_near_a_kink, middle) >= needed else (middle, high)
@@ -44,14 +51,15 @@ def _loss_and_slope(rows: BlockRows) -> tuple[float, float]:
     return abs(rows.loss_at()[0]), rows.weights @ np.abs(rows.state.slopes).sum(axis=1)
 
 
-def _take_mean_slopes(rows: BlockRows, distance: float) -> tuple[float, float]:
-    """A row on a kink gets the mean of its two sides' slopes, so that rounding does not choose."""
+def _take_mean_slopes(rows: BlockRows, distance: float) -> tuple[float, float, float]:
+    """A row on a kink gets the mean of its two sides' slopes, so that rounding does not choose.
+    Returns the sums of the slopes' sizes to the powers 0, 1 and 2."""
     slopes = sum(rows.slopes_beside(distance)).diagonal(axis1=1, axis2=2) / 2  # type: ignore[union-attr]
     if rows.calculus.shift_invariant:
         slopes -= slopes.mean(axis=1, keepdims=True)
     rows.state.slopes = slopes
     sizes: Array = np.abs(slopes).sum(axis=1)
-    return rows.copies @ sizes, rows.copies @ sizes**2
+    return rows.copies.sum(), rows.copies @ sizes, rows.copies @ sizes**2
 
 
 def _near_a_kink(rows: BlockRows, distance: float) -> float:

@@ -82,7 +82,11 @@ def coverage(case, n_rows, n_draws):
         if draw is clustered:
             X[:, 0] = X[np.arange(n_rows) // 5, 0]
         y, given = draw(rng, X @ TRUTH[:3] + TRUTH[3])
-        table = coef_table(model.fit(X, y, given.get("sample_weight")), X, y, **given)
+        try:
+            table = coef_table(model.fit(X, y, given.get("sample_weight")), X, y, **given)
+        except ValueError:  # a hinge's optimum may be constant. That counts as a miss
+            covered.append(np.zeros(4, bool))
+            continue
         covered.append((table.lower.to_numpy() <= truth) & (truth <= table.upper.to_numpy()))
     return np.mean(covered, axis=0)
 

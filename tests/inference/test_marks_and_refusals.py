@@ -226,6 +226,11 @@ def test_refusals_name_the_cause(model, rows, options, message):
         coef_table(model, X[:rows], REAL[:rows], **options)
 
 
+def test_most_rows_on_a_kink_are_refused():
+    with pytest.raises(ValueError, match=r"Most rows lie on the kink.*smooth loss"):
+        table_of("absolute_error", X, COUNTS * (np.arange(N) % 3 == 0))
+
+
 def test_refusals_of_classifiers():
     with pytest.raises(ValueError, match="likelihood"):
         table_of("squared_hinge", X, options={"robust": False})
