@@ -16,6 +16,8 @@ nav:
       - Choosing a loss: choosing-a-loss.md
       - Probabilities: probabilities.md
       - Counts, prices and intervals: counts-prices-intervals.md
+      - Standard errors: standard-errors.md
+      - A scorecard: scorecard.md
       - Searching over losses: searching.md
       - Your own loss: own-loss.md
       - Plots: plots.md
