@@ -30,7 +30,7 @@ MEMBER_UNITS = 32  # in each of two layers, or two for each output if that is mo
 FEW_CURVED, MOST_CURVED = 20, 256
 MIXED_UNITS = 4.0  # the least ratio of the upper to the lower quartile of such columns' scales
 WIDE = 512  # columns of any kind. So many may be words, even if each is only 0 or 1
-PILOT_STEPS = 400
+PILOT_STEPS = 400  # of each network in the trial between the two kinds
 
 
 @dataclass(frozen=True)
