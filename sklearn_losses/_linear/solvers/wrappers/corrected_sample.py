@@ -88,6 +88,7 @@ class CorrectedSample(Solver):
     def _draw(self, size: int) -> None:
         self.size, self.sample = size, RowSample.drawn(self.problem, self.shards, size)
         self.history = History()
+        self.others: OtherRows | None = None  # until the next sweep
         self.objective = MatchedObjective(self.problem.rows(self.sample.weighted), self.x)
 
     def _minimise(self, newton: Newton) -> None:
@@ -104,9 +105,9 @@ class CorrectedSample(Solver):
     def _sweep(self, params: Array) -> None:
         *sums, self.squares = self.shards.sum(sweep_others, params)
         own = Objective(replace(self.objective.problem, data=self.sample.samples), params)
-        self.others, self.own_shards = OtherRows(*sums), own.shards
-        self.x, self.values = params, self.others.losses + own.values
-        self.gradient = self.others.correlations + own.gradient - own.penalty_slopes  # the loss's
+        self.others = others = OtherRows(*sums)
+        self.x, self.values, self.own_shards = params, others.losses + own.values, own.shards
+        self.gradient = others.correlations + own.gradient - own.penalty_slopes  # the loss's
 
     def _solve(self) -> None:
         origin, linear = self.objective.origin, self.objective.linear
@@ -115,7 +116,7 @@ class CorrectedSample(Solver):
         newton.sample_size = None
         self._minimise(newton)
         self.expected_gap = self.gain / self._share
-        if linear.any():
+        if linear.any() and (self.x != origin).any():
             self._accelerate(newton.system, self.x - origin, self.objective.linear - linear)
 
     def _accelerate(self, system: NewtonSystem, step: Array, error: Array) -> None:
@@ -156,7 +157,6 @@ class CorrectedSample(Solver):
         if 2 * self.size > most_size(self.problem) or not np.isfinite(self.gain).all():
             return False
         self._draw(2 * self.size)
-        self._sweep(self.x)
         self._solve()
         return True
 
@@ -184,7 +184,7 @@ class CorrectedSample(Solver):
         return self.successor(self.problem, params).refined(aim, most_steps)
 
     def certify(self, params: Array, tolerance: Tolerance) -> Certificate:
-        if not self._is_swept(params):
+        if self.others is None or not self._is_swept(params):
             self._sweep(params)
             self._solve()
         problem, penalty, shards = self.problem, self.problem.penalty, self.own_shards
