@@ -29,6 +29,7 @@ from ..second_order.newton import Newton
 
 MOST_STEPS = 12  # on the sample in one round. Its problem may have no minimum
 LEAST_FALL = 12.0  # of the excess in a round, or else the sample is drawn anew at twice the size
+NOISE = 1e-8  # a share of the objective that rounding can add, as beside a column of timestamps
 STALE_SCORE = 0.5  # a Hessian is formed anew once a score has moved this far
 
 
@@ -82,8 +83,9 @@ class CorrectedSample(Solver):
         self._draw(first_size(problem))
         if not start.any():
             estimate = self.objective.values
-            self.values = estimate + np.abs(estimate)  # no sensible first target is worse
             self._minimise(Newton(self.objective))
+            # No sweep is spent on the start, so the first target is held to generous figures.
+            self.values, self.gain = estimate + np.abs(estimate), np.abs(estimate)
 
     def _draw(self, size: int) -> None:
         self.size, self.sample = size, RowSample.drawn(self.problem, self.shards, size)
@@ -149,10 +151,10 @@ class CorrectedSample(Solver):
     def step(self, goal: Array) -> bool:
         x, values, gain = self.x, self.values, self.gain
         self._sweep(self.target)
-        if not (lower := all_true(self.values <= values + ROUNDING * np.abs(values))):
+        if not (lower := all_true(self.values <= values + NOISE * np.abs(values))):
             self._sweep(x)
         self._solve()
-        if lower and all_true(self.gain <= np.maximum(gain / LEAST_FALL, goal * self._share)):
+        if lower and all_true(self.gain < np.maximum(gain / LEAST_FALL, goal * self._share)):
             return True
         if 2 * self.size > most_size(self.problem) or not np.isfinite(self.gain).all():
             return False

@@ -200,6 +200,6 @@ def _small_rows(shard: LinearShard, j: int, most_share: float) -> list[tuple[int
     y = pooled(targets) if shard.calculus.residual else np.sign(pooled(targets))
     offset = None if shard.offset is None else pooled(shard.offset[:, j])
     # Partitions share a key only if they hold the same rows, which can then share their slopes.
-    key = len(X) << 32 | crc32(kept, crc32(X[: len(kept)].tobytes()))
+    key = len(X) << 32 | crc32(kept.tobytes(), crc32(X[: len(kept)].tobytes()))
     shard.state.keys = shard.state.keys | {j: key}
     return [(key, Samples(Dense(X), y, np.append(shard.weights[kept], totals), offset))]
