@@ -46,7 +46,9 @@ class Folds:
 
     @classmethod
     def drawn(cls, groups: Array, rng: np.random.Generator) -> Folds:
-        return cls(groups, rng.permutation(groups.max() + 1)[groups] % FOLDS)
+        """Deal out the shuffled groups in turn. Fold 0 is the fifth that `hold_out` would take."""
+        turns = np.argsort(rng.permutation(groups.max() + 1))
+        return cls(groups, (turns[groups] - FOLDS // 2) % FOLDS)
 
     def rotated(self, by: int) -> Folds:
         return Folds(self.groups, (self.folds - by) % FOLDS)
