@@ -54,6 +54,8 @@ def prox_of(penalty: ElasticNet) -> Prox:
 def shuffled(values: Array, rng: np.random.Generator) -> Array:
     from .row_kernels import shuffle
 
+    if len(values) < 512:  # a kernel's call would cost more than it saves
+        return rng.permutation(values)
     shuffle(order := values.copy(), rng.random(len(values)))
     return order
 
