@@ -319,6 +319,8 @@ class MLPLossRegressor(Regressor, _MLP):
     target_scale_ : float or ndarray of shape (n_outputs,)
         The median distance of y from its median, which `alpha="auto"`, `delta=None` and
         `epsilon=None` follow. Each column of y has its own.
+    constants_ : dict of str to float
+        Those that a `MultiScoreLoss` has learnt, by name. Empty under any other loss.
     loss_ : Loss
         The loss object, with every parameter resolved.
     alpha_ : float

@@ -60,9 +60,11 @@ class Calculus(ABC):
     goes_flat : whether many rows have no curvature at all, as beyond a hinge.
     shift_invariant : whether adding one number to all of a row's scores changes nothing.
     knows_hessian : whether `curvature` is near enough to the Hessian for Newton's steps.
+    learns_spread : whether later outputs may be a spread, which falls as the first fits its rows.
     n_constants : how many of the last outputs are the same in every row: they have no weights.
     scores_have_intercept : False if only those constants may use the model's intercept.
     height : what the loss is divided by, to be of order one.
+    baseline : what has been taken off every row's value after that.
     typical_slope : the size of the slope in a row that is not fitted yet.
     """
 
@@ -72,11 +74,13 @@ class Calculus(ABC):
     goes_flat: bool
     typical_slope: float
     height = 1.0
+    baseline = 0.0
     coupled = False
     shift_invariant = False
     piecewise = False
     quadratic = False
     knows_hessian = True
+    learns_spread = False
     n_constants = 0
     scores_have_intercept = True
 

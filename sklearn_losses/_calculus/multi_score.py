@@ -6,6 +6,7 @@ constant.
 
 from __future__ import annotations
 
+from copy import copy
 from functools import partial
 from typing import Any, Self
 
@@ -22,6 +23,8 @@ from .multiclass import MulticlassCalculus
 from .pointwise import LEAST_COUNTED, MOST_COUNTED, TYPICAL_SLOPE
 from .shape import shape_of_lines, shape_of_scores
 
+NETWORK_REACH = 40.0  # units from the start, beyond which a logarithm is held: a factor of 1e7
+
 
 class MultiScoreCalculus(MulticlassCalculus):
     """loss(y, middles + units * scores) / height, where the targets are y as it was given.
@@ -33,6 +36,7 @@ class MultiScoreCalculus(MulticlassCalculus):
     knows_hessian = False
     typical_slope = TYPICAL_SLOPE
     _coupling = _pieces = _both = prox = None
+    _reach: Array | None = None
 
     def __init__(self, loss: MultiScoreLoss, frame: JointFrame, intercept: bool = True) -> None:
         """It gives values at once, and serves a solver once it has been `examined`."""
@@ -65,6 +69,7 @@ class MultiScoreCalculus(MulticlassCalculus):
         if not self.n_constants:  # the duality gap takes every output to have weights
             shape = shape_of_scores(self._value, self._trial_rows)
             self.convex, self.kinked, self.goes_flat = shape.convex, shape.kinked, shape.kinked
+        self.learns_spread = self.n_classes > 1 and not self.convex
 
     def _along_first(self, lines: Array, moves: Array) -> Array:
         """The values of these trial rows, with the first score moved from the start."""
@@ -76,6 +81,27 @@ class MultiScoreCalculus(MulticlassCalculus):
         rows = np.linspace(0, len(self._rows) - 1, count).round().astype(int)
         scores = 2 * np.sin(np.arange(1.0 * count * self.n_classes) ** 2).reshape(count, -1)
         return self._rows[rows], self._start + scores
+
+    def for_network(self) -> Self:
+        """A likelihood holds the logarithm of y's unit, which must not loosen a relative `tol`.
+        And one wild cell must not overflow an exponential."""
+        targets, scores = self._trial_rows(7)
+        calculus = copy(self)
+        calculus.baseline = float(self._value(targets, 0 * scores + self._start).min()) - 1
+        calculus._reach = np.full(self.n_classes, NETWORK_REACH if self.learns_spread else np.inf)
+        calculus._reach[0] = np.inf if self.loss.link == "identity" else NETWORK_REACH
+        return calculus
+
+    def _within_reach(self, scores: Array) -> Array:
+        if self._reach is None:
+            return scores
+        return np.clip(scores, self._start - self._reach, self._start + self._reach)
+
+    def value_and_slope(self, targets: Array, scores: Array) -> tuple[Array, Array]:
+        return super().value_and_slope(targets, self._within_reach(scores))
+
+    def value(self, targets: Array, scores: Array) -> Array:
+        return super().value(targets, self._within_reach(scores)) - self.baseline
 
     def for_start(self) -> Self | None:
         """With the arguments held in which the loss levels off. The residuals of a model that has

@@ -17,7 +17,7 @@ from .._calculus.multi_score import MultiScoreCalculus
 from .._data.samples import Dataset, Samples
 from .._input.offsets import for_scores
 from .._input.targets import as_real
-from .._task.layers import Layers
+from .._task.layers import Layers, curves_of, with_curves
 from .._task.target_scale import centre_and_scale, joint_probes, mean_offset
 from .._task.units import JointUnits, Units
 from .._typing import Array
@@ -153,7 +153,8 @@ def without_constants(layers: Layers, loss: Loss) -> tuple[Layers, dict[str, flo
     if not (names := loss.constants if isinstance(loss, MultiScoreLoss) else ()):
         return layers, {}
     (weights, intercept), n = layers[-1], len(names)
-    return [*layers[:-1], (weights[:-n], intercept[:-n])], dict(zip(names, intercept[-n:].tolist()))
+    constants = dict(zip(names, intercept[-n:].tolist()))
+    return _with_last(layers, weights[:-n], intercept[:-n]), constants
 
 
 def with_constants(layers: Layers, constants: dict[str, float]) -> Layers:
@@ -162,7 +163,15 @@ def with_constants(layers: Layers, constants: dict[str, float]) -> Layers:
         return layers
     weights, intercept = layers[-1]
     values = np.array(list(constants.values()), intercept.dtype)
-    return [
-        *layers[:-1],
-        (np.pad(weights, [(0, len(values)), (0, 0)]), np.append(intercept, values)),
-    ]
+    weights = np.pad(weights, [(0, len(values)), (0, 0)])
+    return _with_last(layers, weights, np.append(intercept, values))
+
+
+def _with_last(layers: Layers, weights: Array, intercept: Array) -> Layers:
+    return with_curves([*layers[:-1], (weights, intercept)], curves_of(layers))
+
+
+def offset_first_only(coef: Array | None, position: int | None) -> None:
+    """Take the weight of 1 that a new `coef_` shows for its offset column off the later scores."""
+    if coef is not None and position is not None:
+        np.atleast_2d(coef)[1:, position] = 0

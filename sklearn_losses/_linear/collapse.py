@@ -13,8 +13,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._calculus.base import Calculus
-from .._data.moments import Moments
+from .._task.task import Task
 from .._typing import Array
 
 # Of that prior. With far more columns than rows, ridge leaves a share s^2 / (s^2 + 1 / PRECISION)
@@ -23,9 +22,14 @@ from .._typing import Array
 PRECISION = 6.0
 
 
-def against_collapse(calculus: Calculus, n_outputs: int, columns: Moments) -> Array | float:
+def against_collapse(task: Task) -> Array | float:
     """Each column's further L2 penalty, as a multiple of the usual strength."""
-    several_scores = not calculus.knows_hessian and n_outputs - calculus.n_constants > 1
-    if calculus.convex or not several_scores:
+    calculus, variance = task.calculus, task.columns.typical.variance
+    if not calculus.learns_spread:
         return 0.0
-    return PRECISION * np.count_nonzero(columns.variance) * columns.variance
+    d = float(np.count_nonzero(variance))
+    if task.n_outputs - calculus.n_constants == 1:
+        # A constant spread collapses only if the mean can pass through all the rows. So its prior
+        # begins at two rows for each column, and is whole at one.
+        d = min(max(2 * d - task.weight, 0), d)
+    return PRECISION * d * variance

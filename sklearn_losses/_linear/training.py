@@ -35,7 +35,7 @@ from .thresholds import TwoClassForm
 from .used_columns import UsedColumns, WideningMonitor
 
 TOL, SGD_TOL = 1e-4, 5e-3
-ESTIMATED_TOL = 1e-10  # with no proof and no Hessian, only going this far gives a weight 4 digits
+ESTIMATED_TOL = 1e-12  # with no proof and no Hessian, only going this far gives a weight 4 digits
 MAX_ITER, START_ITER = 10_000, 50
 SGD_VISITS = 2**17  # in the first cycle, within 2 to 50 epochs
 
@@ -112,7 +112,7 @@ def parts_of(task: LinearTask, whole: Problem | None = None) -> list[Part]:
     def penalty(l2: float, l1: float, unit: float) -> Penalty:
         bounds = task.bounds and (task.bounds[0] / unit, task.bounds[1] / unit)
         l2s, l1s = np.full(d, l2 * task.factors), np.full(d, l1 * task.factors)
-        l2s += (l2 + l1) * task.factors * against_collapse(calculus, k, task.columns.typical)
+        l2s += (l2 + l1) * task.factors * against_collapse(task)
         return ElasticNet(l2s, l1s if l1 and l1s.any() else None, bounds)
 
     l2, l1 = np.asarray(task.l2), np.asarray(task.l1)

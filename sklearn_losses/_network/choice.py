@@ -12,6 +12,7 @@ from .._optimize.epochs import Cycles, run_epochs
 from .._task.layers import curves_of
 from .._task.task import Task
 from .._typing import Array
+from .constants import with_constants
 from .curves import Bins
 from .ensemble import Ensemble
 from .epochs import Epochs
@@ -44,7 +45,7 @@ class Choice:
         hidden = PLAIN_SIZES if self.settings.hidden_sizes is None else self.settings.hidden_sizes
         sizes = self.task.data.shape[1], *hidden, self.task.n_outputs
         network = Network(self.scaler, sizes, self.settings.activation, self.dtype)
-        return for_task(network, self.task)
+        return for_task(with_constants(network, self.task.calculus.n_constants), self.task)
 
     def curved(self, bins: Bins) -> AnyNetwork:
         """Layers that the user names are one member. Otherwise there is one for each fold."""
@@ -53,7 +54,7 @@ class Choice:
             hidden, members = (max(MEMBER_UNITS, 2 * n_outputs),) * 2, FOLDS
         sizes = self.task.data.shape[1], *hidden, n_outputs
         network = Ensemble(self.scaler, sizes, self.settings.activation, self.dtype, members, bins)
-        return for_task(network, self.task)
+        return for_task(with_constants(network, self.task.calculus.n_constants), self.task)
 
     def untuned(self) -> AnyNetwork:
         """The network that the parameters or a fitted model call for, or else the plain one.

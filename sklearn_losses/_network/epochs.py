@@ -30,6 +30,7 @@ STREAM_STEPS = 20_000  # a stream's rate falls as 1 / sqrt(1 + rows visited / th
 FIT_RATE = 1.5  # Adam's first rate in `fit`, which lowers it to zero, over that in a stream
 CURVED_RATE = 2.0  # likewise, for a network with curves over a plain one
 LEAST_GROUPS = 200  # to tune alpha on. Fewer tell less than the default alpha does
+LEAST_FOR_A_SPREAD = 10  # which nothing but held-out rows can tell: two in each fold
 LEAST_TUNING_EPOCHS = 10  # fewer leave no time to tune alpha and then learn the held-out rows
 LARGEST_OFFSET = 100  # in standard deviations: beside it, float32 keeps five digits of a column
 LARGEST_SPREAD = 1e12  # of a scaled column with wild cells: float32 must hold their squares
@@ -100,7 +101,8 @@ class Epochs:
         ):
             return None, 1.0
         groups, near_copies = row_groups(self.data, self.scaler, task.n_outputs)
-        if (groups.max() + 1) * near_copies < LEAST_GROUPS - 0.5:
+        least = LEAST_FOR_A_SPREAD if task.calculus.learns_spread else LEAST_GROUPS
+        if (groups.max() + 1) * near_copies < least - 0.5:
             return None, 1.0
         folds = Folds.drawn(groups[self.rows], np.random.default_rng(task.seed))
         return folds, float(coarse(near_copies))

@@ -21,10 +21,14 @@ from .full_batch import NetworkShard
 from .input_scale import input_scaler, nonzero_weights, without_leverage
 from .model import AnyNetwork, Network
 from .sample import count_distinct
+from .spread import with_held_out_spread
 from .training import NetworkSettings, require_trainable, run_descent, run_lbfgs, run_once
-from .tuning import TunedDescent
+from .tuning import REJOIN, TunedDescent
 
 CONSTANT_SPREAD = 0.01  # of scores, in log-odds, margins or the targets' scale
+# Of the default alpha, under a loss with a spread. As that falls the loss grows steeper, and the
+# penalty counts for less. L-BFGS goes furthest down that way, and holds out no rows to tell.
+SPREAD_ALPHA, LBFGS_SPREAD_ALPHA = 3.0, 7.0  # the second is on top of the first
 
 
 def default_alpha(task: Task) -> float:
@@ -32,7 +36,8 @@ def default_alpha(task: Task) -> float:
     loss's scale, so that four rows can still teach XOR. `TunedDescent` starts from it."""
     n_features, slope = task.data.shape[1], task.calculus.typical_slope
     rows = min(max(0.7 * n_features, 1), 10) * max(round(slope, 1), 1)
-    return rows / (_distinct_rows(task) + 40 * rows) * task.units.objective_scale
+    factor = SPREAD_ALPHA if task.calculus.learns_spread else 1
+    return factor * rows / (_distinct_rows(task) + 40 * rows) * task.units.objective_scale
 
 
 def _distinct_rows(task: Task) -> int:
@@ -65,6 +70,7 @@ def train_network(
     assert trained.scaling
     return replace(
         trained,
+        curve=[value + task.calculus.baseline for value in trained.curve],
         dtype=task.data.dtype,
         scaling=replace(trained.scaling, nonzero=nonzero),
         alpha_factor=inherited * trained.alpha_factor,
@@ -107,7 +113,10 @@ def _train_on_all_rows(
     evaluate = shards.summing(NetworkShard.evaluate)
     smooth = shards.summing(NetworkShard.smooth) if task.calculus.kinked else None
     before = task.start.stream if task.start else None
-    return run_lbfgs(network, evaluate, smooth, start, alpha, settings, monitor, before)
+    raised = task.calculus.learns_spread and settings.auto_alpha and task.start is None
+    factor = LBFGS_SPREAD_ALPHA if raised else 1.0
+    trained = run_lbfgs(network, evaluate, smooth, start, factor * alpha, settings, monitor, before)
+    return replace(trained, alpha_factor=factor)
 
 
 def _train_on_batches(
@@ -123,8 +132,11 @@ def _train_on_batches(
     if task.stream is not None:
         return run_once(descent, task.stream, settings.solver, monitor)
     count = epochs.count(descent)
-    tuned = TunedDescent(descent, folds) if folds else None
+    spread = task.calculus.learns_spread
+    tuned = TunedDescent(descent, folds, 0 if spread else REJOIN) if folds else None
     trained = run_descent(descent, count, settings, task.start, monitor, tuned)
+    if tuned and spread:
+        trained = with_held_out_spread(trained, tuned)
     return replace(trained, alpha_factor=factor * trained.alpha_factor)
 
 

@@ -6,10 +6,12 @@ import math
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import betaln, digamma, expit
+from scipy.special import digamma, expit, gammaln
 
 from .._typing import Array
 from .multi_score import MultiScoreLoss
+
+_STIRLING = 100.0  # from here, the terms that its series leave out are below 1e-13
 
 
 class Gaussian(MultiScoreLoss):
@@ -80,11 +82,25 @@ class NegativeBinomial(MultiScoreLoss):
     @staticmethod
     def value(y: Array, log_mean: Array, log_dispersion: Array) -> Array:
         r, log_odds = np.exp(-log_dispersion), log_mean + log_dispersion
-        log_binomial = -np.log(y + r) - betaln(r, y + 1)  # gamma functions would cancel at large r
-        return y * np.logaddexp(0, -log_odds) + r * np.logaddexp(0, log_odds) - log_binomial
+        misfit = (y + r) * np.logaddexp(0, log_odds) - y * log_mean
+        return misfit + gammaln(y + 1) - _log_rising(y, r)
 
     @staticmethod
     def derivative(y: Array, log_mean: Array, log_dispersion: Array) -> tuple[Array, Array]:
         r, log_odds = np.exp(-log_dispersion), log_mean + log_dispersion
         slope = r * expit(log_odds) - y * expit(-log_odds)
-        return slope, slope + r * (digamma(y + r) - digamma(r) - np.logaddexp(0, log_odds))
+        return slope, slope + r * (_digamma_rise(y, r) - np.logaddexp(0, log_odds))
+
+
+def _log_rising(y: Array, r: Array) -> Array:
+    """log(gamma(r + y) / gamma(r) / r^y), by Stirling's series where the two would cancel."""
+    end = r + y
+    series = (end - 0.5) * np.log1p(y / r) - y + (1 / end - 1 / r) / 12 - (end**-3 - r**-3) / 360
+    return np.where(r > _STIRLING, series, gammaln(end) - gammaln(r) - y * np.log(r))
+
+
+def _digamma_rise(y: Array, r: Array) -> Array:
+    """digamma(r + y) - digamma(r), likewise."""
+    end = r + y
+    series = np.log1p(y / r) + y / (2 * r * end) - (end**-2 - r**-2) / 12 + (end**-4 - r**-4) / 120
+    return np.where(r > _STIRLING, series, digamma(end) - digamma(r))

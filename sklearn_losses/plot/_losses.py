@@ -17,6 +17,7 @@ from ..losses import (
     MarginFunction,
     MarginLoss,
     MulticlassLoss,
+    MultiScoreLoss,
     Ordinal,
     PointwiseFunction,
     ResidualFunction,
@@ -134,6 +135,10 @@ def margins(
         The axes that were drawn on.
     """
     model, X, y = final_model(estimator, X, y)
+    if isinstance(getattr(model, "loss_", None), MultiScoreLoss):
+        raise ValueError(
+            f"{model.loss_!r} is not a loss of one residual. Plot the model's loss_samples instead."
+        )
     scores, residual = (
         np.asarray(model.raw_predict(X, offset=offset), float),
         not is_classifier(model),

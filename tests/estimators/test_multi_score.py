@@ -18,6 +18,7 @@ from sklearn_losses import (
     LinearLossClassifier,
     LinearLossRegressor,
     LossSearchCV,
+    MLPLossRegressor,
     coef_table,
     losses,
 )
@@ -214,7 +215,7 @@ def test_dask_gives_the_fit_in_memory(loss, y):
 
 
 @CASES
-@pytest.mark.parametrize("kind", [LinearLossRegressor])
+@pytest.mark.parametrize("kind", [LinearLossRegressor, MLPLossRegressor])
 def test_onnx_predicts_the_first_score(kind, loss, y):
     runtime, skl2onnx = pytest.importorskip("onnxruntime"), pytest.importorskip("skl2onnx")
     pytest.importorskip("sklearn_losses.onnx")
@@ -301,7 +302,7 @@ def test_the_spread_does_not_collapse_on_few_rows_for_the_columns(n, d):
     assert coverage(model, 100 * Z[n:], y[n:]) > 0.7
 
 
-@pytest.mark.parametrize("kind", [LinearLossRegressor])
+@pytest.mark.parametrize("kind", [LinearLossRegressor, MLPLossRegressor])
 def test_intervals_cover_the_noisy_rows_and_the_quiet_ones(kind):
     rng = np.random.default_rng(0)
     Z = rng.uniform(-1, 1, (12_000, 3))
@@ -309,6 +310,79 @@ def test_intervals_cover_the_noisy_rows_and_the_quiet_ones(kind):
     model = kind("gaussian", random_state=0).fit(Z[:2000], y[:2000])
     for part in Z[2000:, 0] < -0.4, Z[2000:, 0] > 0.4:
         assert 0.87 < coverage(model, Z[2000:][part], y[2000:][part]) < 0.93
+
+
+@pytest.mark.parametrize("n", [20, 150])
+def test_a_networks_spread_does_not_collapse_on_rows_that_it_can_learn_by_heart(n):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(n + 1000, 20))
+    y = Z[:, :3].sum(axis=1) + np.exp(0.5 * Z[:, 0]) * rng.normal(size=len(Z))
+    model = MLPLossRegressor("gaussian", random_state=0).fit(Z[:n], y[:n])
+    assert np.exp(model.raw_predict(Z[:n])[:, 1]).min() > 0.2
+    assert coverage(model, Z[n:], y[n:]) > 0.8
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"solver": "lbfgs"},
+        {"hidden_layer_sizes": (8,)},
+        {"hidden_layer_sizes": (), "feature_curves": True},
+    ],
+    ids=str,
+)
+def test_a_network_learns_a_constant_that_is_the_same_in_every_row(settings):
+    model = MLPLossRegressor(Censored(), random_state=0, **settings)
+    model.fit(X, CENSORED)
+    # One member holds out 60 rows that were seen, which tell an sd to within 9%.
+    assert np.exp(model.constants_["log_sd"]) == pytest.approx(1.5, 0.2)
+    # Validation sees any weights that the constant has, and the fitted model has none.
+    model.set_params(warm_start=True, max_iter=2, tol=0)
+    model.fit(X[:400], CENSORED[:400], X_val=X[400:], y_val=CENSORED[400:])
+    losses_now = model.loss_samples(X[400:], CENSORED[400:])
+    assert model.validation_loss_curve_[-1] == pytest.approx(losses_now.mean(), 1e-5)
+
+
+def test_a_network_stops_at_the_same_place_in_any_unit_of_y():
+    small = MLPLossRegressor("gaussian", solver="lbfgs", activation="tanh", random_state=0)
+    large = clone(small).fit(X, 1e30 * NOISY)
+    assert_allclose(large.predict(X) / 1e30, small.fit(X, NOISY).predict(X), atol=0.1)
+    assert large.loss_curve_[-1] - small.loss_curve_[-1] == pytest.approx(np.log(1e30), abs=0.01)
+
+
+def test_a_wild_cell_does_not_overflow_a_networks_spread():
+    wild = X.copy()
+    wild[0, 1] = 1e9
+    model = MLPLossRegressor("gaussian", random_state=0).fit(wild, NOISY)
+    assert 0.85 < coverage(model, X, NOISY) < 0.95
+
+
+def test_an_offset_column_is_the_first_scores():
+    model = LinearLossRegressor("gaussian", alpha=0, offset_column=0).fit(X, NOISY)
+    usual = LinearLossRegressor("gaussian", alpha=0).fit(X[:, 1:], NOISY, offset=X[:, 0])
+    assert_allclose(model.raw_predict(X), usual.raw_predict(X[:, 1:], offset=X[:, 0]))
+    assert_allclose(model.raw_predict(X), X @ model.coef_.T + model.intercept_)
+    assert_allclose(coef_table(model, X, NOISY)["coef"], learnt(model))
+    with pytest.raises(ValueError, match="can have only one column"):
+        model.predict(X, offset=X[:, :2])
+
+
+def test_a_constant_spread_does_not_collapse_on_more_columns_than_rows():
+    wide = np.random.default_rng(0).normal(size=(60, 300))
+    model = LinearLossRegressor(Censored()).fit(wide, CENSORED[:60])
+    assert np.exp(model.constants_["log_sd"]) > 1
+
+
+@pytest.mark.parametrize("r", [0.3, 99.0, 101.0, 1e4])
+def test_the_negative_binomials_series_meet_its_gamma_functions(r):
+    y, at = np.arange(40.0), np.full((2, 40), [[2.0], [-np.log(r)]])
+    value = losses.NegativeBinomial.value
+    assert_allclose(value(y, *at), -stats.nbinom.logpmf(y, r, r / (r + np.exp(2))), atol=1e-9)
+    for slopes, step in zip(
+        losses.NegativeBinomial.derivative(y, *at), 1e-5 * np.eye(2)[..., None]
+    ):
+        assert_allclose(slopes, (value(y, *at + step) - value(y, *at - step)) / 2e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize(
