@@ -169,9 +169,3 @@ def with_constants(layers: Layers, constants: dict[str, float]) -> Layers:
 
 def _with_last(layers: Layers, weights: Array, intercept: Array) -> Layers:
     return with_curves([*layers[:-1], (weights, intercept)], curves_of(layers))
-
-
-def offset_first_only(coef: Array | None, position: int | None) -> None:
-    """Take the weight of 1 that a new `coef_` shows for its offset column off the later scores."""
-    if coef is not None and position is not None:
-        np.atleast_2d(coef)[1:, position] = 0

@@ -76,23 +76,8 @@ class Regressor(RegressorMixin, SupervisedEstimator):
         offset: Any = None,
     ) -> Dataset:
         data = super()._read(X, y, weights, reset, suffix, offset)
-        self._require_one_offset(offset)
         require_in_range(data, self._loss().resolved(), "y" + suffix)
         return data
-
-    def _offset_or_refuse(self, offset: Any) -> Any:
-        self._require_one_offset(offset)
-        return super()._offset_or_refuse(offset)
-
-    def _require_one_offset(self, offset: Any) -> None:
-        """An `offset_column` would be added to every column of an offset, and so to a spread."""
-        if self.offset_column is None or np.shape(offset)[1:] in ((), (1,)):
-            return
-        if isinstance(loss := self._loss(), MultiScoreLoss):
-            raise ValueError(
-                f"Under loss {loss!r}, offset_column is the first score's, and an offset beside it "
-                "can have only one column. Put that column of X into the offset instead."
-            )
 
     def _targets(self, data: Dataset, resumed: bool) -> Targets:
         loss, width = self._loss(), target_layout(data)[0]
@@ -169,10 +154,7 @@ class Regressor(RegressorMixin, SupervisedEstimator):
 
     def _describe(self, targets: Targets, alpha: Array | float, layers: Layers) -> Attributes:
         layers, constants = multi_score.without_constants(layers, targets.attributes["loss_"])
-        attributes = super()._describe(targets, alpha, layers)
-        if isinstance(targets.attributes["loss_"], MultiScoreLoss):
-            multi_score.offset_first_only(attributes.get("coef_"), self._offset_position)
-        return attributes | {"constants_": constants}
+        return super()._describe(targets, alpha, layers) | {"constants_": constants}
 
     @available_if(can_stream)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:

@@ -358,16 +358,6 @@ def test_a_wild_cell_does_not_overflow_a_networks_spread():
     assert 0.85 < coverage(model, X, NOISY) < 0.95
 
 
-def test_an_offset_column_is_the_first_scores():
-    model = LinearLossRegressor("gaussian", alpha=0, offset_column=0).fit(X, NOISY)
-    usual = LinearLossRegressor("gaussian", alpha=0).fit(X[:, 1:], NOISY, offset=X[:, 0])
-    assert_allclose(model.raw_predict(X), usual.raw_predict(X[:, 1:], offset=X[:, 0]))
-    assert_allclose(model.raw_predict(X), X @ model.coef_.T + model.intercept_)
-    assert_allclose(coef_table(model, X, NOISY)["coef"], learnt(model))
-    with pytest.raises(ValueError, match="can have only one column"):
-        model.predict(X, offset=X[:, :2])
-
-
 def test_a_constant_spread_does_not_collapse_on_more_columns_than_rows():
     wide = np.random.default_rng(0).normal(size=(60, 300))
     model = LinearLossRegressor(Censored()).fit(wide, CENSORED[:60])
