@@ -80,7 +80,9 @@ def _draw(shard: LinearShard, size: int, n_rows: int) -> list[tuple[Samples, Arr
     tickets *= certain
     rows = np.flatnonzero(importance > tickets)
     shard.state.drawn = rows
-    return [(shard.features.samples.take(rows), np.maximum(certain / importance[rows], 1))]
+    # The features may be those of a problem with other outputs or weights.
+    own = Samples(shard.features.samples.matrix, shard.targets, weights, shard.offset)
+    return [(own.take(rows), np.maximum(certain / importance[rows], 1))]
 
 
 def sweep_others(shard: LinearShard, params: Array) -> tuple[Array, ...]:

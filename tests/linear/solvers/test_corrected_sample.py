@@ -135,6 +135,9 @@ def hard_cases():
     yield "one large claim", LinearLossRegressor("poisson"), X, y + 1e6 * (np.arange(N) == 7)
     yield "ordered", LinearLossClassifier("ordinal"), X, y + (X[::-1, 0] > 1)
     yield "one-hot", clone(logistic).set_params(alpha=0), np.eye(4)[X.argmax(axis=1)], y
+    yield "two counts", LinearLossRegressor("poisson"), X, np.column_stack([y, 9 * y[::-1]])
+    rare = np.column_stack([y, X[:, 2] + X[::-1, 0] > 4])
+    yield "balanced labels", clone(logistic).set_params(class_weight="balanced"), X, rare
     yield "values only", LinearLossRegressor(lambda r: np.logaddexp(r, -r)), X, X[::-1, 0] + y
 
 
