@@ -24,7 +24,7 @@ from .duals import ROUNDING
 from .finishing import finished
 from .problem import EPSILON, Problem
 from .solvers.base import Solver
-from .work import SCORED, Work
+from .work import CALLS, SCORED, Work
 
 # After a gap that was too large, the next is computed once the solver's guess has fallen in
 # proportion, but by a factor within these limits.
@@ -150,7 +150,7 @@ class Run:
     def iteration_work(self) -> float:
         """On a hard problem, a line search takes about ten probes of the penalty at each weight."""
         work = Work.of(self.problem, self.problem.data.shape[0])
-        return work.iteration + 10 * SCORED * work.n_outputs * work.width
+        return work.iteration + 10 * (CALLS / 2 + SCORED * work.n_outputs * work.width)
 
     def _spent(self, solver: Solver) -> float:
         return self._taken * self.iteration_work + solver.inner_work

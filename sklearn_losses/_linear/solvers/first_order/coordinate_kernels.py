@@ -42,8 +42,9 @@ def _push(entries: Array, where: Array, move: float, curvature: Array, pushed: A
 def descend(
     values: Array, rows: Array, starts: Array, order: Array, curvature: Array, table: Array,
     bias_slope: float, bias_freedom: float, budget: int,
-) -> float:  # fmt: skip
-    """Minimise over the sorted CSC columns in `order`, and return the step of the intercept.
+) -> tuple[float, int]:  # fmt: skip
+    """Minimise over the sorted CSC columns in `order`, and return the step of the intercept and
+    what is left of the `budget`.
 
     `table` has a row for each column: the weight in it is updated. The intercept is always at its
     best for the weights: `bias_freedom` is 1 over its curvature, or 0 without one. At most
@@ -93,4 +94,4 @@ def descend(
         if settled and whole:
             break
         whole, count = settled, len(order) if settled else count
-    return -pushed_sum * bias_freedom
+    return -pushed_sum * bias_freedom, budget

@@ -16,7 +16,7 @@ from ...newton_system import affordable
 from ...objective import Objective
 from ...problem import Problem
 from ...shard import HessianRequest
-from ...work import Work
+from ...work import SPARSE_PAIR, Work
 from ..second_order.newton import ProximalSolver
 
 FIRST_COLUMNS = 256  # that may join in one step; after that, the set may double
@@ -35,6 +35,7 @@ class CoordinateDescent(ProximalSolver):
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
         self.work, self.spent = Work.of(self.problem, self.problem.data.shape[0]), 0.0
+        self.entries_read = 0
 
     def step(self, goal: Array) -> bool:
         objective = self.objective
@@ -50,7 +51,7 @@ class CoordinateDescent(ProximalSolver):
 
     @property
     def inner_work(self) -> float:
-        return self.spent + super().inner_work
+        return SPARSE_PAIR * self.entries_read + super().inner_work
 
     @property
     def excess(self) -> Array:
@@ -100,7 +101,7 @@ class CoordinateDescent(ProximalSolver):
         penalty = self.problem.elastic_net.select(union)
         lower, upper = penalty.bounds or (-np.inf, np.inf)
 
-        def solve(k: int) -> None:
+        def solve(k: int) -> int:
             own = (
                 curvature[:, k] + LEAST_CURVATURE * curvature[:, k].max() + 1e-100
             ) * shard.weights
@@ -111,9 +112,11 @@ class CoordinateDescent(ProximalSolver):
             table[:, kernels.L2] = penalty.l2 / factor**2
             table[:, kernels.LOWER], table[:, kernels.UPPER] = lower * factor, upper * factor
             order, freedom = np.flatnonzero(chosen[k, union]), design.constant / own.sum()
-            bias = kernels.descend(*parts, order, own, table, gradient[k, -1], freedom, BUDGET)
+            slope = gradient[k, -1]
+            bias, left = kernels.descend(*parts, order, own, table, slope, freedom, BUDGET)
             target[k, union] = table[:, kernels.WEIGHT] / factor
             target[k, -1] += bias + np.einsum("i,i", table[:, kernels.WEIGHT] - start, centre)
+            return BUDGET - left
 
-        in_threads(solve, range(len(x)))
+        self.entries_read += sum(in_threads(solve, range(len(x))))
         return target
