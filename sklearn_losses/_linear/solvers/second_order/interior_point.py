@@ -268,7 +268,7 @@ class EliminatingInteriorPoint(InteriorPoint):
             return False
         if calculus.coupled or not calculus.piecewise or needs_elastic_net(problem.raw_penalty):
             return False
-        side = np.count_nonzero(~disjoint_columns(data.matrix.X)) + 1
+        side = int(np.count_nonzero(~disjoint_columns(data.matrix.X))) + 1
         return 2 * side < data.shape[1] and affordable(problem.n_blocks, side)
 
     @cached_property
