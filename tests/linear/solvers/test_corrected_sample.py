@@ -19,6 +19,7 @@ from sklearn_losses._linear.row_sample import RowSample, first_size, most_size
 from sklearn_losses._linear.solvers.wrappers import corrected_sample
 from sklearn_losses._linear.solvers.wrappers.corrected_sample import CorrectedSample
 
+from ... import sweep
 from ..problems import PENALTIES, Case, as_solvers_see, data_for
 
 N = 40_000
@@ -35,9 +36,9 @@ def tall_from_fewer_rows():
 @pytest.fixture
 def sweeps(monkeypatch):
     """The parameters of each sweep over all the rows."""
-    seen, sweep = [], corrected_sample.sweep_others
+    seen, original = [], corrected_sample.sweep_others
     monkeypatch.setattr(
-        corrected_sample, "sweep_others", lambda shard, x: seen.append(x) or sweep(shard, x)
+        corrected_sample, "sweep_others", lambda shard, x: seen.append(x) or original(shard, x)
     )
     return seen
 
@@ -144,6 +145,14 @@ def hard_cases():
 @pytest.mark.parametrize("case", [*hard_cases()], ids=lambda case: case[0])
 def test_data_that_no_small_sample_resembles(case):
     assert_as_on_all_the_rows(*case[1:])
+
+
+@pytest.mark.parametrize("seed", [805, 1997, 2849])
+def test_a_sample_whose_problem_has_no_minimum_does_not_send_the_weights_far_out(seed):
+    """Copies of a few rows with no penalty, which separate along some direction."""
+    case = sweep.random_problem(seed)
+    model = sweep.fit(case._replace(copies=24_000 // len(case.y)))  # with no warning
+    assert np.abs(model.raw_predict(case.X, offset=case.offset)).max() < 1e6
 
 
 def test_a_column_of_timestamps_changes_only_the_intercept():

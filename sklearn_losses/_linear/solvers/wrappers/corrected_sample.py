@@ -29,6 +29,9 @@ from ..second_order.newton import Newton
 
 MOST_STEPS = 12  # on the sample in one round. Its problem may have no minimum
 LEAST_FALL = 12.0  # of the excess in a round, or else the sample is drawn anew at twice the size
+# A move must bring this share of the gain that was expected, as in a trust region. Where the
+# sample's problem has no minimum, its target can be lower and yet absurdly far out.
+TRUST = 0.01
 NOISE = 1e-8  # a share of the objective that rounding can add, as beside a column of timestamps
 STALE_SCORE = 0.5  # a Hessian is formed anew once a score has moved this far
 
@@ -79,7 +82,8 @@ class CorrectedSample(Solver):
     def __init__(self, successor: Make, problem: Problem, start: Array) -> None:
         self.successor, self.problem, self.shards = successor, problem, problem.shards()
         self.x = self.target = problem.penalty.within_bounds(problem.centred(start))
-        self.values = self.gain = self.expected_gap = np.full(problem.n_blocks, np.inf)
+        self.values = self.expected_gap = np.full(problem.n_blocks, np.inf)
+        self.gain = np.nan_to_num(self.values)  # the largest float, so that a first sweep stands
         self._draw(first_size(problem))
         if not start.any():
             estimate = self.objective.values
@@ -151,7 +155,7 @@ class CorrectedSample(Solver):
     def step(self, goal: Array) -> bool:
         x, values, gain = self.x, self.values, self.gain
         self._sweep(self.target)
-        if not (lower := all_true(self.values <= values + NOISE * np.abs(values))):
+        if not (lower := all_true(self.values <= values + NOISE * np.abs(values) - TRUST * gain)):
             self._sweep(x)
         self._solve()
         if lower and all_true(self.gain < np.maximum(gain / LEAST_FALL, goal * self._share)):
