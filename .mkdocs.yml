@@ -11,29 +11,31 @@ theme:
 extra_css: [site.css]
 
 nav:
-  - Start: index.md
-  - Guide:
+  - Overview: index.md
+  - Start:
       - Choosing a loss: choosing-a-loss.md
+      - From scikit-learn: from-scikit-learn.md
+      - A scorecard: scorecard.md
+  - Tasks:
+      - Your own loss: own-loss.md
+      - Searching over losses: searching.md
       - Probabilities: probabilities.md
       - Counts, prices and intervals: counts-prices-intervals.md
       - Standard errors: standard-errors.md
-      - A scorecard: scorecard.md
-      - Searching over losses: searching.md
-      - Your own loss: own-loss.md
-      - Plots: plots.md
       - Networks: networks.md
       - Embeddings: embeddings.md
-      - From scikit-learn: from-scikit-learn.md
+      - Plots: plots.md
       - Dask: dask.md
       - Saving and serving: serving.md
   - Reference:
       - Solvers: solvers.md
-      - Mathematics: mathematics.md
       - Data and limits: data-and-limits.md
       - Performance: performance.md
       - API: api.md
-      - Architecture: architecture.md
       - Changelog: changelog.md
+  - Internals:
+      - Mathematics: mathematics.md
+      - Architecture: architecture.md
 
 validation:
   omitted_files: warn
