@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ._calibration.calibrate import Estimate, calibrate
 from ._data.samples import Samples
 from ._estimators import networks, parameters
 from ._estimators.base import Attributes
@@ -241,13 +241,13 @@ class MLPLossClassifier(Classifier, _MLP):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _calibrate(
+    def _new_estimate(
         self, task: Task, targets: Targets, predictor: Predictor, duals: Array | None
-    ) -> Attributes:
+    ) -> Estimate:
         """Under alpha="auto", the weights' unit says nothing of how many rows there are."""
-        if isinstance(self.alpha, str) and not (task.stream or task.calculus.loss.log_likelihood):
-            task = replace(task, weight=count_distinct(task.data))
-        return super()._calibrate(task, targets, predictor, duals)
+        by_distinct_rows = isinstance(self.alpha, str) and not task.stream
+        n_rows = count_distinct(task.data) if by_distinct_rows else None
+        return calibrate(task, predictor, None, targets.class_weights, n_rows)
 
 
 class MLPLossRegressor(Regressor, _MLP):

@@ -55,13 +55,20 @@ class Estimate(NamedTuple):
 
 
 def calibrate(
-    task: Task, predictor: Predictor, fit: LinearFit | None, factors: ClassWeights | None
+    task: Task,
+    predictor: Predictor,
+    fit: LinearFit | None,
+    factors: ClassWeights | None,
+    n_rows: float | None = None,
 ) -> Estimate:
-    """The calibration of a newly trained model. `fit` describes a linear one."""
+    """The calibration of a newly trained model. `fit` describes a linear one.
+
+    `n_rows` is how many observations the data stand for, if their weights do not say.
+    """
     if isinstance(task.calculus, LabelWeighted):  # its factors go on the weights instead
         task = replace(task, calculus=task.calculus.plain)
     scores, exclusive = scored(task.data, predictor, factors), _exclusive(task, predictor)
-    n_rows, n_parameters = _n_rows(task), _n_parameters(task, predictor)
+    n_rows, n_parameters = n_rows or _n_rows(task), _n_parameters(task, predictor)
     shares = platt.class_shares(scores)
     n_rarest = n_rows * min(shares.min(), 1 - shares.max())
     if fit is not None and n_rarest < ROWS_PER_PARAMETER * n_parameters:

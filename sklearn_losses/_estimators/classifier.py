@@ -13,7 +13,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
-from .._calibration.calibrate import Estimate, calibrate, recalibrate
+from .._calibration.calibrate import Estimate, recalibrate
 from .._data.samples import Dataset, Samples
 from .._input.class_order import class_order, natural_order, ranks_of
 from .._input.datasets import target_layout
@@ -216,7 +216,7 @@ class Classifier(ClassifierMixin, SupervisedEstimator):
         self, task: Task, targets: Targets, predictor: Predictor, duals: Array | None
     ) -> Estimate:
         """The calibration of a model that goes on from no earlier one."""
-        return calibrate(task, predictor, None, targets.class_weights)
+        raise NotImplementedError
 
     def _estimate(self) -> Estimate:
         calibration = Calibration(self.score_multiplier_, self.score_offset_)
