@@ -105,7 +105,9 @@ class Errors:
         collinear, flat = self.hessian.undetermined(self.derivatives)
         self._mark(collinear, COLLINEAR)
         if (flat := flat & (self.notes == "")).any():
-            refuse_separation(self.fit, self.hessian.flat_part(), self.names[flat])
+            # A hinge stops falling, so the other weights have an optimum and keep their errors.
+            if not self.fit.problem.calculus.goes_flat:
+                refuse_separation(self.fit, self.hessian.flat_part(), self.names[flat])
             self._mark(flat, FEW_ROWS)
 
     def _mark_unfinished(self, gradient: Array, n_rows: float) -> None:

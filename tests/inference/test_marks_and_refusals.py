@@ -189,9 +189,11 @@ def test_a_category_with_one_outcome_is_refused(loss, robust, tol, reference):
         table_of(loss, np.column_stack([X, rare != reference]), None, {"robust": robust}, tol=tol)
 
 
-def test_under_the_hinge_it_has_no_error():
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("tol", [None, 1e-4, 1e-9])
+def test_under_a_hinge_it_has_no_error(loss, tol):
     rare = (LABELS == 0) & (np.arange(N) < 40)
-    assert marked(table_of("hinge", np.column_stack([X, rare])), "too few rows") == ["x3"]
+    assert marked(table_of(loss, np.column_stack([X, rare]), tol=tol), "too few rows") == ["x3"]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
