@@ -162,6 +162,7 @@ class CorrectedSample(Solver):
             return True
         if 2 * self.size > most_size(self.problem) or not np.isfinite(self.gain).all():
             return False
+        del self.sample, self.objective, self.own_shards  # so that two samples are never held
         self._draw(2 * self.size)
         self._solve()
         return True
