@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import block_diag
 from scipy.special import stdtr, stdtrit
 
@@ -19,6 +18,9 @@ from ._search.paths import is_linear
 from ._search.wrappers import final_model
 from ._threads import run_held
 from ._warn import warn
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 WARNINGS = {
     errors.PENALISED: (
@@ -91,6 +93,8 @@ def coef_table(
     column...
     bmi      5.6       0.72
     """
+    import pandas as pd
+
     if not (isinstance(confidence_level, Real) and 0 < float(confidence_level) < 1):
         raise ValueError(f"confidence_level must lie between 0 and 1; got {confidence_level!r}.")
     weights, blocks = _errors(
@@ -154,6 +158,8 @@ def coef_covariance(
         With the table's index on both axes. It is NaN for a weight that has no standard error and,
         under `robust=False`, between outputs that the loss fits apart.
     """
+    import pandas as pd
+
     weights, blocks = _errors(
         estimator, X, y, sample_weight, offset, groups, robust, frequency_weights
     )

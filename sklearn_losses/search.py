@@ -140,6 +140,7 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
     Examples
     --------
     >>> from sklearn.datasets import load_wine
+    >>> from sklearn_losses import LinearLossClassifier
     >>> X, y = load_wine(return_X_y=True)
     >>> search = LossSearchCV(LinearLossClassifier(), ["hinge", "logistic"]).fit(X, y)
     >>> sorted(search.summary_.index), search.best_score_ > 0.95

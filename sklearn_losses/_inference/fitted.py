@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._data.samples import Samples, Shards
 from .._input.targets import read_weights
@@ -65,6 +64,8 @@ def read_observations(n_rows: int, copies: Any, groups: Any) -> Observations:
     copies = None if copies is None else read_weights(copies, n_rows)
     if groups is None:
         return Observations(copies)
+    import pandas as pd
+
     labels = np.asarray(groups, object if isinstance(groups, list | tuple) else None)
     if labels.shape != (n_rows,):
         raise ValueError(

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from .._typing import Array
@@ -72,7 +71,10 @@ def _with_constants(scores: Reported, constants: dict[str, float], from_params: 
     )
 
 
-def index_of(blocks: list[Reported]) -> pd.Index:
+def index_of(blocks: list[Reported]) -> Any:
+    """The table's pandas index."""
+    import pandas as pd
+
     outputs = [output for block in blocks for output in block.outputs]
     columns = [column for block in blocks for column in block.columns]
     if len(set(outputs)) == 1:

@@ -6,11 +6,11 @@ from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from ._style import COLOURS, GREY, MARKERS, add_legend, axes, label_axes
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 
@@ -40,6 +40,8 @@ def coefficients(
     ax : Axes
         The axes that were drawn on.
     """
+    import pandas as pd
+
     table = _rows_to_draw(table, intercept)
     places, names = pd.factorize(table.index.get_level_values(-1))
     several = table.index.nlevels > 1
@@ -75,6 +77,8 @@ def coefficients(
 
 
 def _rows_to_draw(table: pd.DataFrame, intercept: bool) -> pd.DataFrame:
+    import pandas as pd
+
     if not (isinstance(table, pd.DataFrame) and {"coef", "lower", "upper"} <= set(table.columns)):
         raise ValueError(
             "table must be a DataFrame with the columns 'coef', 'lower' and 'upper', as "

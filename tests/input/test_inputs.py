@@ -332,6 +332,9 @@ def test_a_wrong_choice_is_named_with_the_right_ones(model, message):
 @each(ESTIMATORS)
 def test_every_parameter_is_checked(setup):
     for name in setup.make().get_params().keys() - {"loss"}:
-        for value in "nonsense", np.nan, *([] if name.endswith("_bounds") else [-1]):
+        wrong = ["nonsense", np.nan, *([] if name.endswith("_bounds") else [-1])]
+        if name == "offset_column":  # any text may name a column, and -1 is the last
+            wrong = [b"nonsense", np.nan, 1.5]
+        for value in wrong:
             with pytest.raises(ValueError, match=f"'{name}' parameter.*must be.*got {value!r}"):
                 setup.make(**{name: value}).fit(np.eye(4), [0, 0, 1, 1])
