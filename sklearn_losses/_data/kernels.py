@@ -162,6 +162,18 @@ def column_sums(
 
 
 @kernel
+def capped_squares(
+    values: Array, columns: Array, starts: Array, low: int, high: int, weights: Array,
+    caps: Array, out: Array,
+) -> None:  # fmt: skip
+    """Over each column's entries, the weighted sum of min(x^2 / its cap, 1)."""
+    for i in range(low, high):
+        for entry in range(starts[i], starts[i + 1]):
+            column, square = columns[entry], float(values[entry]) ** 2
+            out[column] += weights[i] * min(square / caps[column], 1.0)
+
+
+@kernel
 def squared_norms(
     values: Array, columns: Array, starts: Array, low: int, high: int, scaling: Array, out: Array
 ) -> None:

@@ -27,9 +27,7 @@ INFLATION = 10.0
 # How many rows are drawn at random, and how many of their cells must differ from the median to
 # speak for those that do. Half of 32 fall outside MOST_BULK with a chance of 4e-13.
 LEAST_DRAWS, LEAST_DIFFERING = 128, 32
-
-# For each column, the weighted mean of min(d^2 / its cap, 1), where d is a cell less the median.
-CappedSquares = Callable[[Array], Array]
+TINY = np.finfo(float).tiny
 
 
 def bulk_share(distinct: Array | int) -> Array:
@@ -46,48 +44,44 @@ def suspects(matrix: Matrix, weights: Array, moments: Moments) -> Array:
         return varied.nonzero()[0]
     if isinstance(matrix, Sparse):
         return _screen_sparse(matrix, weights, variance, varied).nonzero()[0]
-    return _screen_dense(matrix, weights, variance, varied).nonzero()[0]
+    return _screen_dense(matrix, weights, moments, varied).nonzero()[0]
 
 
-def _screen_dense(matrix: Dense, weights: Array, variance: Array, varied: Array) -> Array:
-    rows, (n, d) = _drawn(weights), matrix.shape
+def _screen_dense(matrix: Dense, weights: Array, moments: Moments, varied: Array) -> Array:
+    rows, (n, d), mean, variance = _drawn(weights), matrix.shape, moments.mean, moments.variance
     cuts = row_blocks(d, len(rows))
     parts = [_from_sample(matrix.X[rows, some], variance[some]) for some in cuts]
     medians, rare, found = map(np.concatenate, zip(*parts))
     if not (rare := rare & varied).any():
         return found & varied
-    total = weights.sum()
+    weights = weights / weights.sum()
 
-    def differing(some: slice) -> tuple[Array, Array, Array]:
-        """The column, deviation and share of each cell that differs from its median."""
-        X = matrix.X[some]
-        i, j = np.divmod(np.flatnonzero(np.not_equal(X, medians) & rare), d)
-        return j.astype(np.int32), X[i, j] - medians[j], weights[some][i] / total
+    def summed(terms: Callable[[Array], Array]) -> Array:
+        parts = in_threads(
+            lambda some: weights[some].dot(terms(matrix.X[some])),
+            row_blocks(n, d),
+            STREAMED * n * d,
+        )
+        return np.add.reduce(parts)
 
-    blocks = in_threads(differing, row_blocks(n, d, 2**19), STREAMED * n * d)
-
-    def capped_squares(caps: Array) -> Array:
-        terms = ((j, np.minimum(far**2, caps[j]) / caps[j] * shares) for j, far, shares in blocks)
-        return sum((np.bincount(*term, minlength=d) for term in terms), np.zeros(d))
-
-    return (found | _from_all_cells(capped_squares, variance)[0]) & varied
+    # If the cells that differ from the median are of about one size, as in a scaled category,
+    # then (their mean)^2 is near their mean square. With wild ones it is under 0.4 of that.
+    shares, bias = summed(lambda X: medians != X), (mean - medians) ** 2
+    if len(left := np.flatnonzero(rare & (2 * bias < shares * (variance + bias)))):
+        caps = _caps(variance[left], shares[left])
+        capped = summed(lambda X: np.minimum((X[:, left] - medians[left]) ** 2, caps) / caps)
+        found[left] = _may_be_inflated(capped, shares[left])
+    return found & varied
 
 
 def _screen_sparse(matrix: Sparse, weights: Array, variance: Array, varied: Array) -> Array:
-    found, shares = _from_all_cells(partial(_capped_entries, matrix, weights), variance)
+    capped = partial(matrix.by_bands, "capped_squares", weights / weights.sum(), sums=varied.shape)
+    shares = capped(np.full(len(varied), TINY))
+    found = _may_be_inflated(capped(_caps(variance, shares)), shares)
     if len(full := np.flatnonzero(varied & (shares >= 0.5))):  # their median need not be 0
         _, rare, narrow = _from_sample(matrix.dense_cells(_drawn(weights), full), variance[full])
         found[full] = rare | narrow
     return found & varied
-
-
-def _capped_entries(matrix: Sparse, weights: Array, caps: Array) -> Array:
-    from .kernels import csr_parts
-    from .wild_kernels import add_capped_squares
-
-    sums = np.zeros(len(caps))
-    add_capped_squares(*csr_parts(matrix.X), weights / weights.sum(), caps, sums)
-    return sums
 
 
 def _drawn(weights: Array) -> Array:
@@ -117,16 +111,19 @@ def _from_sample(cells: Array, variance: Array) -> tuple[Array, Array, Array]:
     return medians, rare, ~rare & (np.vecdot(tame, tame) < draws / INFLATION * variance)
 
 
-def _from_all_cells(capped_squares: CappedSquares, variance: Array) -> tuple[Array, Array]:
-    """Whether wild cells can have inflated each column's variance v, and the share q < 1/2 of the
-    weight that differs from its median.
+def _caps(variance: Array, shares: Array) -> Array:
+    """For columns of variance v, in which a share q < 1/2 of the weight is at some d != 0 from the
+    median.
 
-    If they have, the tame cells' weighted d^2 sum to under t = v / (INFLATION^2 (1 - q)), and the
-    wild ones weigh under (1 - LEAST_BULK) q. So for any cap c, the capped squares have a mean under
-    t / c + (1 - LEAST_BULK) q. The cap below makes those two terms equal.
+    If wild cells have inflated v, the tame cells' weighted d^2 sum to under
+    t = v / (INFLATION^2 (1 - q)), and the wild ones weigh under (1 - LEAST_BULK) q. So for any cap
+    c, min(d^2 / c, 1) has a mean under t / c + (1 - LEAST_BULK) q. These caps make the two terms
+    equal.
     """
-    tiny = np.finfo(float).tiny
-    shares = capped_squares(np.full(len(variance), tiny))
-    most_wild = (1 - LEAST_BULK) * shares
-    caps = variance / (INFLATION**2 * np.maximum((1 - shares) * most_wild, np.finfo(float).eps))
-    return capped_squares(caps + tiny) < 2 * most_wild, shares
+    product = (1 - shares) * (1 - LEAST_BULK) * shares
+    return variance / (INFLATION**2 * np.maximum(product, np.finfo(float).eps)) + TINY
+
+
+def _may_be_inflated(capped: Array, shares: Array) -> Array:
+    """From the mean of min(d^2 / c, 1), with the `_caps` for c."""
+    return capped < 2 * (1 - LEAST_BULK) * shares

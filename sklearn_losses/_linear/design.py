@@ -11,10 +11,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._data.matrix import BLOCK, Dense, Matrix, row_blocks
+from .._data.matrix import BLOCK, Dense, Matrix
 from .._data.moments import Scaler
 from .._data.products import deviations
-from .._threads import bands, blas_threads_for, in_threads
+from .._threads import bands, blas_threads_for, even_slices, in_threads
 from .._typing import Array
 
 Rows = Array | slice  # indices, or ALL
@@ -24,13 +24,16 @@ Visit = Callable[[slice, Array], tuple[Array, Array]]
 # A loss is evaluated on this many scores at a time. Its temporaries then stay in the cache, and are
 # small enough for the allocator to reuse, with no page faults.
 CACHED_SCORES = 2**14
+LEAST_ROWS = 256  # of such a block, as NumPy is slow on short columns
 GRAM_CELLS = 2**17  # of a block of rows that goes into a Gram matrix: it stays in the cache
 GATHERED = 25.0  # the work of picking out a cell and scaling it
 LARGE_SIDE = 1024  # of a Gram matrix, of which each thread cannot have a copy
 
 
 def score_blocks(n_rows: int, n_outputs: int) -> list[slice]:
-    return row_blocks(n_rows, n_outputs, CACHED_SCORES, least=256)
+    """Of about one size, since a small last block would take as many calls as a whole one."""
+    count = min(round(n_rows * n_outputs / CACHED_SCORES), n_rows // LEAST_ROWS)
+    return even_slices(n_rows, max(count, 1))
 
 
 def gram_work(side: int) -> float:

@@ -69,11 +69,12 @@ def test_a_sparse_column_counts_its_zeros(weighted):
 
 
 def test_one_row_of_small_entries_does_not_have_each_of_its_columns_examined(monkeypatch):
-    """As a long document has under tf-idf. Examining a column takes as long as 50,000 entries."""
+    """As a long document has under tf-idf."""
     X = sp.random_array((N, 2000), density=0.005, rng=0, data_sampler=lambda size: np.ones(size))
     X, examined = X.tolil(), []
     X[0] = 1e-3
-    monkeypatch.setattr(wild, "_tame_moments", lambda *column: examined.append(1) or (0.0, 0.0))
+    exact = wild._tame_moments
+    monkeypatch.setattr(wild, "_tame_moments", lambda *a: examined.extend(a[0]) or exact(*a))
     moments_of(X.tocsr(), np.ones(N))
     assert len(examined) < 20
 

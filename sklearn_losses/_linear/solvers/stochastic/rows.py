@@ -16,6 +16,7 @@ from ...._calculus.scalar import ScalarCalculus
 from ...._data.matrix import Sparse, is_mapped, row_blocks
 from ...._data.samples import Samples
 from ...._typing import Array
+from ...design import score_blocks
 from ...elastic_net import ElasticNet
 from ...model import LinearModel
 
@@ -148,10 +149,13 @@ class RowLoop:
         return blocks
 
     def loss_met(self, block: OutputBlock, rows: Array, scores: Array, weights: Array) -> Array:
-        targets = block.targets.take(rows, axis=0)
-        if self.calculus.coupled and block.count <= GROUP:  # NumPy is slow to sum a short row
-            targets, scores = np.asfortranarray(targets), np.asfortranarray(scores)
-        return weights @ self.calculus.value(targets, scores)
+        total = np.zeros(1)
+        for cut in score_blocks(*scores.shape):
+            targets, own = block.targets.take(rows[cut], axis=0), scores[cut]
+            if self.calculus.coupled:  # NumPy is slow to sum a short row
+                targets, own = np.asfortranarray(targets), np.asfortranarray(own)
+            total = total + weights[cut] @ self.calculus.value(targets, own)
+        return total
 
     def offsets(self, block: OutputBlock, rows: Array) -> Array:
         return np.zeros((len(rows), block.count)) if block.offset is None else block.offset[rows]
