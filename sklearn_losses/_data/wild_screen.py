@@ -50,7 +50,7 @@ def suspects(matrix: Matrix, weights: Array, moments: Moments) -> Array:
 def _screen_dense(matrix: Dense, weights: Array, moments: Moments, varied: Array) -> Array:
     rows, (n, d), mean, variance = _drawn(weights), matrix.shape, moments.mean, moments.variance
     cuts = row_blocks(d, len(rows))
-    parts = [_from_sample(matrix.X[rows, some], variance[some]) for some in cuts]
+    parts = in_threads(lambda some: _from_sample(matrix.X[rows, some], variance[some]), cuts)
     medians, rare, found = map(np.concatenate, zip(*parts))
     if not (rare := rare & varied).any():
         return found & varied

@@ -21,7 +21,7 @@ from .shard import LinearShard
 
 # A round divides the objective's excess by about the sample's rows for each column.
 ROWS_PER_COLUMN = 150
-CHEAP_SHARE = 0.02  # of the rows: a few steps on so many cost less than a sweep that they may save
+CHEAP_SHARE = 0.04  # of the rows: a few steps on so many cost less than a sweep that they may save
 MOST_CELLS = 2**23  # of a sample, so 64 MB
 
 
