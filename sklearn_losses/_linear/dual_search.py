@@ -50,7 +50,24 @@ def certify(
 ) -> Certificate:
     """The least gap found at `params`, from the `state.slopes` that the shards hold."""
     if correction is None:
-        return duality_gap(problem, params, Duals.suggested(problem, shards).balanced())
+        best = duality_gap(problem, params, Duals.suggested(problem, shards).balanced())
+    else:
+        best = _best_corrected(problem, shards, params, tolerance, correction)
+    # Where the rows are fitted all but exactly, the slopes are mostly rounding. Slopes of zero then
+    # prove more: that no objective is below the loss's least value.
+    exact = (np.abs(best.objective) <= tolerance.allowed(best.counted)) & ~tolerance.met(best)
+    if exact.any() and not (correction and correction.others):
+        return _lower(best, duality_gap(problem, params, Duals.zero(problem, shards)))
+    return best
+
+
+def _best_corrected(
+    problem: Problem,
+    shards: Shards[LinearShard],
+    params: Array,
+    tolerance: Tolerance,
+    correction: Correction,
+) -> Certificate:
     negligible, best = tolerance.allowed(correction.values) / 4, None
     for duals in _corrected(problem, shards, correction):
         # The rows' part of the gap costs two passes, so wait until the penalty's part is small.

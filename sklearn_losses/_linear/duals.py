@@ -61,6 +61,12 @@ class Duals:
         shards.sum(_take_slopes, step)
         return cls(problem, shards, others=others)
 
+    @classmethod
+    def zero(cls, problem: Problem, shards: Shards[LinearShard]) -> Duals:
+        """Slopes of zero, moved into range."""
+        shards.sum(_take_zeros)
+        return cls(problem, shards)
+
     def corrected(self, step: Array) -> Duals:
         """u + curvature * (X @ step), moved into range."""
         self.shards.sum(_correct, step)
@@ -117,6 +123,9 @@ class Duals:
             return self
         sums = self.shards.sum(_group_sums)
         if self.problem.calculus.coupled:
+            # If each row's slopes sum to zero, the last class is balanced once the others are. Its
+            # own equation would differ from theirs by rounding, so only zeros would solve them all.
+            sums = sums[:, :-1] if self.problem.calculus.shift_invariant else sums
             return self if others else self._with(_shares_of_classes(sums))
         fixed = others.correlations[:, -1] / constant if others else 0.0
         return self._with(_shares_of_signs(sums, fixed))
@@ -160,6 +169,8 @@ def duals_of(shard: LinearShard, balance: Array | None, rows: slice) -> Array:
 def _keep_in_range(shard: LinearShard, slopes: Array, step: Array | None) -> int:
     if step is not None:
         assert shard.state.curvature is not None
+        if shard.calculus.shift_invariant:  # what all the classes share would only add rounding
+            step = step - step.mean(axis=0)
         changes = shard.state.curvature.times(shard.forward(step))
         slopes = np.add(changes, slopes, out=changes)
     nearest = shard.calculus.nearest_slopes
@@ -169,6 +180,10 @@ def _keep_in_range(shard: LinearShard, slopes: Array, step: Array | None) -> int
 
 def _take_slopes(shard: LinearShard, step: Array | None) -> int:
     return _keep_in_range(shard, shard.state.slopes, step)
+
+
+def _take_zeros(shard: LinearShard) -> int:
+    return _keep_in_range(shard, np.zeros(shard.shape, order="F"), None)
 
 
 def _correct(shard: LinearShard, step: Array) -> int:

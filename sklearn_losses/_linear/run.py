@@ -33,8 +33,8 @@ LEAST_FALL, MOST_FALL = 0.7, 0.01
 # grown by this factor.
 FIRST_REVIEW, REVIEW_GROWTH = 40, 1.5
 # It has stalled if this many reviews find neither its gap nor its objective lower. An augmented
-# Lagrangian that has begun again with more smoothing can take three to get back to where it was.
-IDLE_REVIEWS = 4
+# Lagrangian that has begun again with more smoothing can take six to get back to where it was.
+IDLE_REVIEWS = 7
 # A gap may say nothing until the solver is all but done. So a solver may spend this many passes
 # over X, or this much work (a few seconds' worth: see `work.py`) if that is more, on any gain at
 # all. From there, each doubling of its work must cut the gap by this factor. A method that gains

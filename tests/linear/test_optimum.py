@@ -206,3 +206,15 @@ def test_a_warm_start_at_the_optimum_stays_there():
 def test_random_hard_problems(seed):
     outcome = sweep.run(seed)[1]
     assert not outcome.startswith("FAILED")
+
+
+@pytest.mark.parametrize("seed", [2304, 2824])
+def test_a_fit_with_next_to_no_loss_is_proved_by_the_loss_s_least_value(seed):
+    assert sweep.run(seed)[1] == "within tol"
+
+
+def test_the_multiclass_hinge_is_proved_beside_an_unpenalised_date():
+    case = sweep.random_problem(2262)
+    case.model.set_params(solver="interior-point")
+    model = sweep.fit(case)
+    assert model.dual_gap_ <= 1e-4 * model.loss_curve_[-1]
