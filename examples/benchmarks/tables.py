@@ -75,8 +75,6 @@ CHOOSING = [
           "name category tropicalstorm_force_diameter hurricane_force_diameter"),
     Table("Ecdat/HI", "whi", True, "wght"),
     Table("ggplot2/diamonds", "price"),
-]  # fmt: skip
-REPORTING = [
     Table("MASS/fgl", "type", True),
     Table("ISLR/Auto", "mpg", False, "name"),
     Table("ISLR/College", "Outstate"),
@@ -94,6 +92,25 @@ REPORTING = [
     Table("DAAG/nassCDS", "dead", True, "caseid injSeverity weight"),
     Table("AER/CPS1988", "wage"),
     Table("openintro/nycflights", "arr_delay", False, "year arr_time tailnum flight dest"),
+]  # fmt: skip
+REPORTING = [
+    Table("ISLR/Carseats", "Sales"),
+    Table("ISLR/Credit", "Balance", False, "ID"),
+    Table("MASS/biopsy", "class", True, "ID"),
+    Table("Stat2Data/GrinnellHouses", "SalePrice", False,
+          "Date Address OrigPrice ListPrice SPLPPct CostPerSqFt"),
+    Table("AER/CreditCard", "card", True, "share expenditure"),
+    Table("carData/BEPS", "vote", True),
+    Table("carData/Chile", "vote", True),
+    Table("Ecdat/Wages", "lwage"),
+    Table("AER/CollegeDistance", "score"),
+    Table("modeldata/stackoverflow", "Remote", True),
+    Table("ggplot2/txhousing", "median", False, "volume date"),
+    Table("openintro/yrbss", "gender", True),
+    Table("modeldata/check_times", "check_time", False, "package"),
+    Table("carData/GSSvocab", "vocab", False, "ageGroup educGroup"),
+    Table("Ecdat/VietNamI", "lnhhexp"),
+    Table("stevedata/TV16", "votetrump", True, "uid"),
 ]  # fmt: skip
 
 

@@ -19,17 +19,14 @@ from .training import NetworkSettings
 from .tuning import Folds
 
 BATCH = 200
-CURVED_BATCHES = (
-    128,
-    256,
-)  # for a network with curves: the second, if that leaves LEAST_EPOCHS steps
+CURVED_BATCHES = 128, 256  # with curves: the second, if an epoch still has LEAST_EPOCHS steps
 STEPS = 2000  # that a small data set gets, on top of the epochs that any gets
 CURVED_STEPS = 1500
 LEAST_EPOCHS, MOST_EPOCHS = 30, 500
 STREAM_STEPS = 20_000  # a stream's rate falls as 1 / sqrt(1 + rows visited / this)
 FIT_RATE = 1.5  # Adam's first rate in `fit`, which lowers it to zero, over that in a stream
 CURVED_RATE = 2.0  # likewise, for a network with curves over a plain one
-LEAST_GROUPS = 200  # to tune alpha on. Fewer tell less than the default alpha does
+LEAST_GROUPS = 100  # to tune alpha on. Fewer tell less than the default alpha does
 LEAST_FOR_A_SPREAD = 10  # which nothing but held-out rows can tell: two in each fold
 LEAST_TUNING_EPOCHS = 10  # fewer leave no time to tune alpha and then learn the held-out rows
 LARGEST_OFFSET = 100  # in standard deviations: beside it, float32 keeps five digits of a column

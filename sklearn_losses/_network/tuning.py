@@ -35,6 +35,7 @@ LONGEST_STEP = math.log(2)  # in log(alpha), of which half is taken at a time
 SETTLING_STEPS = 10  # in which the weights follow a change in alpha
 MEMBER_OPTIMISM = 1.5  # over P, where X says little about y
 WEAK_SIGNAL, STRONG_SIGNAL = 0.3, 2.0  # between which an ensemble's prior alpha falls
+MANY_GROUPS = 2500  # of rows, from which an ensemble's penalty is eased
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,10 @@ class TunedDescent:
             allowed *= MEMBER_OPTIMISM * np.sqrt(1 + signal)
             # Curves can fit any noise, so the prior's alpha grows with the noise over the signal.
             log_prior += math.log(STRONG_SIGNAL / min(max(signal, WEAK_SIGNAL), STRONG_SIGNAL))
+            # With many rows there are few epochs to learn them by heart in, and P is so small
+            # that an optimism of several times it costs little.
+            plenty = max((self.folds.groups.max() + 1) / MANY_GROUPS, 1)
+            allowed, log_prior = allowed * math.sqrt(plenty), log_prior - math.log(plenty)
         if not (allowed > 0 and math.isfinite(optimism + error)):
             return
         # The held-out rows ask for log(alpha) to rise by optimism / allowed - 1, with standard

@@ -177,7 +177,7 @@ def test_pixels_words_embeddings_and_tiny_data_keep_the_plain_network():
         (words, labels),
         (words > 0, labels),
         (rng.normal(size=(300, 384)), labels),
-        load_iris(return_X_y=True),
+        [part[::2] for part in load_iris(return_X_y=True)],
     ]:
         assert MLPLossClassifier(**BRIEF).fit(X, y).curve_columns_ is None
 
@@ -279,7 +279,7 @@ def test_a_search_takes_the_network_of_a_default_fit(piped):
     for k, (test, train) in enumerate(halves):
         expected = search.best_estimator_.fit(X[train], y[train]).score(X[test], y[test])
         assert search.cv_results_[f"split{k}_test_score"][0] == pytest.approx(expected)
-    assert f"{prefix}feature_curves" not in search.fit(X[:300], X[:300, 1]).best_params_
+    assert f"{prefix}feature_curves" not in search.fit(X[:150], X[:150, 1]).best_params_
 
 
 def test_a_search_of_curves_brackets_the_tuned_alpha():
