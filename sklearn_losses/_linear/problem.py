@@ -189,10 +189,10 @@ class Problem:
 
     def centred(self, params: Array) -> Array:
         """Where adding one vector to every class's weights changes no loss, the optimum has none
-        of it under L2, and the intercepts need none."""
+        of it under L2, and the intercepts and other unpenalised weights need none."""
         if not self.calculus.shift_invariant:
             return params
         means = params.sum(axis=0) / len(params)
         if not self.penalty.quadratic:
-            means[:-1] = 0
+            means[:-1] *= (self.raw_penalty.strength == 0) & ~self.raw_penalty.bounded
         return params - means

@@ -213,8 +213,10 @@ def test_a_fit_with_next_to_no_loss_is_proved_by_the_loss_s_least_value(seed):
     assert sweep.run(seed)[1] == "within tol"
 
 
-def test_the_multiclass_hinge_is_proved_beside_an_unpenalised_date():
+@pytest.mark.parametrize("solver", ["auto", "interior-point"])
+def test_the_multiclass_hinge_is_proved_beside_an_unpenalised_date(solver):
     case = sweep.random_problem(2262)
-    case.model.set_params(solver="interior-point")
+    case.model.set_params(solver=solver, max_iter=100)
     model = sweep.fit(case)
     assert model.dual_gap_ <= 1e-4 * model.loss_curve_[-1]
+    assert abs(model.coef_[:, 0].sum()) < 1e-9  # what the classes share changes no loss
