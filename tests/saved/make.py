@@ -25,6 +25,8 @@ METHODS = ("predict", "predict_proba", "decision_function", "transform")
 X = pd.DataFrame(np.sin(np.arange(90.0) ** 2).reshape(30, 3), columns=["a", "b", "c"])
 TARGET = (X["a"] - X["b"]).to_numpy()
 LABELS = np.array(["low", "middle", "high"])[np.digitize(TARGET, [-0.5, 0.5])]
+ORDERED = np.digitize(TARGET, [-0.5, 0.5])
+COUNTS = np.round(np.exp(1 + TARGET))
 
 
 def fitted_models():
@@ -36,6 +38,10 @@ def fitted_models():
         "linear_multilabel": LinearLossClassifier(losses.Focal(1), **brief).fit(X, X > 0),
         "linear_regressor": LinearLossRegressor("huber", **brief).fit(X, TARGET),
         "linear_stream": LinearLossRegressor(**brief).partial_fit(X, TARGET),
+        "linear_ordinal": LinearLossClassifier("ordinal", **brief).fit(X, ORDERED),
+        "linear_offset": LinearLossRegressor(offset_column="c", **brief).fit(X, TARGET),
+        "linear_counts": LinearLossRegressor("negative_binomial", **brief).fit(X, COUNTS),
+        "mlp_gaussian": MLPLossRegressor("gaussian", **small).fit(X, TARGET),
         "mlp_classifier": MLPLossClassifier("cross_entropy", **small).fit(X, LABELS),
         "mlp_regressor": MLPLossRegressor(activation="tanh", **small).fit(X, X**2),
         "mlp_curves": MLPLossRegressor(feature_curves=True, **small).fit(X, TARGET),
