@@ -15,13 +15,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from networks import adam_models
 from other_races import lasso
-from probabilities import predictions
-from problems import LOSSES, Data, clusters, measurements, one_hot, table, text
-from sgd import epoch
+from problems import Data, clusters, load, measurements, one_hot
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import QuantileRegressor, Ridge, SGDClassifier, SGDRegressor
+from sklearn.linear_model import QuantileRegressor, Ridge, SGDClassifier
 from timing import Row, best_time
 
 from sklearn_losses import LinearLossClassifier, LinearLossRegressor
@@ -53,18 +50,34 @@ def fitted(model: Any, data: Data) -> tuple[float, str]:
     return seconds, "did not converge" * warned
 
 
-def other_losses(data: Data, easy: str, hard: list[str], l1: bool = False) -> Iterator[Row]:
-    model = partial(LinearLossClassifier, l1_ratio=int(l1), random_state=0)
-    theirs = fitted(model(easy), data)[0]
-    for loss in hard:
-        seconds, note = fitted(model(loss), data)
-        yield Row(f"{data}, {'L1 ' * l1}{loss}", seconds, f"our {easy}", theirs, note)
+def against(data: Data, hard: Any, easy: Any) -> Row:
+    seconds, note = fitted(hard, data)
+    return Row(f"{data}, {hard}", seconds, str(easy), fitted(easy, data)[0], note)
 
 
-def wide_ridge() -> Row:
-    data = measurements(300, 3000)
-    seconds, note = fitted(LinearLossRegressor(), data)
-    return Row(f"{data}, squared_error", seconds, "Ridge", fitted(Ridge(), data)[0], note)
+def some_rows(data: Data, n_rows: int, share: float = 1.0) -> Data:
+    """Of a text, with this `share` of their words, as in titles or posts."""
+    rng = np.random.default_rng(0)
+    X = data.X[rows := rng.permutation(len(data.y))[:n_rows]]
+    X.data *= rng.random(X.nnz) < share
+    X.eliminate_zeros()
+    return Data(f"{'short ' * (share < 1)}{data.name}", X, data.y[rows])
+
+
+def neighbours(folder: Path | None, news: Data) -> Iterator[Row]:
+    Classifier, hinge = LinearLossClassifier, LinearLossClassifier("hinge")
+    short, l1 = some_rows(news, 9000, 1 / 7).halved(), {"l1_ratio": 1}
+    yield against(short, Classifier("hinge", **l1), Classifier("squared_hinge", **l1))
+    texts = some_rows(news, 6000).scaled().halved()
+    yield against(texts, Classifier("hinge", lower_bounds=0), hinge)
+    yield against(load(folder, "jobs").scaled(), Classifier("multiclass_hinge"), hinge)
+    yield against(clusters(10_000, 64, 100), Classifier("multiclass_hinge"), hinge)
+    faces = load(folder, "orl_faces").raw()
+    yield against(faces, LinearLossRegressor(), Ridge())
+    yield lasso(faces.halved(), lead=5)
+    data, rng = measurements(5000, 50), np.random.default_rng(0)
+    y = data.X @ rng.normal(size=(50, 1000)) + rng.normal(size=(5000, 1000))
+    yield against(Data("1,000 targets of generated", data.X, y), LinearLossRegressor(), Ridge())
 
 
 def sparse_median() -> Row:
@@ -81,12 +94,6 @@ def sparse_median() -> Row:
         return Row(work, seconds, "QuantileRegressor", time.perf_counter() - start, note)
 
 
-def unscaled_lasso() -> Row:
-    data = table(500, 3000)
-    units = 10 ** np.random.default_rng(1).uniform(-1, 3, data.X.shape[1])
-    return lasso(replace(data, X=data.X * units).raw(), lead=5)
-
-
 def more_columns() -> Row:
     narrow, wide = one_hot(10_000, 2900), one_hot(10_000, 3100)
     model = LinearLossClassifier("hinge", random_state=0)
@@ -99,9 +106,9 @@ def hashed(X: Any) -> Any:
     return sp.csr_array((X.data, 2**20 // X.shape[1] * X.indices, X.indptr), (X.shape[0], 2**20))
 
 
-def forms_of_text() -> Iterator[Row]:
+def forms_of_text(news: Data) -> Iterator[Row]:
     """As vectorisers and column transformers give it, each against plain tf-idf."""
-    counts = text(5000, 20_000, 2, length=40)
+    counts = some_rows(news, 5000).halved()
     plain, model = counts.scaled(), LinearLossClassifier("hinge", random_state=0)
     X, amounts = plain.X, np.random.default_rng(1).lognormal(8, size=(len(plain.y), 1))
     forms = {
@@ -115,34 +122,15 @@ def forms_of_text() -> Iterator[Row]:
         yield Row(f"{plain}, {name}, hinge", seconds, "ours on tf-idf", theirs, note)
 
 
-def streams_of_text() -> Iterator[Row]:
-    for classes in 2, 20:
-        data = text(1000, 20_000, classes, length=40).scaled()
+def streams_of_text(news: Data) -> Iterator[Row]:
+    batch = some_rows(news, 500, 1 / 7).scaled()
+    for data, classes in (batch.halved(), 2), (batch, 20):
         for name, X in ("tf-idf", data.X), ("hashed to 2**20 columns", hashed(data.X)):
             ours, theirs = (
                 best_time(partial(model.partial_fit, X, data.y, range(classes)))[0]
                 for model in (LinearLossClassifier("hinge"), SGDClassifier())
             )
             yield Row(f"partial_fit, {data}, {name}, hinge", ours, "SGDClassifier", theirs)
-
-
-def small_batches() -> Iterator[Row]:
-    data = table(32, 50)
-    for work, models, options in [
-        ("logistic", (LinearLossClassifier(), SGDClassifier("log_loss")), {"classes": [0, 1]}),
-        ("hinge", (LinearLossClassifier("hinge"), SGDClassifier()), {"classes": [0, 1]}),
-        ("squared_error", (LinearLossRegressor(), SGDRegressor()), {}),
-    ]:
-        for model in models:
-            model.partial_fit(data.X, data.y, **options)
-        ours, theirs = (best_time(partial(m.partial_fit, data.X, data.y))[0] for m in models)
-        yield Row(f"partial_fit, 32 x 50, {work}", ours, type(models[1]).__name__, theirs)
-
-
-def wide_network() -> Row:
-    data = table(10_000, 500, 10).scaled()
-    ours, theirs = (fitted(model, data)[0] for model in adam_models((100,), 5))
-    return Row(f"{data}, hidden 100, 5 epochs, float64", ours, "MLPClassifier", theirs)
 
 
 def at_once(model: str, scripts: int) -> float:
@@ -160,19 +148,12 @@ def at_once(model: str, scripts: int) -> float:
 
 
 def run(folder: Path | None) -> Iterator[Row]:
-    yield wide_ridge()
-    yield from other_losses(text(4000, 20_000, 2), "squared_hinge", ["hinge"], l1=True)
-    yield from other_losses(clusters(10_000, 64, 500), "logistic", ["hinge", "multiclass_hinge"])
+    news = load(folder, "news20")
+    yield from neighbours(folder, news)
     yield sparse_median()
-    yield unscaled_lasso()
     yield more_columns()
-    yield from forms_of_text()
-    for classes in 5, 10:
-        yield from (epoch(clusters(20_000, 10, classes).scaled(), loss) for loss in LOSSES)
-    yield from predictions()
-    yield from small_batches()
-    yield from streams_of_text()
-    yield wide_network()
+    yield from forms_of_text(news)
+    yield from streams_of_text(news)
     for model in "MLPLossClassifier(random_state=0)", "LinearLossClassifier('hinge')":
         work = f"two scripts at once, 5,000 x 50, {model}"
         yield Row(work, at_once(model, 2), "one alone", at_once(model, 1))

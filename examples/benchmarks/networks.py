@@ -1,4 +1,4 @@
-"""MLPs: at the defaults in log loss, and under Adam with the peer's layers, batches and epochs."""
+"""MLPs under Adam, with the peer's layers, batches and epochs."""
 
 from __future__ import annotations
 
@@ -9,19 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from problems import Data, bundled, load, table
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import log_loss
-from sklearn.model_selection import train_test_split
+from problems import bundled, load
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from timing import Row, best_time
 
-from sklearn_losses import LinearLossClassifier, MLPLossClassifier
+from sklearn_losses import MLPLossClassifier
 
 BATCH = 200
-TABLES = ("lending", "cells", "jobs", "mortgages", "adult")
 
 
 def fit_torch(X: np.ndarray, y: np.ndarray, hidden: tuple[int, ...], epochs: int) -> Any:
@@ -43,33 +37,6 @@ def fit_torch(X: np.ndarray, y: np.ndarray, hidden: tuple[int, ...], epochs: int
     return lambda X: network(torch.from_numpy(X)).argmax(1).numpy()
 
 
-def defaults(data: Data) -> Iterator[Row]:
-    """Every model at its defaults. The note has the log loss on a quarter of the rows."""
-    X, X_test, y, y_test = train_test_split(data.X, data.y, stratify=data.y, random_state=0)
-
-    def measured(model: Any) -> tuple[float, float]:
-        seconds = best_time(partial(model.fit, X, y))[0]
-        return seconds, log_loss(y_test, model.predict_proba(X_test))
-
-    mine, loss = measured(MLPLossClassifier(random_state=0))
-    linear = measured(LinearLossClassifier("logistic"))[1]
-    peers = {
-        "MLPClassifier": make_pipeline(StandardScaler(), MLPClassifier(random_state=0)),
-        "HistGradientBoostingClassifier": HistGradientBoostingClassifier(random_state=0),
-    }
-    for name, peer in peers.items():
-        theirs, other = measured(peer)
-        note = f"log loss {loss:.3f} and {other:.3f}; the linear model's is {linear:.3f}"
-        yield Row(f"{data}, defaults", mine, name, theirs, note)
-
-
-def run(folder: Path | None) -> Iterator[Row]:
-    files = [name for name in TABLES if folder and (folder / f"{name}.npz").exists()]
-    for data in bundled("digits"), table(6000, 30, 4), *(load(folder, name) for name in files):
-        yield from defaults(data)
-    yield from same_work(folder)
-
-
 def adam_models(hidden: tuple[int, ...], epochs: int) -> tuple[MLPLossClassifier, MLPClassifier]:
     """Ours and scikit-learn's, set to do the same work."""
     options = {"hidden_layer_sizes": hidden, "batch_size": BATCH, "max_iter": epochs, "tol": 0}
@@ -78,7 +45,7 @@ def adam_models(hidden: tuple[int, ...], epochs: int) -> tuple[MLPLossClassifier
     return ours, MLPClassifier(n_iter_no_change=epochs, random_state=0, **options)
 
 
-def same_work(folder: Path | None) -> Iterator[Row]:
+def run(folder: Path | None) -> Iterator[Row]:
     rivals = []
     for data, hidden, epochs in [
         (bundled("digits"), (100,), 100),

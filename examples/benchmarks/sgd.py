@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from problems import LOSSES, Data, load, objective, table
+from problems import LOSSES, Data, load, objective
 from sklearn.linear_model import SGDClassifier
 from timing import Row, best_time
 
@@ -50,6 +50,7 @@ def epoch(data: Data, loss: str) -> Row:
 
 def run(folder: Path | None) -> Iterator[Row]:
     news = load(folder, "news20").scaled()
-    for data in load(folder, "adult").scaled(), table(20_000, 50, 10), news.halved(), news:
+    tables = (load(folder, name).scaled() for name in ("adult", "jobs"))
+    for data in *tables, news.halved(), news:
         for loss in LOSSES:
             yield from compare(data, loss)
