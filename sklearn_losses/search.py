@@ -63,7 +63,7 @@ class LossSearchCV(RefittedMixin, MetaEstimatorMixin, CallbackSupportMixin, Vers
         `None` is "logistic", "hinge", "squared_hinge" and "huber" for a classifier, and
         "squared_error", "huber" and "absolute_error" for a regressor. A regressor that was given
         any other loss, such as a quantile, keeps it, and only its alpha is searched. So does any
-        model under `scoring="neg_loss"`.
+        model under `scoring="neg_loss"`. A classifier's ordinal loss is tried beside the four.
     alphas : list of float, default=None
         `None` is powers of ten times what `alpha="auto"` comes to: for a linear model, from a
         constant model to a nearly unpenalised one; for a plain MLP, from 100 to 0.1. An MLP

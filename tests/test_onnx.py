@@ -11,6 +11,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
@@ -456,7 +457,10 @@ def test_what_cannot_be_exported_is_named():
     clashing = pd.DataFrame(X, columns=[*"abcd", "output_probability"])
     transformed = TransformedTargetRegressor(sl.LinearLossRegressor(), transformer=StandardScaler())
     voting = VotingClassifier([("a", search_of(model))], voting="soft", flatten_transform=False)
+    gaps = np.where(X > 1, np.nan, X)
+    flagging = make_pipeline(SimpleImputer(add_indicator=True), LINEAR.make()).fit(gaps, y)
     for refused, rows, message in [
+        (flagging, gaps, "add_indicator"),
         (model, X[:, :3], "fitted on 5 columns, but its inputs have 3"),
         (model, X.astype(str), "the input 'X' is text"),
         (model, clashing, "'output_probability' has the name of the graph's output"),

@@ -10,6 +10,7 @@ from typing import Any
 
 from sklearn.base import clone, is_classifier
 
+from ..losses import Ordinal
 from .folds import Outcome
 
 CLASSIFIER_LOSSES = ("logistic", "hinge", "squared_hinge", "huber")
@@ -60,7 +61,9 @@ def read_losses(losses: Any, model: Any, scored_by_loss: bool) -> list[Any]:
     if keeps_own_loss(losses, model) or (losses is None and scored_by_loss):
         losses = [model.loss]
     if losses is None:
-        return list(CLASSIFIER_LOSSES if is_classifier(model) else REGRESSOR_LOSSES)
+        losses = CLASSIFIER_LOSSES if is_classifier(model) else REGRESSOR_LOSSES
+        if isinstance(model.loss, Ordinal) or model.loss == "ordinal":  # the others ignore order
+            losses = (model.loss, *losses)
     if not (found := _as_list(losses)):
         raise ValueError(
             "losses must be None or a list of names, loss objects or functions, such as "

@@ -118,7 +118,10 @@ def warn_if_uninformative(
                 "scoring='neg_log_loss' or 'roc_auc' ('roc_auc_ovr' for many classes)."
             )
         else:
-            message += "X may say little about y to this model, or alphas may be too strong."
+            message += (
+                "X may say little about y to this model, or alphas may be too strong. If the rows "
+                "are sorted, as by site or country, pass a cv that shuffles them."
+            )
     else:
         return
     warn(message)

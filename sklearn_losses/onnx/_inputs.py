@@ -32,7 +32,9 @@ def features(operator: Operator) -> list[Variable]:
     if all(widths) and sum(widths) != model.n_features_in_:
         raise ValueError(
             f"{name} was fitted on {model.n_features_in_} columns, but its inputs have "
-            f"{sum(widths)}. Export it with a row of the X that it was fitted on."
+            f"{sum(widths)}. Export it with a row of the X that it was fitted on. If you did, "
+            "skl2onnx has dropped columns that an earlier step makes, as it does for "
+            "SimpleImputer(add_indicator=True): make those before the pipeline."
         )
     _check_earlier_steps(operator)
     if not (columns := _named_columns(operator)):

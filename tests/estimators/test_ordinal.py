@@ -178,6 +178,13 @@ def test_a_search_sets_it_against_unordered_losses(scoring):
     assert scores["ordinal"] == pytest.approx(scores["logistic"], rel=0.1)
 
 
+@pytest.mark.parametrize("loss", ["ordinal", Ordinal("hinge")])
+def test_a_default_search_keeps_the_models_own_ordinal_loss(loss):
+    search = LossSearchCV(LinearLossClassifier(loss), alphas=[0.01], cv=2).fit(X, RANKS)
+    own = loss if isinstance(loss, str) else repr(loss)
+    assert set(search.summary_.index) == {own, "logistic", "hinge", "squared_hinge", "huber"}
+
+
 def test_a_search_scores_the_models_that_fits_would_give():
     search = LossSearchCV(LinearLossClassifier(), losses=["ordinal"], alphas=[0.1, 0.01])
     search.set_params(scoring="neg_log_loss", cv=KFold(2)).fit(X, in_words(RANKS))
