@@ -177,7 +177,7 @@ def test_pixels_words_embeddings_and_tiny_data_keep_the_plain_network():
         (words, labels),
         (words > 0, labels),
         (rng.normal(size=(300, 384)), labels),
-        [part[::2] for part in load_iris(return_X_y=True)],
+        load_iris(return_X_y=True),
     ]:
         assert MLPLossClassifier(**BRIEF).fit(X, y).curve_columns_ is None
 

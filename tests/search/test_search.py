@@ -15,7 +15,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_regression
 from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, log_loss, make_scorer
+from sklearn.metrics import accuracy_score, get_scorer, make_scorer
 from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -77,9 +77,9 @@ def test_scores_match_grid_search(n_classes):
     # Two candidates can be closer than the solver's tolerance, so either may win.
     scores = grid.cv_results_["mean_test_neg_log_loss"]
     assert scores[search.best_index_] == pytest.approx(scores.max(), abs=0.002)
-    expected = clone(search.estimator).set_params(**search.best_params_).fit(X, y).predict_proba(X)
-    np.testing.assert_array_equal(search.predict_proba(X), expected)
-    assert search.score(X, y) == -log_loss(y, expected)
+    expected = clone(search.estimator).set_params(**search.best_params_).fit(X, y)
+    np.testing.assert_array_equal(search.predict_proba(X), expected.predict_proba(X))
+    assert search.score(X, y) == get_scorer("neg_log_loss")(expected, X, y)
 
 
 @settings(max_examples=12, deadline=None, derandomize=True)
