@@ -18,6 +18,10 @@ from ._typing import Array
 # Numba has no public option for these three, and raises an error on one that it does not know.
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 helper = numba.njit(**JIT_OPTIONS, **_INNER, forceinline=True)
+# One whose arithmetic is done as written. A loop that stores has a vector and a scalar form, picked
+# by where its arrays lie, and for some processors LLVM would rearrange a long formula in only one.
+_STRICT: dict[str, Any] = JIT_OPTIONS | {"fastmath": False}
+strict_helper = numba.njit(**_STRICT, **_INNER, forceinline=True)
 
 
 def _prefetch_code(_: Any, array: Any, offset: Any) -> Any:

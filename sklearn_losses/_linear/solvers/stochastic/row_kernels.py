@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._runtime import kernel
-from ...._simd import add_product, add_scaled, dot, helper, prefetch
+from ...._simd import add_product, add_scaled, dot, helper, prefetch, strict_helper
 from ...._typing import Array
 from .step_kernels import (
     Prox,
@@ -209,7 +209,7 @@ def _descend(
             add_scaled(flat, np.intp(rows.columns[e]) * n, -step * rows.values[e], slopes, 0, n)
 
 
-@helper
+@strict_helper
 def _penalise_sparse(
     flat: Array, prox: Prox, step: float, centre: Array, shift: Array, at_centre: Array
 ) -> None:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._simd import helper
+from ...._simd import helper, strict_helper
 from ...._typing import Array
 
 SOFTMAX, MAXIMUM, GIVEN, PARABOLA = range(4)
@@ -60,7 +60,7 @@ def prox_of_column(prox: Prox, j: int, step: float) -> tuple[float, float, float
     return step * prox.l1[j] + 1e-30, 1 / (1 + step * prox.l2[j]), lower, upper
 
 
-@helper
+@strict_helper
 def prox_step(weight: float, column: tuple[float, float, float, float]) -> float:
     """L1's soft threshold, then L2's shrinkage, then the bounds."""
     threshold, factor, lower, upper = column
@@ -80,7 +80,7 @@ def _ramp(ramps: Array, j: int, reach: float) -> tuple[float, float, float, floa
     return position + reach * ramps[j, 4], 1 / (compliance + reach + 1e-300), low, high
 
 
-@helper
+@strict_helper
 def _ramp_slope(ramp: tuple[float, float, float, float], argument: float) -> float:
     position, curvature, low, high = ramp
     return _clip((argument - position) * curvature, low, high)
@@ -114,7 +114,7 @@ def _table_slope(table: Array, argument: float, reach: float) -> float:
     return slope + rise * (argument - table[low, 0] - reach * slope) / run if run > 0 else slope
 
 
-@helper
+@strict_helper
 def _argument(residual: bool, target: float, score: float) -> tuple[float, float]:
     """The margin or the residual, and its derivative in the score."""
     return (target - score, -1.0) if residual else (target * score, target)
@@ -214,7 +214,7 @@ def _rule_step(
             change[k] = (targets[k] + targets[n + k] * scores[k]) / (1 + reach * targets[n + k])
 
 
-@helper
+@strict_helper
 def row_step(
     ramps: Array | None, table: Array | None, rule: int | None, residual: bool, targets: Array,
     scores: Array, reach: float, old: Array, change: Array,
