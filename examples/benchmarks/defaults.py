@@ -25,7 +25,7 @@ def run(folder: Path | None) -> Iterator[Row]:
         for loss in LOSSES:
             peer = LogisticRegression() if loss == "logistic" else LinearSVC(loss=loss)
             models = LinearLossClassifier(loss), peer
-            ours, theirs = (best_time(partial(m.fit, data.X, data.y), 0.5)[0] for m in models)
+            ours, theirs = (best_time(partial(m.fit, data.X, data.y))[0] for m in models)
             mine, other = (objective(loss, data, m.coef_, m.intercept_) for m in models)
             note = f"peer's objective {other / mine - 1:+.0e}"
             yield Row(f"{data}, {loss}", ours, type(peer).__name__, theirs, note)
