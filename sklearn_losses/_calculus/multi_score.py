@@ -20,7 +20,7 @@ from .checks import guarded, require_minimum
 from .frame import Frame
 from .joint_frame import JointFrame
 from .multiclass import MulticlassCalculus
-from .pointwise import LEAST_COUNTED, MOST_COUNTED, TYPICAL_SLOPE
+from .pointwise import MOST_COUNTED, TYPICAL_SLOPE
 from .shape import shape_of_lines, shape_of_scores
 
 NETWORK_REACH = 40.0  # units from the start, beyond which a logarithm is held: a factor of 1e7
@@ -115,7 +115,7 @@ class MultiScoreCalculus(MulticlassCalculus):
         return Curvature(super().curvature(targets, scores).diagonal + damping)
 
     def counted(self, values: Array) -> Array:
-        return np.clip(np.abs(values), LEAST_COUNTED, MOST_COUNTED)
+        return np.minimum(np.abs(values), MOST_COUNTED)
 
 
 def _stacked(formula: Any, factors: Array, y: Array, at: Array) -> Array:

@@ -31,8 +31,7 @@ TYPICAL_SLOPE = 1.5  # in the units of a `Frame`: from 1.2 to 1.6 for the usual 
 FAR = 1e12  # a score at which the slope is taken to have reached its limit
 # A row's loss may hold a constant, such as the term in y alone that a formula leaves out. That must
 # not loosen `tol`, so a row counts for no more than this: three times a typical row's excess loss.
-# Nor for less than its own rounding makes worth while, where the first guess already fits exactly.
-LEAST_COUNTED, MOST_COUNTED = 1e-7, 5.0
+MOST_COUNTED = 5.0
 # Of numerical differences, for values that have all their digits. A wide one has the most digits,
 # but would blur a kink.
 CURVATURE_WIDTH, SMOOTH_WIDTH, KINKED_WIDTH = 1e-3, 1e-5, 1e-8
@@ -255,4 +254,4 @@ class PointwiseCalculus(ExactCalculus):
         return values, gaps + 4 * EPSILON * self.coarseness  # the values' own error
 
     def counted(self, values: Array) -> Array:
-        return np.clip(np.abs(values), LEAST_COUNTED, MOST_COUNTED)
+        return np.minimum(np.abs(values), MOST_COUNTED)

@@ -27,6 +27,8 @@ from .shard import LinearShard
 # Where the optimum is near 0, `tol` refers to this share of the loss at zero scores instead.
 # That loss is of order 1, unless a few wild rows swell it.
 FLOOR, HIGHEST_FLOOR = 1e-7, 1e-3
+# Below this, zero scores fit exactly but for rounding, and 1 stands in for their loss.
+EXACT_FIT = 1e-11
 
 
 class Certificate(NamedTuple):
@@ -115,7 +117,7 @@ class Tolerance:
     @cached_property
     def floor(self) -> Array:
         at_zero = np.abs(self.problem.shards().sum(_counted_at_zero))
-        return np.minimum(FLOOR * np.where(at_zero > 0, at_zero, 1), HIGHEST_FLOOR)
+        return np.minimum(FLOOR * np.where(at_zero > EXACT_FIT, at_zero, 1), HIGHEST_FLOOR)
 
     def floored(self, sizes: Array) -> Array:
         """The floor stands in where the rows are fitted all but exactly. It costs a pass, and most

@@ -213,6 +213,16 @@ def test_a_fit_with_next_to_no_loss_is_proved_by_the_loss_s_least_value(seed):
     assert sweep.run(seed)[1] == "within tol"
 
 
+def test_tol_is_relative_to_an_optimum_far_below_a_typical_loss():
+    """Percentage errors of the targets 5 and 1e8."""
+    assert sweep.run(2683)[1] == "within tol"
+
+
+@pytest.mark.parametrize("seed", [526, 778])
+def test_a_constant_that_fits_to_rounding_is_proved(seed):
+    assert sweep.run(seed)[1] == "within tol"
+
+
 @pytest.mark.parametrize("solver", ["auto", "interior-point"])
 def test_the_multiclass_hinge_is_proved_beside_an_unpenalised_date(solver):
     case = sweep.random_problem(2262)
